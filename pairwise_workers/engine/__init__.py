@@ -1,0 +1,1 @@
+"""Everything Celery: the app, its tasks, waves, the reconciler and the worker."""

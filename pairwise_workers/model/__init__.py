@@ -1,0 +1,1 @@
+"""Types that cross package borders, their encodings, settings and errors."""

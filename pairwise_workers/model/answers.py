@@ -1,0 +1,41 @@
+"""Reading the question and the answer out of a trace, the same way everywhere."""
+
+from typing import Any
+
+from ag2.eval import Task, Trace
+from ag2.events import ModelRequest, ModelResponse, TextInput
+
+TURN = "turn"
+"""Key in a `ModelMessage`'s metadata that marks it as the answer to one turn of a conversation (1, 2, ...)."""
+
+
+def final_answer(trace: Trace) -> str | None:
+    """The text of the last model response, as in AG2. None if there is no such text."""
+    for event in reversed(trace.events):
+        if isinstance(event, ModelResponse):
+            return event.content
+    return None
+
+
+def answers(trace: Trace) -> list[str]:
+    """One answer for each turn where the source marked turns; otherwise the final answer, or nothing."""
+    turns = [e.content for e in trace.events_of(ModelResponse) if e.content is not None and TURN in e.metadata]
+    final = final_answer(trace)
+    return turns or ([] if final is None else [final])
+
+
+def questions(task: Task, *traces: Trace) -> list[str]:
+    """What the user asked, a text for each turn: from the task, or else from the first trace that holds it."""
+    asked: Any = task.inputs.get("turns")
+    if isinstance(asked, list | tuple) and asked:
+        return [str(turn) for turn in asked]
+    if task.inputs.get("input") is not None:
+        return [str(task.inputs["input"])]
+    for trace in traces:
+        requests = [
+            "\n".join(part.content for part in request.parts if isinstance(part, TextInput))
+            for request in trace.events_of(ModelRequest)
+        ]
+        if any(requests):
+            return requests
+    return []

@@ -1,0 +1,1 @@
+"""Producing a trace from a variant."""
