@@ -1,0 +1,91 @@
+"""What became of one unit, as the ledger records it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from .packing import pack, unpack
+
+
+class FailureKind(StrEnum):
+    ERROR = "error"
+    """The comparator raised."""
+    INVALID_OUTCOME = "invalid_outcome"
+    """It returned something other than a valid outcome."""
+    NO_VERDICT = "no_verdict"
+    """The judge's reply was cut off, empty or refused, or held no verdict after the re-asks."""
+    NO_ANSWER = "no_answer"
+    """There was nothing to compare: both sides crashed, or a trace has no readable answer."""
+    MISSING_DATA = "missing_data"
+    """The comparator needs a reference, a token count or a duration that the pair lacks."""
+    UNREADABLE_TRACE = "unreadable_trace"
+    """A source could not load one of the traces."""
+    TIMEOUT = "timeout"
+    TRANSIENT = "transient"
+    """A 429, a 5xx or a broken connection outlasted every attempt."""
+    PROVIDER_ERROR = "provider_error"
+    """The provider refused this one request, for instance as too long."""
+    WORKER_LOST = "worker_lost"
+    """The case killed the process that ran it."""
+
+
+class CaseFailed(Exception):
+    """Ends one unit as a failure of a known kind."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A case that was not decided. It counts for neither side, and is not a tie."""
+
+    task_id: str
+    key: str
+    kind: str
+    message: str
+    attempts: int
+
+
+class PairFacts(NamedTuple):
+    """What statistics need to know of a pair. Each case carries a copy, so a result is built without the traces."""
+
+    order: int
+    """The pair's place in A's order."""
+    task_id: str
+    tags: tuple[str, ...] = ()
+    length_a: int | None = None
+    length_b: int | None = None
+    crashed_a: bool = False
+    crashed_b: bool = False
+
+
+class Outcome(NamedTuple):
+    """A tuple and not a model, because a large run decodes millions of them."""
+
+    unit: int
+    mark: str
+    """a, b or t for a winner or a tie; f for a failure; p for a produced trace."""
+    pair: PairFacts
+    text: str | None = None
+    """The reasoning, or a failure's message."""
+    detail: str | None = None
+    """A decided case's detail as JSON, or a failure's kind."""
+    swapped_reasoning: str | None = None
+    attempts: int = 1
+
+    @property
+    def winner(self) -> str:
+        return "tie" if self.mark == "t" else self.mark
+
+    def failure(self, key: str) -> Failure:
+        return Failure(self.pair.task_id, key, self.detail or "", self.text or "", self.attempts)
+
+    def to_bytes(self) -> bytes:
+        return pack(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Outcome":
+        unit, mark, (order, task_id, tags, *measures), *rest = unpack(data)
+        return cls(unit, mark, PairFacts(order, task_id, tuple(tags), *measures), *rest)

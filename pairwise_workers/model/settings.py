@@ -1,0 +1,45 @@
+"""Where runs happen: the settings that controllers and workers read from PAIRWISE_* variables."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from .options import explain
+
+
+class Settings(BaseSettings):
+    """Arguments win over the variables."""
+
+    model_config = SettingsConfigDict(env_prefix="PAIRWISE_", env_ignore_empty=True, frozen=True, extra="forbid")
+
+    redis_url: SecretStr | None = None
+    """Selects a fleet. Without it a run is embedded."""
+    namespace: str = Field("pairwise", pattern=r"^[A-Za-z0-9][\w.-]*$")
+    """The prefix of every Redis key and channel. Fleets with different ones do not see each other."""
+    workers: int = Field(0, ge=0)
+    """Worker processes that the controller starts for an embedded run."""
+    worker_concurrency: int = Field(32, ge=1)
+    """Slots of one worker process."""
+    include: Annotated[tuple[str, ...], NoDecode] = ()
+    """Modules below which a worker may import a `ref`."""
+    keep_seconds: int = Field(7 * 24 * 3600, ge=10)
+    """How long Redis keeps an ended run."""
+    cache_mb: float = Field(256, gt=0)
+    """The most that the judge cache holds. The replies used longest ago go first."""
+    lease_seconds: float = Field(10, ge=1)
+    """How long a worker may be silent before its cases go to others."""
+    grace_seconds: float = Field(25, ge=0)
+    """How long a worker told to stop lets its cases finish, before it hands them back."""
+    log_format: Literal["text", "json"] = "text"
+
+    def __init__(self, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise explain(error, "Settings (arguments or PAIRWISE_* variables)", type(self).model_fields) from None
+
+    @field_validator("include", mode="before")
+    @classmethod
+    def _split(cls, modules: object) -> object:
+        return modules.replace(",", " ").split() if isinstance(modules, str) else modules

@@ -1,0 +1,106 @@
+"""What a run is, as stored in Redis for every worker to read.
+
+A run is a grid of *units*. Each row is a pair, at its *position* in the run's shuffled order. Each *column* is a
+job to do for that pair: first the two variants, if the run produces its own traces, then the comparators. A unit
+in a comparator's column is a case. Units are numbered row by row, and one Celery task carries one unit.
+"""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from .options import RunOptions
+from .refs import Ref
+from .version import __version__
+
+T = TypeVar("T")
+
+Lane = Literal["fleet", "local"]
+"""Who may run a column: any worker, or only the controller that holds its live object."""
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Sides(Frozen, Generic[T]):
+    """Something that A and B each have. Also reads as `sides["a"]`."""
+
+    a: T
+    b: T
+
+    def __getitem__(self, side: str) -> T:
+        return {"a": self.a, "b": self.b}[side]
+
+
+class ConfigSpec(Frozen):
+    """One of AG2's model configs, by class name, with the settings that differ from its defaults."""
+
+    name: str
+    settings: dict[str, Any]
+
+
+class Column(Frozen):
+    """How a worker gets a comparator or a variant."""
+
+    key: str
+    """A comparator's key, or "a" or "b" for a variant."""
+    kind: str
+    """The name of a built-in, or "ref", or "live" for an object in the controller."""
+    ref: Ref | None = None
+    arguments: dict[str, Any] = {}
+
+    @property
+    def lane(self) -> Lane:
+        return "local" if self.kind == "live" else "fleet"
+
+
+class Inputs(Frozen):
+    """What pairing and reading found, for the result."""
+
+    unmatched: Sides[list[str]] = Sides[list[str]](a=[], b=[])
+    repeated: Sides[list[str]] = Sides[list[str]](a=[], b=[])
+    skipped: list[str] = []
+    notes: list[str] = []
+
+
+class RunSpec(Frozen):
+    run_id: str
+    version: str = __version__
+    fingerprint: str
+    """A digest of the inputs. One `run_id` goes with one fingerprint."""
+    created_at: str
+    label: str | None
+    variant_a: str
+    variant_b: str
+    pairs: int
+    variants: tuple[Column, ...]
+    comparators: tuple[Column, ...]
+    config: ConfigSpec | None = None
+    """The `model_config` of every task, for the variants."""
+    api_keys: tuple[str, ...] = ()
+    """Optional API keys, by name, that some workers have. A worker without them stays out of the run."""
+    concurrency: int | None
+    options: RunOptions
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.variants + self.comparators
+
+    @property
+    def width(self) -> int:
+        return len(self.variants) + len(self.comparators)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(column.key for column in self.comparators)
+
+    @property
+    def lanes(self) -> frozenset[Lane]:
+        return frozenset(column.lane for column in self.columns)
+
+    def column(self, unit: int) -> Column:
+        return self.columns[unit % self.width]
+
+    def is_case(self, unit: int) -> bool:
+        return unit % self.width >= len(self.variants)

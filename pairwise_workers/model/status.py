@@ -1,0 +1,49 @@
+"""Where a run stands."""
+
+from enum import StrEnum
+
+from .spec import Frozen
+from .usage import Usage
+
+
+class Status(StrEnum):
+    UPLOADING = "uploading"
+    """The controller is still storing the pairs. Nothing has been paid for."""
+    WAITING_FOR_WORKERS = "waiting_for_workers"
+    """No live worker can take some of the work."""
+    RUNNING = "running"
+    COMPLETE = "complete"
+    """Every case has an outcome. Some may be failures."""
+    STOPPED_EARLY = "stopped_early"
+    """`stop_early` found every comparator's answer certain."""
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+    """A provider refused the run, or nearly every case was failing."""
+
+    @property
+    def ended(self) -> bool:
+        return self not in (Status.UPLOADING, Status.WAITING_FOR_WORKERS, Status.RUNNING)
+
+
+class RunStatus(Frozen):
+    """A run's progress at one moment."""
+
+    run_id: str
+    label: str | None
+    created_at: str
+    status: Status
+    cause: str | None
+    """Why the run is waiting, or was cut short."""
+    total: int
+    """Cases: pairs times comparators."""
+    done: int
+    """Cases decided."""
+    failed: int
+    in_flight: int
+    traces_total: int
+    """Traces that the variants must produce. 0 where the sources had them."""
+    traces_done: int
+    workers: int
+    """Live workers that serve this run."""
+    usage: Usage

@@ -1,0 +1,202 @@
+"""The result of a run: AG2's, plus what a distributed, paid-for run must also say."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ag2.eval import Agreement, PairwiseCase, PairwiseRunResult, WinRate
+
+from ..model.errors import InputError, UnknownKeyError
+from ..model.outcome import Failure
+from ..model.spec import Frozen, Inputs
+from ..model.status import Status
+from ..model.usage import Usage
+from .files import write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class PairInfo:
+    """One pair that has at least one outcome."""
+
+    task_id: str
+    marks: str
+    """A letter for each key: a, b, t (tie), f (failure) or - (not run). Cases and failures follow this order."""
+    position: int
+    """Its place in the shuffled order in which pairs went out."""
+    tags: tuple[str, ...] = ()
+    length_a: int | None = None
+    length_b: int | None = None
+    """Characters in the answer. None if there is no answer."""
+
+
+class RunFacts(Frozen):
+    """What is true of the run as a whole."""
+
+    status: Status = Status.COMPLETE
+    cause: str | None = None
+    fingerprint: str | None = None
+    inputs: Inputs = Inputs()
+    variant_errors: dict[str, list[str]] = {"a": [], "b": []}
+    usage: Usage = Usage()
+    stop_early: bool = False
+    """Whether the run was watched for early stopping, whether or not it stopped."""
+    stopped_at: int | None = None
+    """How many pairs of the shuffled order the decision to stop rested on."""
+
+
+class PairwiseResult(PairwiseRunResult):
+    """AG2's `PairwiseRunResult`, with failures, usage and verdicts. A failure is never among `cases`."""
+
+    def __init__(
+        self,
+        *,
+        run_id: str,
+        cases: tuple[PairwiseCase, ...],
+        variant_a: str,
+        variant_b: str,
+        keys: tuple[str, ...],
+        created_at: str,
+        duration_ms: int,
+        n_pairs: int,
+        label: str | None = None,
+        store_dir: str | os.PathLike[str] | None = None,
+        facts: RunFacts | None = None,
+        failures: tuple[Failure, ...] = (),
+        pairs: tuple[PairInfo, ...] = (),
+        swapped_reasoning: Mapping[int, str] | None = None,
+    ) -> None:
+        super().__init__(
+            run_id=run_id,
+            cases=cases,
+            variant_a=variant_a,
+            variant_b=variant_b,
+            keys=keys,
+            created_at=created_at,
+            duration_ms=duration_ms,
+            n_pairs=n_pairs,
+            label=label,
+            store_dir=store_dir,
+        )
+        self.variant_a = variant_a
+        self.variant_b = variant_b
+        self.keys = keys
+        self.created_at = created_at
+        self.duration_ms = duration_ms
+        self.n_pairs = n_pairs
+        self.store_dir = None if store_dir is None else Path(store_dir)
+        self.facts = facts or RunFacts()
+        self.failures = failures
+        self.pairs = pairs
+        self.swapped_reasoning = swapped_reasoning or {}
+        """The judge's reasoning with the answers swapped, by index into `cases`."""
+
+    @property
+    def status(self) -> Status:
+        """How the run ended, or a live status if this is what an unfinished run has so far."""
+        return self.facts.status
+
+    @property
+    def cause(self) -> str | None:
+        return self.facts.cause
+
+    @property
+    def unmatched(self) -> dict[str, list[str]]:
+        return self.facts.inputs.unmatched.model_dump()
+
+    @property
+    def repeated(self) -> dict[str, list[str]]:
+        return self.facts.inputs.repeated.model_dump()
+
+    @property
+    def variant_errors(self) -> dict[str, list[str]]:
+        return self.facts.variant_errors
+
+    @property
+    def usage(self) -> Usage:
+        return self.facts.usage
+
+    def tally(self, key: str) -> tuple[int, int, int]:
+        return super().tally(self._known(key))
+
+    def flips(self, key: str) -> int:
+        return super().flips(self._known(key))
+
+    def agreement(self, key_x: str, key_y: str) -> Agreement:
+        return super().agreement(self._known(key_x), self._known(key_y))
+
+    def _known(self, key: str) -> str:
+        if key not in self.keys:
+            raise UnknownKeyError(f"This result has no key {key!r}. Its keys are {', '.join(map(repr, self.keys))}.")
+        return key
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: list(part) if isinstance(part, map) else part for name, part in self.document().items()}
+
+    def document(self) -> dict[str, Any]:
+        """`to_dict`, with the long lists left lazy, so that saving a large result needs no second copy of it."""
+        facts = self.facts
+        return {
+            "schema_version": "0.1",
+            "format_version": FORMAT_VERSION,
+            "run_id": self.run_id,
+            "label": self.label,
+            "status": str(facts.status),
+            "cause": facts.cause,
+            "created_at": self.created_at,
+            "duration_ms": self.duration_ms,
+            "variant_a": self.variant_a,
+            "variant_b": self.variant_b,
+            "n_pairs": self.n_pairs,
+            "keys": list(self.keys),
+            "win_rates": {key: _win_rate_fields(self.win_rate(key)) for key in self.keys},
+            "flips": {key: self.flips(key) for key in self.keys},
+            "usage": facts.usage.model_dump(),
+            "fingerprint": facts.fingerprint,
+            "stop_early": facts.stop_early,
+            "stopped_at": facts.stopped_at,
+            **facts.inputs.model_dump(),
+            "variant_errors": facts.variant_errors,
+            "failures": map(asdict, self.failures),
+            "cases": map(_case_fields, self.cases),
+            "pairs": map(_pair_fields, self.pairs),
+            "swapped_reasoning": map(list, self.swapped_reasoning.items()),
+        }
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Write the result atomically, to a .json file, into a folder, or into the run's `store_dir`."""
+        target = self.store_dir if path is None else Path(path)
+        if target is None:
+            raise InputError("This run had no store_dir, so save() needs a path.")
+        if path is None or target.suffix != ".json":
+            target = target / f"{self.run_id}.json"
+        write_json(target, self.document())
+        return target
+
+
+def _win_rate_fields(rate: WinRate) -> dict[str, Any]:
+    return asdict(rate) | {"ci": list(rate.ci)}
+
+
+def _case_fields(case: PairwiseCase) -> dict[str, Any]:
+    return {
+        "task_id": case.task_id,
+        "key": case.key,
+        "winner": case.winner,
+        "reasoning": case.reasoning,
+        "detail": dict(case.detail),
+    }
+
+
+def _pair_fields(pair: PairInfo) -> dict[str, Any]:
+    return {
+        "task_id": pair.task_id,
+        "marks": pair.marks,
+        "position": pair.position,
+        "tags": list(pair.tags),
+        "length_a": pair.length_a,
+        "length_b": pair.length_b,
+    }
