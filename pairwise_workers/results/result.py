@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,15 @@ from ..model.spec import Frozen, Inputs
 from ..model.status import Status
 from ..model.usage import Usage
 from .files import write_json
+from .gate import DEFAULT_MARGIN, GateResult, apply_gate
+from .judging import verdicts_of
+from .rows import PairInfo, arrange
+from .summary import plain_summary
+from .verdict import Verdict
+
+__all__ = ["FORMAT_VERSION", "PairInfo", "PairwiseResult", "RunFacts"]
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True, slots=True)
-class PairInfo:
-    """One pair that has at least one outcome."""
-
-    task_id: str
-    marks: str
-    """A letter for each key: a, b, t (tie), f (failure) or - (not run). Cases and failures follow this order."""
-    position: int
-    """Its place in the shuffled order in which pairs went out."""
-    tags: tuple[str, ...] = ()
-    length_a: int | None = None
-    length_b: int | None = None
-    """Characters in the answer. None if there is no answer."""
 
 
 class RunFacts(Frozen):
@@ -69,6 +62,8 @@ class PairwiseResult(PairwiseRunResult):
         pairs: tuple[PairInfo, ...] = (),
         swapped_reasoning: Mapping[int, str] | None = None,
     ) -> None:
+        if not pairs:
+            cases, failures, pairs = arrange(keys, (*cases, *failures))
         super().__init__(
             run_id=run_id,
             cases=cases,
@@ -119,6 +114,18 @@ class PairwiseResult(PairwiseRunResult):
     def usage(self) -> Usage:
         return self.facts.usage
 
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        """By key: which variant is better, how sure that is, and what could mislead."""
+        return verdicts_of(self)
+
+    def gate(self, rule: str, *, margin: float = DEFAULT_MARGIN, key: str | None = None) -> GateResult:
+        """Whether B is "better", or "not-worse" by more than `margin`, on one comparator or else on all."""
+        return apply_gate(self, rule, margin, None if key is None else self._known(key))
+
+    def summary(self) -> str:
+        return plain_summary(self)
+
     def tally(self, key: str) -> tuple[int, int, int]:
         return super().tally(self._known(key))
 
@@ -152,6 +159,7 @@ class PairwiseResult(PairwiseRunResult):
             "variant_b": self.variant_b,
             "n_pairs": self.n_pairs,
             "keys": list(self.keys),
+            "verdicts": {key: verdict.model_dump(mode="json") for key, verdict in self.verdicts.items()},
             "win_rates": {key: _win_rate_fields(self.win_rate(key)) for key in self.keys},
             "flips": {key: self.flips(key) for key in self.keys},
             "usage": facts.usage.model_dump(),

@@ -1,0 +1,53 @@
+"""The closing table. Everything goes to rich as `Text`, so that nothing a user wrote is read as markup."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..model.text import printable
+
+if TYPE_CHECKING:
+    from ..results.cautions import Caution
+    from ..results.result import PairwiseResult
+
+_STYLES = {"b": "bold green", "a": "bold red", "inconclusive": "bold yellow"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style=style)
+
+
+def new_table(*headings: str, text_columns: int = 1) -> Table:
+    """Names on the left, figures on the right. A narrow terminal folds a cell, and never cuts a number short."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for number, heading in enumerate(headings):
+        table.add_column(plain(heading), justify="left" if number < text_columns else "right", overflow="fold")
+    return table
+
+
+def print_summary(result: "PairwiseResult", console: Console) -> None:
+    from ..results import wording
+    from ..results.cautions import Caution, key_cautions, run_cautions
+    from ..results.summary import title
+
+    table = new_table("Comparator", *wording.COLUMNS[1:])
+    for key, verdict in result.verdicts.items():
+        table.add_row(*map(plain, (key, *wording.cells(verdict)[1:])))
+    console.print(plain(title(result), "bold"), table)
+    for key, verdict in result.verdicts.items():
+        claim = plain(f"{wording.claim(result, key)}.", _STYLES[verdict.decision])
+        console.print(Text.assemble(plain(f"{key}: ", "bold"), claim, " ", wording.evidence(verdict)), soft_wrap=True)
+        _print_cautions(key_cautions(result, key), console, indent=2)
+        console.print()
+    usage = wording.usage_sentence(result.usage)
+    _print_cautions([*run_cautions(result), *([Caution("Usage", usage)] if usage else [])], console, indent=0)
+
+
+def _print_cautions(cautions: Iterable["Caution"], console: Console, indent: int) -> None:
+    for caution in cautions:
+        topic = plain(f"{caution.topic}: ", "yellow" if caution.serious else "dim")
+        console.print(Text.assemble(" " * indent, topic, plain(caution.text)), soft_wrap=True)

@@ -1,0 +1,130 @@
+"""What could mislead the reader of a verdict, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..model.status import Status
+from ..model.text import sample, shorten
+from ..stats.decision import Method
+from .biases import MIN_LABELS
+from .rows import hidden_failure
+from .sample import is_unlabelled
+from .verdict import Verdict
+from .wording import UNDEFINED, count, p_text, percent, side_name, span, status_sentence
+
+if TYPE_CHECKING:
+    from .result import PairwiseResult
+
+_MANY_FLIPS = 0.2
+
+
+class Caution(NamedTuple):
+    topic: str
+    text: str
+    serious: bool = False
+    """It gives cause to doubt the verdict, or to look closer before shipping."""
+
+
+def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
+    """Those that bear on every comparator."""
+    if result.status is Status.STOPPED_EARLY:
+        text = "Verdicts rest on those pairs. A win rate at the moment of stopping tends to overstate the lead."
+        yield Caution("Stopped early", f"{status_sentence(result)} {text}")
+    elif result.status is not Status.COMPLETE:
+        yield Caution("Incomplete", f"{status_sentence(result)} Verdicts cover only those, and no gate passes.", True)
+    elif any(verdict.method is Method.SEQUENTIAL for verdict in result.verdicts.values()):
+        yield Caution("Watched", "The run could have stopped early, so its test is stricter and its intervals wider.")
+    unmatched, repeated = result.unmatched, result.repeated
+    for side, rule in (("a", "each counts once, by the majority of its cases"), ("b", "the last was used")):
+        name = side_name(result, side)
+        if ids := unmatched[side]:
+            yield Caution("Unmatched", f"Left out {count(len(ids), 'task')} that only {name} has: {sample(ids)}.", True)
+        if ids := result.variant_errors.get(side, []):
+            yield Caution("Crashes", f"{name} crashed on {count(len(ids), 'task')}: {sample(ids)}.", True)
+        if ids := repeated[side]:
+            yield Caution("Repeats", f"{name} has several traces for {count(len(ids), 'task')}; {rule}: {sample(ids)}.")
+    if skipped := result.facts.inputs.skipped:
+        yield Caution("Skipped", f"{count(len(skipped), 'record')} not read, such as: {shorten(skipped[0], 300)}", True)
+    for note in result.facts.inputs.notes:
+        yield Caution("Note", note)
+
+
+def key_cautions(result: "PairwiseResult", key: str) -> Iterator[Caution]:
+    verdict = result.verdicts[key]
+    yield from _failures(result, key)
+    for check in (_slices, _position, _length, _labels):
+        yield from check(verdict)
+
+
+def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
+    verdict = result.verdicts[key]
+    kinds: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for failure in chain(result.failures, filter(None, map(hidden_failure, result.cases))):
+        if failure.key == key and not (verdict.unlabelled is not None and is_unlabelled(failure)):
+            kinds[failure.kind] += 1
+            examples.setdefault(failure.kind, f"task {shorten(failure.task_id, 60)}: {shorten(failure.message, 240)}")
+    for kind, number in kinds.most_common():
+        yield Caution("Failures", f"{count(number, 'case')} failed as {kind}, such as {examples[kind]}", True)
+    if verdict.n and (unknown := verdict.tally.unknown):
+        text = f"Had the {count(unknown, 'undecided task')} all gone one way, B's win rate would be anywhere from"
+        yield Caution("Failures", f"{text} {span(verdict.bounds)}.", verdict.reason == "failures")
+
+
+def _slices(verdict: Verdict) -> Iterator[Caution]:
+    for part in verdict.slices:
+        if part.decision == "a" and part.n < verdict.n:
+            figures = f"win rate {percent(part.win_rate)} over {count(part.n, 'task')}"
+            allowing = f"p {p_text(part.adjusted_p_value)} allowing for {count(len(verdict.slices), 'slice')}"
+            yield Caution("Regression", f"B is worse on {part.tag!r}: {figures}, {allowing}.", True)
+    if verdict.slices_omitted:
+        yield Caution("Slices", f"Left out the {count(verdict.slices_omitted, 'smallest slice')}.")
+
+
+def _position(verdict: Verdict) -> Iterator[Caution]:
+    if (bias := verdict.position) is None:
+        return
+    if bias.one_order:
+        text = "judged with A's answer first and never swapped, so a taste for a position passes for a win"
+        yield Caution("Position", f"{count(bias.one_order, 'case')} {text}.", True)
+    if bias.flips:
+        share = bias.flips / bias.both_orders
+        leaning = f"It favours the answer shown {bias.favours}" if bias.favours else "No position is clearly favoured"
+        yield Caution(
+            "Position",
+            f"The judge changed its mind in {bias.flips:,} of {count(bias.both_orders, 'case')} ({percent(share)}) "
+            f"when the answers were swapped. {leaning} ({bias.toward_first:,} toward the first, "
+            f"{bias.toward_second:,} toward the second).",
+            share >= _MANY_FLIPS,
+        )
+
+
+def _length(verdict: Verdict) -> Iterator[Caution]:
+    control = verdict.length_control
+    if not control.n:
+        return
+    lengths = f"B's answers average {control.mean_length_b:,.0f} characters and A's {control.mean_length_a:,.0f}."
+    if control.interval is None:
+        yield Caution("Length", f"{lengths} No length-controlled win rate: {control.declined}.")
+        return
+    low, high = control.interval
+    is_lost = (verdict.decision == "b" and low <= 0.5) or (verdict.decision == "a" and high >= 0.5)
+    text = f"At equal length B's win rate would be {percent(control.win_rate)} ({span(control.interval)})"
+    yield Caution("Length", f"{lengths} {text}{', so length may explain the lead' if is_lost else ''}.", is_lost)
+
+
+def _labels(verdict: Verdict) -> Iterator[Caution]:
+    if verdict.unlabelled:
+        yield Caution("Labels", f"These labels are a sample: no label for {count(verdict.unlabelled, 'task')}.")
+    for key, check in verdict.calibration.items():
+        kappa = UNDEFINED if check.kappa is None else f"{check.kappa:.2f}"
+        text = f"Agrees with {key} on {check.agreed:,} of {count(check.n, 'task')} (kappa {kappa})."
+        if check.interval is None:
+            yield Caution("Labels", f"{text} Correcting the win rate takes at least {MIN_LABELS} labels.")
+            continue
+        low, high = check.interval
+        is_lost = (verdict.decision == "b" and low <= 0.5) or (verdict.decision == "a" and high >= 0.5)
+        corrected = f"Corrected by those labels, B's win rate is {percent(check.win_rate)} ({span(check.interval)})"
+        yield Caution("Labels", f"{text} {corrected}{', which does not confirm the lead' if is_lost else ''}.", is_lost)

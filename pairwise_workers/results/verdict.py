@@ -1,0 +1,97 @@
+"""What a result says of one comparator. Rates are B's, ties count half, and what is undefined is None."""
+
+from typing import Literal
+
+from ..model.spec import Frozen
+from ..stats.decision import Decision, Method
+from ..stats.tally import Interval, Tally
+
+Reason = Literal["no_cases", "failures", "too_close"]
+
+
+class Estimate(Frozen):
+    """Counts are of tasks: a task with several cases counts once."""
+
+    decision: Decision
+    win_rate: float | None
+    interval: Interval | None
+    p_value: float | None
+    n: int
+    """Tasks decided."""
+    failed: int
+    wins: int
+    losses: int
+    ties: int
+    unfinished: int
+    """Tasks that were under way when the run was cut short. Like failures, they count against the leader."""
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.wins, self.losses, self.ties, self.failed + self.unfinished)
+
+
+class Slice(Estimate):
+    """The tasks with one tag. The decision allows for the number of slices; the interval and `p_value` do not."""
+
+    tag: str
+    adjusted_p_value: float | None
+
+
+class PositionBias(Frozen):
+    """Counts are of cases."""
+
+    both_orders: int
+    one_order: int
+    """Judged with A's answer first and never swapped."""
+    flips: int
+    """The two orders disagreed."""
+    toward_first: int
+    toward_second: int
+    """The flips, by the position that gained."""
+    favours: Literal["first", "second"] | None
+    """Set where the flips lean one way by more than chance."""
+
+
+class LengthControl(Frozen):
+    """The win rate if both answers were equally long, or why it cannot be had."""
+
+    n: int
+    mean_length_a: float | None = None
+    mean_length_b: float | None = None
+    win_rate: float | None = None
+    interval: Interval | None = None
+    slope: float | None = None
+    """Above 0, the longer answer tends to win."""
+    declined: str | None = None
+
+
+class Calibration(Frozen):
+    """One comparator against one key of people's labels."""
+
+    n: int
+    """Tasks that both decided."""
+    agreed: int
+    agreement: float | None
+    kappa: float | None
+    win_rate: float | None
+    """The comparator's win rate corrected by the labels (PPI++). None with too few labels."""
+    interval: Interval | None
+
+
+class Verdict(Estimate):
+    reason: Reason | None
+    """Why it is inconclusive."""
+    method: Method
+    bounds: Interval | None
+    """The win rate if B lost every failed or unfinished task, and if it won them all."""
+    more_tasks: int | None
+    """About how many more would settle an inconclusive run, if the lead so far is real."""
+    unlabelled: int | None
+    """For a key of people's labels, the tasks outside their sample. None for other keys."""
+    position: PositionBias | None
+    length_control: LengthControl
+    slices: tuple[Slice, ...]
+    slices_omitted: int
+    """The smallest, where there are very many tags."""
+    calibration: dict[str, Calibration]
+    """By key of people's labels."""

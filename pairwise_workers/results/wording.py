@@ -1,0 +1,131 @@
+"""Verdicts in words, the same in the terminal and in every report. All of it is plain text."""
+
+from typing import TYPE_CHECKING
+
+from ..model.status import Status
+from ..model.usage import Spend
+from ..stats.tally import Interval
+from .verdict import Estimate, Verdict
+
+if TYPE_CHECKING:
+    from .result import PairwiseResult
+
+UNDEFINED = "n/a"
+DECISIONS = {"a": "A is better", "b": "B is better", "inconclusive": "inconclusive"}
+COLUMNS = ("Verdict", "B wins", "Ties", "A wins", "Failed", "B's win rate", "95% interval", "p")
+_CUT_SHORT = {Status.BUDGET_EXHAUSTED: "ran out of budget", Status.CANCELLED: "was cancelled", Status.FAILED: "failed"}
+
+
+def percent(rate: float | None) -> str:
+    return UNDEFINED if rate is None else f"{rate:.1%}"
+
+
+def span(interval: Interval | None) -> str:
+    return UNDEFINED if interval is None else f"{percent(interval[0])} to {percent(interval[1])}"
+
+
+def p_text(p_value: float | None) -> str:
+    if p_value is None:
+        return UNDEFINED
+    # Three places near the threshold, so that 0.049 and 0.051 do not both read 0.05.
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}" if p_value < 0.1 else f"{p_value:.2f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def side_name(result: "PairwiseResult", side: str) -> str:
+    """ "B", or "new-prompt (B)" if the variant has a name."""
+    name, letter = result.variant_a if side == "a" else result.variant_b, side.upper()
+    return letter if name == letter else f"{name} ({letter})"
+
+
+def cells(estimate: Estimate) -> list[str]:
+    """A table row under COLUMNS."""
+    counts = (estimate.wins, estimate.ties, estimate.losses, estimate.failed)
+    return [
+        DECISIONS[estimate.decision],
+        *(f"{number:,}" for number in counts),
+        percent(estimate.win_rate),
+        span(estimate.interval),
+        p_text(estimate.p_value),
+    ]
+
+
+def headline(result: "PairwiseResult") -> str:
+    """The whole result in a sentence."""
+    if len(result.keys) == 1:
+        return claim(result, result.keys[0]) + "."
+    keys = {side: [key for key, v in result.verdicts.items() if v.decision == side] for side in DECISIONS}
+    parts = [f"{side_name(result, side)} is better on {_listed(keys[side])}" for side in "ba" if keys[side]]
+    if not parts:
+        return "Inconclusive on every comparator."
+    if keys["inconclusive"]:
+        parts.append(f"inconclusive on {_listed(keys['inconclusive'])}")
+    return "; ".join(parts) + "."
+
+
+def claim(result: "PairwiseResult", key: str) -> str:
+    verdict = result.verdicts[key]
+    if verdict.decision == "inconclusive":
+        return "Inconclusive: " + _why_inconclusive(verdict)
+    loser = "a" if verdict.decision == "b" else "b"
+    return f"{side_name(result, verdict.decision)} is better than {side_name(result, loser)}"
+
+
+def evidence(verdict: Verdict) -> str:
+    """The figures behind a claim, and what would settle it."""
+    if not verdict.n:
+        return f"{count(verdict.failed, 'task')} failed." if verdict.failed else ""
+    p_value = p_text(verdict.p_value)
+    text = (
+        f"B's win rate is {percent(verdict.win_rate)} over {count(verdict.n, 'task')} "
+        f"(95% interval {span(verdict.interval)}, p {'< ' + p_value[1:] if '<' in p_value else '= ' + p_value})."
+    )
+    if verdict.more_tasks is not None:
+        return f"{text} If this lead is real, about {count(verdict.more_tasks, 'more task')} would settle it."
+    if verdict.reason == "too_close" and verdict.wins == verdict.losses:
+        return f"{text} Neither side leads, so more tasks may only narrow the interval."
+    if verdict.reason is not None:
+        return f"{text} Retry or resume the run before adding tasks."
+    return text
+
+
+def sentence(result: "PairwiseResult", key: str) -> str:
+    return f"{claim(result, key)}. {evidence(result.verdicts[key])}".rstrip()
+
+
+def status_sentence(result: "PairwiseResult") -> str:
+    """How the run ended."""
+    total, stopped_at = count(result.n_pairs, "pair"), result.facts.stopped_at
+    if result.status is Status.COMPLETE:
+        return f"The run is complete, with {total}."
+    if result.status is Status.STOPPED_EARLY:
+        return f"The run stopped early: the answer was certain after {stopped_at or len(result.pairs):,} of {total}."
+    cause = f" {result.cause.rstrip('.')}." if result.cause else ""
+    what = _CUT_SHORT.get(result.status, "is not finished,")
+    return f"The run {what} with {len(result.pairs):,} of {total} reached.{cause}"
+
+
+def usage_sentence(usage: Spend) -> str | None:
+    if not usage.calls and not usage.cached_calls:
+        return None
+    cached = f" and {usage.cached_calls:,} from the cache" if usage.cached_calls else ""
+    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:,.{2 if usage.cost_usd >= 1 else 4}f}"
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    return f"{count(usage.calls, 'model call')}{cached}; {tokens}; {cost}."
+
+
+def _why_inconclusive(verdict: Verdict) -> str:
+    if verdict.reason == "no_cases":
+        return "no task was decided"
+    if verdict.reason == "too_close":
+        return "the difference could be chance"
+    leader, kind = "B" if verdict.wins > verdict.losses else "A", "unfinished" if verdict.unfinished else "failed"
+    kind = "failed or unfinished" if verdict.failed and verdict.unfinished else kind
+    return f"{leader} leads, but {count(verdict.tally.unknown, f'{kind} task')} could overturn that"
+
+
+def _listed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
