@@ -1,0 +1,83 @@
+"""A folder of traces as AG2's `save_trace` writes it. AG2 itself loads them, so they are exactly its traces."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ag2.eval import DirectoryTraceSource, Trace, TraceRef
+
+from ...model.errors import InputError
+from .. import limits
+from ..json_cursor import parse
+from ..reading import BadRecord, Reading, listing
+from ..record import Record
+from ..spans.conventions import final_text
+from ..spans.parsing import flat_span
+from ..spans.questions import attribute, read_question
+from ..text import DataFile
+from ..values import alternatives, as_id, first_of
+
+_TASK_ID = re.compile(r'"task_id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?=\s*[,}]))')
+
+
+def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
+    spans = sample.get("spans")
+    if not isinstance(spans, list) or file.path.suffix != ".json" or not file.head_text.lstrip().startswith("{"):
+        return False
+    return any(isinstance(span, dict) and "start_ns" in span for span in spans) or {"trace_id", "task_id"} <= set(
+        sample
+    )
+
+
+def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
+    reading.fields.update(id=reading.options.id_field or "task_id", input="spans", output="spans")
+    silent: list[str] = []
+    for file in files:
+        if file.path.suffix != ".json":
+            reading.note("only the .json files of a trace folder are read.")
+        elif record := reading.attempt(str(file), _record, file, reading, silent):
+            yield record
+    if silent:
+        reading.note(f"{len(silent)} traces have no answer text and no error ({listing(silent, 3)}).")
+
+
+def _record(file: DataFile, reading: Reading, silent: list[str]) -> Record:
+    with file.open_text() as stream:
+        text = stream.read(limits.MAX_RECORD + 1)
+    record = Record(trace_id=file.path.stem, recorded=str(file.path.absolute()))
+    try:
+        document = parse(text)
+    except BadRecord as error:
+        found = None if reading.options.id_field else _TASK_ID.search(text.partition('"metadata"')[0][:2000])
+        if not found:
+            raise
+        record.task_id, record.error = as_id(parse(found[1])), str(error)
+        return record
+    if not isinstance(document, dict) or not document.keys() & {"spans", "task_id"}:
+        raise BadRecord("the file is not an AG2 trace")
+    record.task_id = as_id(document.get("task_id"))
+    try:
+        spans = [flat_span(span).data for span in document.get("spans", [])]
+        read_question(spans, record, reading.options.input_field)
+        if final_text(spans) is None and not any(span.status == "ERROR" for span in spans):
+            silent.append(file.path.name)
+    except (BadRecord, AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        spans = []  # Whether this trace can be loaded is for AG2 to say, and that fails only its own cases.
+    if field := reading.options.id_field:
+        named = first_of(document, alternatives(field))
+        record.task_id = as_id(attribute(spans, field) if named is None else named)
+    return record
+
+
+async def replay(record: Record) -> Trace:
+    path = Path(record.recorded)
+    if record.error:
+        raise InputError(f"{path}: {record.error}. Save the trace again.")
+    try:
+        trace = await DirectoryTraceSource(path.parent).load(TraceRef(path.stem))
+    except Exception as error:
+        raise InputError(f"{path}: AG2 cannot load this trace ({error!r:.200}). Save the trace again.") from error
+    if not trace.events and trace.exception is None:
+        raise InputError(f"{path}: the trace has no readable answer. For spans that are not AG2's, use --format otel.")
+    return trace

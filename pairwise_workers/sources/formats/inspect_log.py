@@ -1,0 +1,113 @@
+"""Inspect AI's logs: `.eval` archives and `.json` documents."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .. import limits
+from ..archive import ZipFile, damage_reported, member_names, open_archive
+from ..chat import Chat, read_usage, reply_messages
+from ..json_cursor import parse
+from ..json_values import json_values
+from ..named_fields import with_named_fields
+from ..reading import BadRecord, Reading
+from ..record import ANSWER, CALL, FAULT, RESULT, SAID, USER, Record
+from ..text import DataFile
+from ..values import as_count, as_error, as_id, as_tags, as_text, first_of
+
+ENVELOPE = ("samples",)
+
+_HEADERS = ("header.json", "_journal/start.json")  # A log that was cut short has only the second.
+_ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
+
+
+def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
+    is_log = isinstance(sample.get("eval"), dict) and "task" in sample["eval"]
+    return is_log or any(name in _HEADERS for name in member_names(file))
+
+
+def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
+    reading.fields.update(id="id", input="input", output="output", reference="target")
+    for file in files:
+        for where, log in _archived(file, reading) if member_names(file) else json_values(file, reading, ENVELOPE):
+            yield from reading.attempt(where, _records, log, reading) or ()
+
+
+def _archived(file: DataFile, reading: Reading) -> Iterator[tuple[str, Any]]:
+    """The archive's samples in the shape of the JSON log. A sample that was retried is stored twice; the last counts."""
+    with open_archive(file) as archive:
+        names = dict.fromkeys(archive.namelist())
+        start = next((name for name in _HEADERS if name in names), None)
+        header = reading.attempt(f"{file}, {start}", _member, archive, start, file) if start else None
+        for name in names:
+            if name.startswith("samples/") and name.endswith(".json"):
+                where = f"{file}, {name}"
+                if sample := reading.attempt(where, _member, archive, name, file):
+                    yield where, {"status": "started", **(header or {}), "samples": [sample]}
+
+
+def _member(archive: ZipFile, name: str, file: DataFile) -> dict[str, Any]:
+    if archive.getinfo(name).file_size > limits.MAX_RECORD:
+        raise BadRecord(limits.TOO_LARGE)
+    with damage_reported(file, "Inspect log"), archive.open(name) as member:
+        data = member.read(limits.MAX_RECORD)
+    return {**parse(data.decode("utf-8-sig", "surrogateescape"))}
+
+
+def _records(log: dict[str, Any], reading: Reading) -> list[Record]:
+    if (status := log.get("status", "success")) != "success":
+        reading.note(f"the evaluation's status is {str(status)[:20]!r}, so samples may be missing.")
+    records = []
+    for sample in log.get("samples") or ():
+        if sample.get("epoch", 1) == reading.options.epoch:
+            records.append(record := _record(sample))
+            record.variant = as_id(first_of(log, ["eval.model"]))
+            with_named_fields(record, sample, reading)
+        else:
+            # Epochs repeat one task, so they are not independent pairs.
+            reading.note(f"the log has several epochs; only epoch {reading.options.epoch} is read (--epoch).")
+    return records
+
+
+def _record(sample: dict[str, Any]) -> Record:
+    attachments = first_of(sample, ("attachments", "transcript.content")) or {}
+    asked, messages, output = (_resolved(sample.get(key), attachments) for key in ("input", "messages", "output"))
+    record = Record(task_id=as_id(sample["id"]), error=as_error(sample.get("error")))
+    # The sample's input is the question. The messages have it as the solver rewrote it, which is the variant's doing.
+    Chat().add(asked if isinstance(asked, list) else [{"role": "user", "content": asked}]).ask(record)
+    if record.questions and (choices := sample.get("choices")):
+        listed = "".join(f"\n{chr(ord('A') + number)}) {as_text(choice)}" for number, choice in enumerate(choices))
+        record.questions[0] += f"\n{listed}"
+        record.prompt = record.prompt and f"{record.prompt}\n{listed}"
+    record.steps = [(USER, question) for question in record.questions]
+    record.steps += [step for step in Chat().add(messages or []).steps if step[0] in (CALL, RESULT, FAULT)]
+    said = [step[1] for step in Chat().add(reply_messages(output) or []).steps if step[0] == SAID]
+    if answer := (output or {}).get("completion"):
+        said.append(as_text(answer))
+    if said:
+        record.steps.append((ANSWER, said[-1]))
+    record.error = record.error or as_error((output or {}).get("error"))
+    if not record.has_answer and record.error is None:
+        if not sample.get("limit"):
+            raise BadRecord("the sample has no output and no error")
+        record.error = f"stopped by a limit: {as_text(sample['limit'])}"
+    if target := sample.get("target"):
+        record.reference = {"answer": target}
+    record.tags = as_tags(first_of(sample, ["metadata.category"]))
+    seconds = sample.get("total_time")
+    record.duration_ms = as_count(seconds * 1000) if isinstance(seconds, int | float) else None
+    by_model = list((sample.get("model_usage") or {}).values())
+    # With several models, one may be the scorer's, and the log does not say which.
+    read_usage(by_model[0] if len(by_model) == 1 else (output or {}).get("usage"), record)
+    return record
+
+
+def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
+    """Inspect stores long texts once, and refers to them."""
+    if isinstance(value, str):
+        return attachments.get(found[1], value) if (found := _ATTACHMENT.fullmatch(value)) else value
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items()}
+    return value

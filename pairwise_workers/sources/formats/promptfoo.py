@@ -1,0 +1,81 @@
+"""The JSON and JSON Lines output of promptfoo. Each of its columns, a prompt with a provider, is a variant."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..chat import Chat, is_messages, read_usage
+from ..json_values import json_values
+from ..named_fields import with_named_fields
+from ..reading import BadRecord, Reading
+from ..record import ANSWER, USER, Record
+from ..text import DataFile
+from ..values import as_count, as_error, as_id, as_tags, as_text, first_of, unpacked
+
+ENVELOPE = ("results",)
+
+
+def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
+    results = _results(sample)
+    return (
+        bool(results)
+        and isinstance(results[0], dict)
+        and {"provider", "prompt"} <= results[0].keys()
+        and ("testIdx" in results[0] or {"vars", "success"} <= results[0].keys())
+    )
+
+
+def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
+    reading.fields.update(id="testIdx", input="vars", output="response.output", variant="provider and prompt")
+    reading.ids_are_positions = not reading.options.id_field
+    for file in files:
+        columns: dict[str, int] = {}
+        for where, document in json_values(file, reading, ENVELOPE):
+            for result in _results(document):
+                if record := reading.attempt(where, _record, result, columns, reading):
+                    yield record
+
+
+def _results(document: Any) -> list[Any]:
+    while isinstance(document, dict) and "results" in document:
+        document = document["results"]
+    return document if isinstance(document, list) else [document]
+
+
+def _record(result: dict[str, Any], columns: dict[str, int], reading: Reading) -> Record:
+    record = Record(task_id=as_id(result.get("testIdx")), duration_ms=as_count(result.get("latencyMs")))
+    _read_question(result, record)
+    record.steps = [(USER, question) for question in record.questions]
+    response = result.get("response") or {}
+    if response.get("output") is not None:
+        record.steps.append((ANSWER, as_text(response["output"])))
+    # The result's own "error" also reports a failed assertion, which is a grade and not a crash.
+    record.error = as_error(response.get("error")) or (None if record.has_answer else as_error(result.get("error")))
+    if not record.has_answer and record.error is None:
+        raise BadRecord("the result has no output and no error")
+    if response.get("cached"):
+        record.duration_ms = None  # The time that the cache took.
+    read_usage(response.get("tokenUsage"), record)
+    record.tags = as_tags(first_of(result, ["testCase.metadata.category"]))
+
+    provider = result["provider"]
+    provider = provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
+    name = f"{provider}: {' '.join(as_text(first_of(result, ['prompt.label']) or '').split())[:60]}".rstrip(": ")
+    column = record.variant_rank = as_count(result.get("promptIdx")) or 0
+    record.variant = name if columns.setdefault(name, column) == column else f"{name} (column {column + 1})"
+    return with_named_fields(record, result, reading)
+
+
+def _read_question(result: dict[str, Any], record: Record) -> None:
+    """The test's variables are the question. The rendered prompt is shown where both sides have the same."""
+    variables = first_of(result, ("vars", "testCase.vars")) or {}
+    rendered = first_of(result, ["prompt.raw"])
+    if is_messages(messages := unpacked(rendered)):
+        Chat().add(messages).ask(record)
+        rendered = record.prompt or "".join(record.questions)
+    record.prompt = None if rendered is None else as_text(rendered)
+    if len(variables) == 1:
+        record.questions = [as_text(value) for value in variables.values()]
+    elif variables:
+        record.questions = ["\n".join(f"{name}: {as_text(variables[name])}" for name in sorted(variables))]
+    else:
+        record.questions, record.prompt = [record.prompt] if record.prompt else [], None

@@ -1,0 +1,58 @@
+"""All the records of a source: their content on disk, and in memory the few facts by which they pair."""
+
+from array import array
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from hashlib import blake2b
+
+from ag2.eval import Trace
+
+from .record import ANSWER, Record
+from .spool import Spool
+
+Replay = Callable[[Record], Awaitable[Trace]]
+
+
+def fingerprint(texts: list[str]) -> int:
+    """Equal for the same words, however they are spaced at the ends of lines. 0 for no text."""
+    joined = "\0".join(text.strip() for text in texts).replace("\r\n", "\n")
+    return int.from_bytes(blake2b(joined.encode(errors="surrogatepass"), digest_size=8).digest()) if joined else 0
+
+
+class Index:
+    """Each list has one entry a record."""
+
+    def __init__(self) -> None:
+        self.ids: list[str | None] = []
+        self.inputs = array("Q")
+        self.prompts = array("Q")
+        self.positions = array("Q")
+        self.variant_numbers = array("L")
+        self.variants: dict[str | None, int] = {}
+        self.variant_ranks: dict[str | None, int] = {}
+        self.trace_ids: dict[int, str] = {}
+        self.empty_answers: Counter[int] = Counter()
+        """By variant number."""
+        self.replay: Replay | None = None
+        self._spool = Spool()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def add(self, record: Record, skipped: int) -> None:
+        """`skipped` is the number of broken records so far."""
+        row = self._spool.append(tuple(vars(record).values()))
+        self.ids.append(record.task_id)
+        self.inputs.append(fingerprint(record.questions))
+        self.prompts.append(fingerprint([record.prompt]) if record.prompt else 0)
+        self.positions.append(row + skipped if record.position is None else record.position)
+        variant = self.variants.setdefault(record.variant, len(self.variants))
+        self.variant_numbers.append(variant)
+        self.variant_ranks.setdefault(record.variant, record.variant_rank)
+        if record.trace_id is not None:
+            self.trace_ids[row] = record.trace_id
+        if record.steps and record.steps[-1][0] == ANSWER and not record.steps[-1][1].strip() and not record.error:
+            self.empty_answers[variant] += 1
+
+    def record(self, row: int) -> Record:
+        return Record(*self._spool.get(row))

@@ -1,0 +1,182 @@
+"""Giving two sources the ids on which they pair, and saying where the files cast doubt on a pair."""
+
+from collections.abc import Iterator
+
+from ag2.eval import Suite
+
+from ..model.errors import InputError
+from .index import fingerprint
+from .reading import listing
+from .source import FileSource
+from .values import numbered_id, without_point_zero
+
+
+def assign_ids(source: FileSource) -> None:
+    """The ids that a source has on its own. Equal questions give equal ids in any file."""
+    reading, asked = source.reading, source.reading.options.pair_by
+    has_ids = any(task_id is not None for task_id in source.ids)
+    if asked == "position":
+        positions = [source.index.positions[row] for row in source.rows]
+        if len(source) < len(source.index):
+            if source.skipped:
+                raise InputError(f"{source.path}: with records skipped, positions are unknown. Fix {source.skipped[0]}")
+            positions = list(range(len(source)))
+        source.ids, source.paired_by = [numbered_id(position) for position in positions], "position"
+        source.note("Records are paired by position, as asked.")
+    elif asked == "input" or (asked is None and not has_ids):
+        if reading.two_columns and asked is None:
+            source.ids, source.paired_by = [numbered_id(source.index.positions[row]) for row in source.rows], "row"
+        else:
+            _pair_by_input(source)
+            if any(source.ids):
+                why = "as asked" if asked else "because there are no ids"
+                source.note(f"{source.path}: records are paired by identical input, {why}.")
+
+
+def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
+    """Do what needs both sides in view. `open_pair` calls this; call it on sources that were opened one by one."""
+    for source in (a, b):
+        if not any(source.ids):
+            raise InputError(
+                f"{source.path} has no {_lacking(source)} by which to pair its records. Name a field with --id-field or "
+                "--input-field; or, if both sides list the same tasks in the same order, use --pair-by position."
+            )
+    if a.paired_by == b.paired_by == "position":
+        _check_lengths(a, b)
+    elif a.paired_by == b.paired_by == "id":
+        _match_spellings(a, b)
+        if (a.reading.ids_are_positions or b.reading.ids_are_positions) and any(_differing_questions(a, b)):
+            _pair_by_input(a)
+            _pair_by_input(b)
+            a.note("The two files number their tests differently, so records are paired by identical input.")
+    if a.paired_by == b.paired_by == "input" and (_needs_prompts(a) or _needs_prompts(b)):
+        _pair_by_input(a, with_prompts=True)
+        _pair_by_input(b, with_prompts=True)
+    _borrow_ids(a, b, suite)
+    if differing := list(_differing_questions(a, b)):
+        a.note(
+            f"{len(differing)} pairs have a different question on each side ({listing(differing, 3)}). "
+            "Check that both files number their tasks alike, or use --pair-by input."
+        )
+    _set_own_prompts(a, b)
+
+
+def _lacking(source: FileSource) -> str:
+    return {"id": "ids", "input": "questions"}.get(source.reading.options.pair_by or "", "ids and no questions")
+
+
+def _pair_by_input(source: FileSource, *, with_prompts: bool = False) -> None:
+    inputs, prompts = source.index.inputs, source.index.prompts
+    keys = ((with_prompts and prompts[row]) or inputs[row] for row in source.rows)
+    source.ids, source.paired_by = [f"input-{key:016x}" if key else None for key in keys], "input"
+
+
+def _needs_prompts(source: FileSource) -> bool:
+    """Whether one question comes with different instructions, which then are what tells the tasks apart."""
+    inputs, prompts = source.index.inputs, source.index.prompts
+    first: dict[int, int] = {}
+    return any(prompts) and any(first.setdefault(inputs[row], prompts[row]) != prompts[row] for row in source.rows)
+
+
+def _check_lengths(a: FileSource, b: FileSource) -> None:
+    count_a, count_b = (len(source) + len(source.reading.skipped) for source in (a, b))
+    if count_a != count_b:
+        raise InputError(
+            f"{a.path} has {count_a} records and {b.path} has {count_b}, so their positions do not correspond. "
+            "Pair them by id or by input instead."
+        )
+
+
+def _match_spellings(a: FileSource, b: FileSource) -> None:
+    """1.0 is 1. But 007 may or may not be 7, so that is only pointed out."""
+    only_a, only_b = set(a.ids).difference(b.ids, [None]), set(b.ids).difference(a.ids, [None])
+    wholes = {without_point_zero(task_id): task_id for task_id in only_a if task_id}
+    same = {i: wholes[without_point_zero(i)] for i in sorted(filter(None, only_b)) if without_point_zero(i) in wholes}
+    if same and len(set(same.values())) == len(same):
+        b.ids = [task_id and same.get(task_id, task_id) for task_id in b.ids]
+    loose = {_loosely(task_id): task_id for task_id in sorted(filter(None, only_a))}
+    alike = sorted(i for i in only_b if i and i not in same and _loosely(i) in loose)
+    if alike:
+        a.note(
+            f"{len(alike)} ids are unmatched only for leading zeros, spaces or letter case, such as "
+            f"{loose[_loosely(alike[0])]!r} in A and {alike[0]!r} in B. Ids compare as text: spell them alike."
+        )
+
+
+def _loosely(task_id: str) -> str:
+    return task_id.strip().casefold().lstrip("0")
+
+
+def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
+    """A side without ids takes those of the other side, or of the suite, wherever a question has only one."""
+    borrowers = [source for source in (a, b) if source.paired_by in ("input", "row")]
+    lenders = [source for source in (a, b) if source not in borrowers]
+    if not borrowers or (not lenders and suite is None):
+        return
+    known = [
+        (source.index.inputs[row], task_id)
+        for source in lenders
+        for row, task_id in zip(source.rows, source.ids, strict=True)
+        if source.index.inputs[row] and task_id
+    ]
+    lender = lenders[0].path if known else "the suite"
+    if not known and suite is not None:
+        for task in suite:
+            turns = task.inputs.get("turns") or [task.inputs.get("input") or ""]
+            known.append((fingerprint([str(turn) for turn in turns] if isinstance(turns, list) else []), task.task_id))
+    if lenders and not known:
+        raise InputError(
+            f"{borrowers[0].path} has no ids and {lenders[0].path} has no questions, so nothing links them. "
+            "Name the ids with --id-field, or give a --suite that has both."
+        )
+    ids: dict[int, str | None] = {}
+    for question, task_id in known:
+        ids[question] = task_id if ids.get(question, task_id) == task_id else None
+    for source in borrowers:
+        _take_ids(source, ids, lender)
+
+
+def _take_ids(source: FileSource, ids: dict[int, str | None], lender: str) -> None:
+    questions = [source.index.inputs[row] for row in source.rows]
+    if source.paired_by == "row":
+        # Rows pair with themselves whatever their ids. Those must only not point at the wrong task of the suite.
+        if not any(questions):
+            return
+        repeated = len(set(questions)) < len(questions)
+        source.ids = [
+            (None if repeated else ids.get(question)) or f"row-{source.index.positions[row] + 1}"
+            for row, question in zip(source.rows, questions, strict=True)
+        ]
+    else:
+        source.ids = [
+            (question and ids.get(question)) or own for question, own in zip(questions, source.ids, strict=True)
+        ]
+        if unsure := sum(ids.get(question, "") is None for question in questions):
+            source.note(f"{source.path}: {unsure} questions have several ids in {lender}, and take none of them.")
+    source.paired_by = "input of " + lender
+
+
+def _partners(a: FileSource, b: FileSource) -> Iterator[tuple[str, int, int]]:
+    rows_b = dict(zip(b.ids, b.rows, strict=True))
+    return ((i, row, rows_b[i]) for i, row in zip(a.ids, a.rows, strict=True) if i is not None and i in rows_b)
+
+
+def _differing_questions(a: FileSource, b: FileSource) -> Iterator[str]:
+    for task_id, row_a, row_b in _partners(a, b):
+        if 0 != a.index.inputs[row_a] != b.index.inputs[row_b] != 0:
+            yield task_id
+
+
+def _set_own_prompts(a: FileSource, b: FileSource) -> None:
+    """Instructions that differ are what is being compared. Shown as the task, one side's would favour that side."""
+    if not any(a.index.prompts) and not any(b.index.prompts):
+        return
+    for _, row_a, row_b in _partners(a, b):
+        if a.index.prompts[row_a] != b.index.prompts[row_b]:
+            a.own_prompts.add(row_a)
+            b.own_prompts.add(row_b)
+    if a.own_prompts:
+        a.note(
+            f"In {len(a.own_prompts)} pairs the sides have different system messages or prompt templates. "
+            "These count as part of the variant, so comparators see the question without them."
+        )

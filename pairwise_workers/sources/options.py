@@ -1,0 +1,42 @@
+"""Everything that a user can say about how files are read."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+
+class ReadOptions(BaseModel):
+    """A `*_field` is a column name, a dotted path, or several of them with commas: the first that a file has."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    format: str | None = Field(default=None, description="The format of both sides, or 'A,B'. Detected if unset.")
+    id_field: str | None = Field(default=None, description="The column or span attribute that holds the task id.")
+    input_field: str | None = Field(default=None, description="The column or span attribute that holds the question.")
+    output_field: str | None = Field(default=None, description="The column or span attribute that holds the answer.")
+    reference_field: str | None = Field(default=None, description="The column that holds the reference answer.")
+    a_field: str | None = Field(default=None, description="In one file with both variants: the column of A's answer.")
+    b_field: str | None = Field(default=None, description="In one file with both variants: the column of B's answer.")
+    variant_field: str | None = Field(
+        default=None, description="The column or span attribute that names a record's variant."
+    )
+    a_value: str | None = Field(default=None, description="The variant to take as A, by name or as '#1'.")
+    b_value: str | None = Field(default=None, description="The variant to take as B, by name or as '#2'.")
+    suite_id_field: str | None = Field(default=None, description="The suite's column of task ids.")
+    suite_input_field: str | None = Field(default=None, description="The suite's column of questions.")
+    pair_by: Literal["id", "input", "position"] | None = Field(
+        default=None, description="What makes a pair. If unset: the id, or identical input where there are no ids."
+    )
+    encoding: str | None = Field(
+        default=None, description="The encoding of text that is not Unicode. Detected if unset."
+    )
+    sheet: str | None = Field(default=None, description="The sheet to read from a workbook.")
+    epoch: int = Field(default=1, ge=1, description="The epoch to read from an Inspect log.")
+    skip_bad_records: bool = Field(
+        default=False, description="Leave out broken records and list them, instead of stopping."
+    )
+
+    @field_validator("format")
+    @classmethod
+    def _one_spelling(cls, name: str | None) -> str | None:
+        return name and name.lower().replace("_", "-")

@@ -1,0 +1,77 @@
+"""The task in a row of a table: its question, reference and tags. Suites and answer files share this."""
+
+from typing import Any
+
+from .chat import Chat, is_messages
+from .columns import Columns
+from .reading import BadRecord
+from .record import USER, Record
+from .values import as_tags, as_text, is_null, squeezed, unpacked
+
+_QUESTION_KEYS = ("messages", "turns", "input", "question", "prompt", "query")
+
+
+def read_question(row: dict[str, Any], columns: Columns) -> Chat:
+    """The messages that the row holds. Turns whose answers are elsewhere come as user steps in a row."""
+    chat = Chat()
+    if system := columns.get(row, "system"):
+        chat.say("system", as_text(system))
+    if "input" not in columns.named and (messages := columns.get(row, "messages")):
+        if not isinstance(messages := unpacked(messages), list):
+            raise BadRecord(f"{columns.roles['messages']!r} is not a JSON list of chat messages")
+        chat.add(messages)
+        if any(step[0] == USER for step in chat.steps):
+            return chat
+    replies, chat.steps = chat.steps, []
+    _add_input(chat, row, columns)
+    chat.steps += replies
+    return chat
+
+
+def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
+    value, name = columns.get(row, "input"), squeezed(columns.roles.get("input", ""))
+    if isinstance(value, dict):
+        key = next((key for key in _QUESTION_KEYS if key in value), None)
+        if key and (len(value) == 1 or key in ("messages", "turns", "input")):
+            value, name = value[key], key
+    if is_null(value) or value == "":
+        return
+    listed = unpacked(value) if isinstance(value, str) and value.startswith("[") else value
+    if is_messages(listed):
+        chat.add(listed)
+    elif name == "turns" and isinstance(listed, list):
+        chat.steps += [(USER, turn_text(turn)) for turn in listed]
+    elif name == "instruction" and (extra := row.get(columns.column("input") or "")) and not is_null(extra):
+        chat.say("user", f"{as_text(value)}\n\n{as_text(extra)}")  # Alpaca's data splits a question in two.
+    else:
+        chat.say("user", as_text(value))
+
+
+def turn_text(turn: Any) -> str:
+    """MT-Bench lists texts, and the first Arena-Hard lists objects."""
+    text = turn["content"] if isinstance(turn, dict) else turn
+    if is_null(text):
+        raise BadRecord("a turn has no text")
+    return as_text(text)
+
+
+def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
+    """The reference and the tags."""
+    reference = columns.get(row, "reference")
+    if not is_null(reference) and reference != "":
+        if isinstance(reference, dict):
+            record.reference = {as_text(key): _storable(value) for key, value in reference.items()}
+        else:
+            record.reference = {"answer": _storable(reference) if isinstance(reference, list) else as_text(reference)}
+    category = columns.get(row, "category")
+    if isinstance(category, list):
+        record.tags = as_tags(category)
+    elif not is_null(category) and (name := as_text(category).strip()):
+        record.tags = [name]
+    if "tags" in columns.roles:
+        record.tags = list(dict.fromkeys(record.tags + as_tags(columns.get(row, "tags"))))
+
+
+def _storable(value: Any) -> Any:
+    """Parquet also has dates and decimals."""
+    return unpacked(as_text([value]))[0]

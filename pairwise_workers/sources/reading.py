@@ -1,0 +1,80 @@
+"""The state of one read: its options, and what the user must be told afterwards."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from ..model.errors import InputError
+from .limits import TOO_DEEP
+from .options import ReadOptions
+from .text import DataFile
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class BadRecord(Exception):
+    """One record cannot be used; those after it may be fine. The text is the cause, without the place."""
+
+
+@dataclass
+class Reading:
+    label: str
+    """The path as the user gave it."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    side: int | None = None
+    """0 or 1 where one file is read for A or for B."""
+    notes: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    formats: list[str] = field(default_factory=list)
+    fields: dict[str, str] = field(default_factory=dict)
+    """Where the id, the input, the output and so on were found."""
+    position: int = -1
+    """The place of the latest row of a table, counted over all files, broken rows included."""
+    two_columns: bool = False
+    """Each row holds both variants."""
+    ids_are_cells: bool = False
+    """The ids went through a spreadsheet, which may have written 1 as 1.0."""
+    ids_are_positions: bool = False
+    """The ids only number the tasks of this file, and say nothing about another file."""
+
+    def file(self, path: Path) -> DataFile:
+        return DataFile(path, self.options.encoding, self.note)
+
+    def note(self, text: str) -> None:
+        if (line := f"{self.label}: {text}") not in self.notes:
+            self.notes.append(line)
+
+    def found(self, format_name: str) -> None:
+        if format_name not in self.formats:
+            self.formats.append(format_name)
+
+    def bad(self, where: str, cause: str) -> None:
+        """Stop at a broken record, or list it if the user asked to go on."""
+        if not self.options.skip_bad_records:
+            raise InputError(f"{where}: {cause}. Fix the record, or leave it out with --skip-bad-records.") from None
+        self.skipped.append(f"{where}: {cause}")
+
+    def attempt(self, where: str, convert: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """Convert one record. Converters assume the format's shape, so a record of another shape is caught here."""
+        try:
+            return convert(*args, **kwargs)
+        except InputError:
+            raise
+        except BadRecord as error:
+            self.bad(where, str(error))
+        except RecursionError:
+            self.bad(where, TOO_DEEP)
+        except KeyError as error:
+            self.bad(where, f"the field {error} is missing")
+        except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
+            self.bad(where, f"a field does not have the shape that this format prescribes ({error})")
+        return None
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    """Users' names and ids for a message: quoted, shortened, and not too many."""
+    shown = [repr(str(name)[:80]) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")

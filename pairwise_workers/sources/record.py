@@ -1,0 +1,93 @@
+"""What every format makes of one answer, and how that becomes AG2's `Trace` and `Task`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ag2.eval import Task, Trace
+from ag2.events import (
+    BaseEvent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextInput,
+    ToolCallEvent,
+    ToolErrorEvent,
+    ToolResultEvent,
+    Usage,
+    UsageEvent,
+)
+
+from ..model.answers import TURN
+
+Step = tuple[str, ...]
+"""(USER, text), (SAID, text), (ANSWER, text), (CALL, id, name, arguments), (RESULT, id, text) or (FAULT, id, text).
+
+SAID is text that the model wrote on its way to a turn's ANSWER. Steps are plain tuples so that they spool cheaply.
+"""
+USER, SAID, ANSWER, CALL, RESULT, FAULT = "user", "said", "answer", "call", "result", "fault"
+
+
+@dataclass
+class Record:
+    task_id: str | None = None
+    questions: list[str] = field(default_factory=list)
+    """What the user asked, a text for each turn."""
+    prompt: str | None = None
+    """The first question with the instructions around it, where the file has any. They may belong to the variant."""
+    reference: dict[str, Any] | None = None
+    tags: list[str] = field(default_factory=list)
+    variant: str | None = None
+    variant_rank: int = 0
+    """Orders the variants of a file that numbers them."""
+    position: int | None = None
+    """The record's place in its source, where skipped records must not move it."""
+
+    steps: list[Step] = field(default_factory=list)
+    error: str | None = None
+    duration_ms: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    trace_id: str | None = None
+    recorded: Any = None
+    """In place of steps: plain data from which the format's own `replay` builds the trace."""
+
+    @property
+    def has_answer(self) -> bool:
+        """A last step that calls a tool is the answer of a function-calling task."""
+        return bool(self.steps) and self.steps[-1][0] in (ANSWER, CALL)
+
+
+def to_task(record: Record, task_id: str, *, with_prompt: bool = True) -> Task:
+    turns = list(record.questions)
+    if with_prompt and record.prompt is not None:
+        turns[:1] = [record.prompt]
+    inputs: dict[str, Any] = {"input": turns[0]} if turns else {}
+    if len(turns) > 1:
+        inputs["turns"] = turns
+    return Task(inputs=inputs, task_id=task_id, reference_outputs=record.reference, tags=tuple(record.tags))
+
+
+def to_trace(record: Record) -> Trace:
+    events: list[BaseEvent] = []
+    calls: dict[str, ToolCallEvent] = {}
+    has_turns = sum(step[0] == ANSWER for step in record.steps) > 1 or len(record.questions) > 1
+    turn = 0
+    for kind, *parts in record.steps:
+        if kind == USER:
+            events.append(ModelRequest([TextInput(parts[0])]))
+        elif kind in (SAID, ANSWER):
+            turn += kind == ANSWER
+            metadata = {TURN: turn} if has_turns and kind == ANSWER else {}
+            events.append(ModelResponse(ModelMessage(parts[0], metadata=metadata)))
+        elif kind == CALL:
+            calls[parts[0]] = ToolCallEvent(parts[1], id=parts[0], arguments=parts[2])
+            events.append(calls[parts[0]])
+        else:
+            call = calls.get(parts[0]) or ToolCallEvent("", id=parts[0])
+            failed = ToolErrorEvent.from_call(call, RuntimeError(parts[1])) if kind == FAULT else None
+            events.append(failed or ToolResultEvent.from_call(call, parts[1]))
+    if record.input_tokens is not None or record.output_tokens is not None:
+        events.append(UsageEvent(Usage(prompt_tokens=record.input_tokens, completion_tokens=record.output_tokens)))
+    exception = None if record.error is None else RuntimeError(record.error)
+    return Trace(events=events, exception=exception, duration_ms=record.duration_ms or 0)

@@ -1,0 +1,1 @@
+"""OpenTelemetry spans: their JSON forms, and the conventions in which agents record themselves."""

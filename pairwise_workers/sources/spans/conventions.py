@@ -1,0 +1,62 @@
+"""What AG2's span conventions lack: the current GenAI conventions, and OpenInference replies that come in parts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ag2.eval import DEFAULT_CONVENTIONS, AG2GenAIConvention, OpenInferenceConvention, Trace, spans_to_trace
+from ag2.eval.sources import SpanConvention, SpanData
+from ag2.events import BaseEvent, ModelMessage, ModelResponse
+
+from ..values import as_text
+from .messages import reply_text
+
+AG2_TYPE = "ag2.span.type"
+OPENINFERENCE_KIND = "openinference.span.kind"
+
+_AG2_TYPES = {"chat": "llm", "text_completion": "llm", "generate_content": "llm", "execute_tool": "tool"}
+_TOOL_TEXTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
+
+
+class GenAIConvention:
+    """AG2's own convention is this one with a type attribute added, and with replies as plain `content`."""
+
+    def to_events(self, span: SpanData) -> list[BaseEvent] | None:
+        kind = span_type(span)
+        if kind is None or AG2_TYPE in span.attributes or OPENINFERENCE_KIND in span.attributes:
+            return None
+        texts = {key: as_text(span.attributes[key]) for key in _TOOL_TEXTS if key in span.attributes}
+        typed = replace(span, attributes={**span.attributes, **texts, AG2_TYPE: kind, "gen_ai.output.messages": None})
+        return _with_reply(AG2GenAIConvention(synthesize_usage_from_llm_spans=True).to_events(typed), span)
+
+
+class OpenInferencePartsConvention:
+    def to_events(self, span: SpanData) -> list[BaseEvent] | None:
+        return _with_reply(OpenInferenceConvention().to_events(span), span)
+
+
+def span_type(span: SpanData) -> str | None:
+    """The kind of span in any convention: "llm" for a model call, "tool" for a tool call."""
+    attributes = span.attributes
+    if own := attributes.get(AG2_TYPE) or attributes.get(OPENINFERENCE_KIND):
+        return str(own).lower()
+    return _AG2_TYPES.get(str(attributes.get("gen_ai.operation.name") or attributes.get("llm.request.type")))
+
+
+def trace_of(spans: Sequence[SpanData]) -> Trace:
+    # Beside AG2's own spans, those of an instrumented provider SDK record the same calls a second time.
+    is_ag2 = any(span.attributes.get(AG2_TYPE) == "llm" for span in spans)
+    conventions: Sequence[SpanConvention] = (OpenInferencePartsConvention(), GenAIConvention(), AG2GenAIConvention())
+    return spans_to_trace(spans, conventions=DEFAULT_CONVENTIONS if is_ag2 else conventions)
+
+
+def final_text(spans: Sequence[SpanData]) -> str | None:
+    """The reply of the last model call."""
+    calls = sorted((span for span in spans if span_type(span) == "llm"), key=lambda span: span.start_ns)
+    return reply_text(calls[-1]) if calls else None
+
+
+def _with_reply(events: list[BaseEvent] | None, span: SpanData) -> list[BaseEvent] | None:
+    for event in events or ():
+        if isinstance(event, ModelResponse) and event.message is None and (text := reply_text(span)) is not None:
+            event.message = ModelMessage(text)
+    return events

@@ -1,0 +1,168 @@
+"""Suites from a file, a list of dicts, or one prompt."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ag2.eval import Suite, Task
+
+from ..model.errors import InputError
+from .columns import TASK_NAMES, Columns, CountedRows, Names
+from .options import ReadOptions
+from .paths import DATA_SUFFIXES, PathLike, find_files, plain_name
+from .questions import read_labels, read_question
+from .reading import BadRecord, Reading, listing
+from .record import SAID, Record, to_task
+from .text import DataFile
+from .values import as_id, as_tags, numbered_id, whole_number_ids
+
+_NAMES: Names = {**TASK_NAMES, "reference": (*TASK_NAMES["reference"], "answer solution")}
+_FILE_SUFFIXES = (*DATA_SUFFIXES, ".gz", ".txt", ".yaml", ".yml", ".toml", ".xls")
+_PATH = re.compile(r"(\.{0,2}/|~/|\.{1,2}\\|[A-Za-z]:\\)\S+|[\w.-]+(/[\w.*-]+)*/([\w.*-]*[.*][A-Za-z*]+)?")
+
+Found = tuple[str, Task]
+"""A task with its place."""
+
+
+class FileSuite(Suite):
+    """A suite, with what the user must be told about how it was read."""
+
+    def __init__(self, tasks: Sequence[Task], *, name: str, source: str, reading: Reading) -> None:
+        super().__init__(tasks, name=name, source=source)
+        self.notes = reading.notes
+        self.skipped = reading.skipped
+
+
+def load_suite(
+    suite: Suite | PathLike | Iterable[Mapping[str, Any] | Task], options: ReadOptions | None = None
+) -> FileSuite:
+    """A suite whose ids are text and distinct. A string is one prompt, unless it is or looks like a file name."""
+    options = (options or ReadOptions()).model_copy(update={"format": None})  # The format is that of the answers.
+    if isinstance(suite, os.PathLike) or (isinstance(suite, str) and _names_a_file(suite)):
+        reading = Reading(os.fspath(suite), options)
+        found = [task for file in find_files(suite) for task in _from_file(reading.file(file), reading)]
+        if not found:
+            raise InputError(f"{reading.label} holds no usable task. Check that it is the right file, and complete.")
+        return _suite(found, reading, plain_name(Path(suite)).stem, str(Path(suite)))
+    reading = Reading("The suite", options)
+    if isinstance(suite, str):
+        if not suite.strip():
+            raise InputError("The suite is an empty text. Give a file, a list of tasks, or a prompt.")
+        suite = [{"inputs": {"input": suite}}]
+    if isinstance(suite, Mapping | bytes) or not isinstance(suite, Iterable):
+        raise InputError(f"The suite is a {type(suite).__name__}. Give a Suite, a file, a list of dicts, or a prompt.")
+    name, source = (suite.name, suite.source) if isinstance(suite, Suite) else ("inline", "inline")
+    if isinstance(suite, FileSuite):
+        return suite
+    return _suite(list(_from_items(list(suite), reading)), reading, name, source)
+
+
+def _names_a_file(text: str) -> bool:
+    if "\n" in text or len(text) > 1000:
+        return False
+    if os.path.isfile(text) or _PATH.fullmatch(text) or (os.path.isdir(text) and text.strip(".")):
+        return True
+    # "Summarise report.csv" is a prompt, and "eval sets/my tasks.csv" a file: a sentence has no folder at its start.
+    words = text.split()
+    is_sentence = len(words) > 1 and "/" not in text and "\\" not in text and (len(words) > 3 or text[0].isupper())
+    return text.lower().endswith(_FILE_SUFFIXES) and not is_sentence and "://" not in text and len(words) < 6
+
+
+def _columns(label: str, reading: Reading) -> Columns:
+    options = reading.options
+    named = {
+        "id": options.suite_id_field or options.id_field,
+        "input": options.suite_input_field or options.input_field,
+        "reference": options.reference_field,
+    }
+    return Columns(label, reading, _NAMES, named)
+
+
+def _from_file(file: DataFile, reading: Reading) -> Iterator[Found]:
+    columns = _columns(str(file), reading)
+    return _from_rows(columns.read(file), columns)
+
+
+def _from_items(items: list[Any], reading: Reading) -> Iterator[Found]:
+    rows = []
+    for number, item in enumerate(items):
+        where = f"The suite, item {number}"
+        if isinstance(item, Task):
+            item = {
+                name: getattr(item, name) for name in ("task_id", "inputs", "reference_outputs", "tags", "metadata")
+            }
+        if not isinstance(item, Mapping | str):
+            raise InputError(f"{where} is a {type(item).__name__}. Give a dict such as {{'input': 'What is 2+2?'}}.")
+        rows.append((where, {"input": item} if isinstance(item, str) else {str(k): v for k, v in item.items()}))
+    columns = _columns("The suite", reading)
+    return _from_rows(columns.watch(iter(rows)), columns)
+
+
+def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
+    reading = columns.reading
+    for role, own in (("id", reading.options.suite_id_field), ("input", reading.options.suite_input_field)):
+        if own:
+            columns.require(role, f"--suite-{role}-field")
+    for role in [role for role in columns.named if role not in columns.roles and columns.seen]:
+        reading.note(f"there is no field {columns.named.pop(role)!r}, so the usual names are tried for the {role}.")
+    columns.resolve()
+    if columns.seen and not columns.roles.keys() & {"id", "input", "messages"}:
+        raise InputError(
+            f"{columns.label} has no field that is known to hold a question or an id. "
+            f"Its fields are {listing(columns.seen)}. Name them with --suite-input-field and --suite-id-field."
+        )
+    for where, row, gap in rows:
+        reading.position += 1 + gap
+        if task := reading.attempt(where, _task, row, columns, numbered_id(reading.position)):
+            yield where, task
+
+
+def _task(row: dict[str, Any], columns: Columns, number: str) -> Task:
+    reading = columns.reading
+    if isinstance(row.get("inputs"), dict) and "input" not in columns.named:
+        return _as_ag2_has_it(row, columns, number)
+    if row.get("inputs") is not None and "reference_outputs" in row and not reading.ids_are_cells:
+        raise BadRecord('\'inputs\' must be an object, such as {"input": "What is 2+2?"}')
+    task_id = as_id(columns.get(row, "id"), cell=reading.ids_are_cells)
+    record = Record()
+    chat = read_question(row, columns)
+    if len(chat.steps) > 1 and chat.steps[-1][0] == SAID:
+        record.reference = {"answer": chat.steps.pop()[1]}
+    (chat.ask if any(step[0] == SAID for step in chat.steps) else chat.fill)(record)
+    if task_id is None and not record.questions:
+        raise BadRecord("the task has neither an id nor a question")
+    read_labels(row, columns, record)
+    task = to_task(record, task_id or number)
+    return replace(task, metadata=row["metadata"]) if isinstance(row.get("metadata"), dict) else task
+
+
+def _as_ag2_has_it(row: dict[str, Any], columns: Columns, number: str) -> Task:
+    tags, metadata = row.get("tags") or (), row.get("metadata") or {}
+    if not isinstance(tags, str | list | tuple) or not isinstance(metadata, dict):
+        raise BadRecord("'tags' must be a text or a list, and 'metadata' an object")
+    flat = Record()
+    if "reference_outputs" not in row:
+        read_labels(row, columns, flat)
+    tags = (tags,) if isinstance(tags, str) else tuple(tags)
+    return Task(
+        task_id=as_id(columns.get(row, "id")) or number,
+        inputs=row["inputs"],
+        reference_outputs=row.get("reference_outputs", flat.reference),
+        tags=(*(tag for tag in as_tags(columns.get(row, "category")) if tag not in tags), *tags),
+        metadata=dict(metadata),
+    )
+
+
+def _suite(found: list[Found], reading: Reading, name: str, source: str) -> FileSuite:
+    ids: list[str | None] = [task.task_id for _, task in found]
+    places: dict[str | None, str] = {}
+    tasks = []
+    for (where, task), task_id in zip(found, whole_number_ids(ids) if reading.ids_are_cells else ids, strict=True):
+        if task_id in places:
+            raise InputError(f"{where}: the id {task_id!r} is also that of {places[task_id]}. Give each task its own.")
+        places[task_id] = where
+        tasks.append(task if task_id == task.task_id else replace(task, task_id=str(task_id)))
+    return FileSuite(tasks, name=name, source=source, reading=reading)

@@ -1,0 +1,39 @@
+"""JSON Lines, a JSON list of objects, or such a list inside an object (`{"data": [...]}`)."""
+
+from ..json_values import first_object, is_json_lines, json_values
+from ..reading import Reading
+from ..text import DataFile
+from ..values import squeezed
+from .header import Rows
+
+WRAPPERS = frozenset({
+    "answers", "cases", "data", "examples", "items", "labels", "outputs", "predictions", "questions", "records",
+    "responses", "results", "rows", "samples", "tasks", "tests",
+})  # fmt: skip
+_ABOUT_THE_FILE = frozenset({"id", "model", "modelid", "modelname", "generator", "variant", "tags", "metadata"})
+
+
+def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
+    by_line = is_json_lines(file)
+    reading.found("jsonl" if by_line else "json")
+    wrapper = None if by_line else _wrapper(file, known)
+    for where, value in json_values(file, reading, [wrapper] if wrapper else ()):
+        for row in value[wrapper] if wrapper and isinstance(value, dict) and _holds_rows(value, wrapper) else [value]:
+            if isinstance(row, dict):
+                yield where, row
+            else:
+                reading.bad(where, "the record is not a JSON object")
+
+
+def _wrapper(file: DataFile, known: frozenset[str]) -> str | None:
+    """The key of the list of rows, unless the object is itself a row that happens to have such a list."""
+    if file.head_text.lstrip().startswith("["):
+        return None
+    sample = first_object(file, WRAPPERS)
+    key = next((key for key in sample if key in WRAPPERS and _holds_rows(sample, key)), None)
+    is_row = any(squeezed(name) in known - _ABOUT_THE_FILE for name in sample if name != key)
+    return None if is_row else key
+
+
+def _holds_rows(value: dict[str, object], key: str) -> bool:
+    return isinstance(rows := value.get(key), list) and bool(rows) and isinstance(rows[0], dict)
