@@ -1,7 +1,6 @@
 """All the records of a source: their content on disk, and in memory the few facts by which they pair."""
 
 from array import array
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from hashlib import blake2b
 
@@ -14,7 +13,7 @@ Replay = Callable[[Record], Awaitable[Trace]]
 
 
 def fingerprint(texts: list[str]) -> int:
-    """Equal for the same words, however they are spaced at the ends of lines. 0 for no text."""
+    """Equal for the same words, whatever the line ends and the space around them. 0 for no text."""
     joined = "\0".join(text.strip() for text in texts).replace("\r\n", "\n")
     return int.from_bytes(blake2b(joined.encode(errors="surrogatepass"), digest_size=8).digest()) if joined else 0
 
@@ -31,8 +30,8 @@ class Index:
         self.variants: dict[str | None, int] = {}
         self.variant_ranks: dict[str | None, int] = {}
         self.trace_ids: dict[int, str] = {}
-        self.empty_answers: Counter[int] = Counter()
-        """By variant number."""
+        self.crashed = bytearray()
+        self.empty = bytearray()
         self.replay: Replay | None = None
         self._spool = Spool()
 
@@ -51,8 +50,9 @@ class Index:
         self.variant_ranks.setdefault(record.variant, record.variant_rank)
         if record.trace_id is not None:
             self.trace_ids[row] = record.trace_id
-        if record.steps and record.steps[-1][0] == ANSWER and not record.steps[-1][1].strip() and not record.error:
-            self.empty_answers[variant] += 1
+        self.crashed.append(record.error is not None)
+        kind, answer = record.steps[-1][:2] if record.steps else ("", "")
+        self.empty.append(kind == ANSWER and not answer.strip() and record.error is None)
 
     def record(self, row: int) -> Record:
         return Record(*self._spool.get(row))

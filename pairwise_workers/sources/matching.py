@@ -1,6 +1,6 @@
 """Giving two sources the ids on which they pair, and saying where the files cast doubt on a pair."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ag2.eval import Suite
 
@@ -38,7 +38,7 @@ def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
     for source in (a, b):
         if not any(source.ids):
             raise InputError(
-                f"{source.path} has no {_lacking(source)} by which to pair its records. Name a field with --id-field or "
+                f"{source.path} has no {_lacking(source)} to pair its records by. Name a field with --id-field or "
                 "--input-field; or, if both sides list the same tasks in the same order, use --pair-by position."
             )
     if a.paired_by == b.paired_by == "position":
@@ -49,9 +49,9 @@ def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
             _pair_by_input(a)
             _pair_by_input(b)
             a.note("The two files number their tests differently, so records are paired by identical input.")
-    if a.paired_by == b.paired_by == "input" and (_needs_prompts(a) or _needs_prompts(b)):
-        _pair_by_input(a, with_prompts=True)
-        _pair_by_input(b, with_prompts=True)
+    if a.paired_by == b.paired_by == "input" and (unclear := _unclear_inputs(a) | _unclear_inputs(b)):
+        _pair_by_input(a, unclear)
+        _pair_by_input(b, unclear)
     _borrow_ids(a, b, suite)
     if differing := list(_differing_questions(a, b)):
         a.note(
@@ -65,17 +65,18 @@ def _lacking(source: FileSource) -> str:
     return {"id": "ids", "input": "questions"}.get(source.reading.options.pair_by or "", "ids and no questions")
 
 
-def _pair_by_input(source: FileSource, *, with_prompts: bool = False) -> None:
+def _pair_by_input(source: FileSource, unclear: Container[int] = ()) -> None:
     inputs, prompts = source.index.inputs, source.index.prompts
-    keys = ((with_prompts and prompts[row]) or inputs[row] for row in source.rows)
+    keys = ((inputs[row] in unclear and prompts[row]) or inputs[row] for row in source.rows)
     source.ids, source.paired_by = [f"input-{key:016x}" if key else None for key in keys], "input"
 
 
-def _needs_prompts(source: FileSource) -> bool:
-    """Whether one question comes with different instructions, which then are what tells the tasks apart."""
+def _unclear_inputs(source: FileSource) -> set[int]:
+    """Questions that come with different instructions, which then are what tells the tasks apart."""
     inputs, prompts = source.index.inputs, source.index.prompts
     first: dict[int, int] = {}
-    return any(prompts) and any(first.setdefault(inputs[row], prompts[row]) != prompts[row] for row in source.rows)
+    rows = source.rows if any(prompts) else ()
+    return {inputs[row] for row in rows if first.setdefault(inputs[row], prompts[row]) != prompts[row]}
 
 
 def _check_lengths(a: FileSource, b: FileSource) -> None:
@@ -172,7 +173,8 @@ def _set_own_prompts(a: FileSource, b: FileSource) -> None:
     if not any(a.index.prompts) and not any(b.index.prompts):
         return
     for _, row_a, row_b in _partners(a, b):
-        if a.index.prompts[row_a] != b.index.prompts[row_b]:
+        both_ask = a.index.inputs[row_a] and b.index.inputs[row_b]
+        if both_ask and a.index.prompts[row_a] != b.index.prompts[row_b]:
             a.own_prompts.add(row_a)
             b.own_prompts.add(row_b)
     if a.own_prompts:

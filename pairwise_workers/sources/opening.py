@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ag2.eval import Suite
-from pydantic import ValidationError
 
 from ..model.errors import InputError
 from .formats import read_files
@@ -13,7 +12,7 @@ from .index import Index
 from .matching import align, assign_ids
 from .options import ReadOptions
 from .paths import PathLike, find_files, plain_name
-from .reading import Reading, listing
+from .reading import Reading
 from .source import FileSource
 from .values import whole_number_ids
 from .variants import choose_two, find_variant, refuse_a_mixture, rows_of, variant_names
@@ -25,15 +24,7 @@ def open_source(path: PathLike, *, variant: str | None = None, **options: Any) -
     `options` are the fields of `ReadOptions`, such as `format`, `id_field`, `input_field`, `output_field` and
     `skip_bad_records`. `variant` chooses one in a file that holds several. Raises `InputError` for a broken file.
     """
-    try:
-        checked = ReadOptions(**options)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(
-            f"open_source option {problem['loc'][0]!r}: {problem['msg']}. The options are "
-            f"{listing(ReadOptions.model_fields)}."
-        ) from None
-    return _open_one(Reading(str(path), checked), variant)
+    return _open_one(Reading(str(path), ReadOptions.checked(options)), variant)
 
 
 def open_pair(
@@ -107,7 +98,7 @@ def _source(index: Index, reading: Reading, variant: str | None) -> FileSource:
     fallback = reading.fields["output"] if reading.two_columns else _file_name(reading.label)
     rows = range(len(index)) if variant is None else rows_of(index, variant)
     source = FileSource(index, rows, reading, names[0] if len(names) == 1 else fallback)
-    if empty := index.empty_answers.total() if variant is None else index.empty_answers[index.variants[variant]]:
+    if empty := sum(index.empty[row] for row in rows):
         source.note(f"{reading.label}: {empty} answers of {source.name!r} are empty, and are compared as empty text.")
     assign_ids(source)
     return source

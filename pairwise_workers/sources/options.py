@@ -1,8 +1,11 @@
 """Everything that a user can say about how files are read."""
 
-from typing import Literal
+from difflib import get_close_matches
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from ..model.errors import InputError
 
 
 class ReadOptions(BaseModel):
@@ -40,3 +43,16 @@ class ReadOptions(BaseModel):
     @classmethod
     def _one_spelling(cls, name: str | None) -> str | None:
         return name and name.lower().replace("_", "-")
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """Like the constructor, with our own error."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if name in cls.model_fields:
+                raise InputError(f"{name} cannot be {values[name]!r}. {problem['msg']}.") from None
+            near = get_close_matches(name, cls.model_fields, n=1) or cls.model_fields
+            raise InputError(f"{name!r} is not a reading option. Did you mean {' or '.join(near)}?") from None

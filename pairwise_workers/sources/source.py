@@ -26,6 +26,9 @@ class FileSource:
         self.skipped = list(reading.skipped)
         """The broken records that were left out, each with its place and cause."""
 
+        self.variant_errors = sum(index.crashed[row] for row in rows)
+        """How many traces hold an exception in place of, or beside, an answer."""
+
         # `matching` works on these.
         self.index = index
         self.rows = rows
@@ -67,11 +70,10 @@ class FileSource:
         return task if task.inputs or task.reference_outputs or task.tags else None
 
     def _record(self, ref: TraceRef) -> tuple[int, Record]:
-        row = self._named_rows.get(ref.trace_id)
-        if row is None:
-            number = ref.trace_id.removeprefix("#")
-            if number == ref.trace_id or not number.isdecimal() or (row := int(number)) >= len(self.index):
-                raise InputError(f"{self.path} has no trace {ref.trace_id!r}. Use a ref from this source's list().")
+        number = ref.trace_id.removeprefix("#")
+        row = self._named_rows.get(ref.trace_id, int(number) if number != ref.trace_id and number.isdecimal() else -1)
+        if not 0 <= row < len(self.index):
+            raise InputError(f"{self.path} has no trace {ref.trace_id!r}. Use a ref from this source's list().")
         last = self._last
         if last is None or last[0] != row:
             last = self._last = row, self.index.record(row)

@@ -126,7 +126,7 @@ class DataFile:
         return None
 
     def _count_utf8(self) -> tuple[int, int, bytes]:
-        """Sound non-ASCII characters, undecodable bytes, and a sample of those. All of the file is read: any line may tell."""
+        """Sound non-ASCII characters, undecodable bytes, and a sample of those. Any line may tell, so all are read."""
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         sound = broken = 0
         sample = b""

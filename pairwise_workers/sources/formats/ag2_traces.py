@@ -14,10 +14,12 @@ from ..reading import BadRecord, Reading, listing
 from ..record import Record
 from ..spans.conventions import final_text
 from ..spans.parsing import flat_span
-from ..spans.questions import attribute, read_question
+from ..spans.questions import attribute, outermost_first, read_question
 from ..text import DataFile
 from ..values import alternatives, as_id, first_of
 
+_BROKEN = "are broken, so their cases will fail"
+_SILENT = "have no answer text and no error"
 _TASK_ID = re.compile(r'"task_id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?=\s*[,}]))')
 
 
@@ -32,48 +34,54 @@ def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
 
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id=reading.options.id_field or "task_id", input="spans", output="spans")
-    silent: list[str] = []
+    doubts: dict[str, list[str]] = {_BROKEN: [], _SILENT: []}
     for file in files:
         if file.path.suffix != ".json":
             reading.note("only the .json files of a trace folder are read.")
-        elif record := reading.attempt(str(file), _record, file, reading, silent):
+        elif record := reading.attempt(str(file), _record, file, reading, doubts):
             yield record
-    if silent:
-        reading.note(f"{len(silent)} traces have no answer text and no error ({listing(silent, 3)}).")
+    for doubt, names in doubts.items():
+        if names:
+            reading.note(f"{len(names)} traces {doubt} ({listing(names, 3)}).")
 
 
-def _record(file: DataFile, reading: Reading, silent: list[str]) -> Record:
+def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> Record:
     with file.open_text() as stream:
         text = stream.read(limits.MAX_RECORD + 1)
-    record = Record(trace_id=file.path.stem, recorded=str(file.path.absolute()))
+    path = str(file.path.absolute())
+    record = Record(trace_id=file.path.stem, recorded=(path, None))
     try:
         document = parse(text)
     except BadRecord as error:
         found = None if reading.options.id_field else _TASK_ID.search(text.partition('"metadata"')[0][:2000])
         if not found:
             raise
-        record.task_id, record.error = as_id(parse(found[1])), str(error)
+        doubts[_BROKEN].append(file.path.name)
+        record.task_id, record.recorded = as_id(parse(found[1])), (path, str(error))
         return record
     if not isinstance(document, dict) or not document.keys() & {"spans", "task_id"}:
         raise BadRecord("the file is not an AG2 trace")
-    record.task_id = as_id(document.get("task_id"))
     try:
         spans = [flat_span(span).data for span in document.get("spans", [])]
         read_question(spans, record, reading.options.input_field)
-        if final_text(spans) is None and not any(span.status == "ERROR" for span in spans):
-            silent.append(file.path.name)
+        if spans and outermost_first(spans)[0].status == "ERROR":
+            record.error = "the agent raised an exception"
+        elif final_text(spans) is None:
+            doubts[_SILENT].append(file.path.name)
     except (BadRecord, AttributeError, LookupError, OverflowError, TypeError, ValueError):
-        spans = []  # Whether this trace can be loaded is for AG2 to say, and that fails only its own cases.
-    if field := reading.options.id_field:
-        named = first_of(document, alternatives(field))
-        record.task_id = as_id(attribute(spans, field) if named is None else named)
+        spans = []
+        doubts[_BROKEN].append(file.path.name)
+    field = reading.options.id_field
+    task_id = first_of(document, alternatives(field or "task_id"))
+    record.task_id = as_id(attribute(spans, field) if field and task_id is None else task_id)
     return record
 
 
 async def replay(record: Record) -> Trace:
-    path = Path(record.recorded)
-    if record.error:
-        raise InputError(f"{path}: {record.error}. Save the trace again.")
+    name, fault = record.recorded
+    path = Path(name)
+    if fault:
+        raise InputError(f"{path}: {fault}. Save the trace again.")
     try:
         trace = await DirectoryTraceSource(path.parent).load(TraceRef(path.stem))
     except Exception as error:

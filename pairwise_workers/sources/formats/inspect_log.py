@@ -34,7 +34,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
 
 
 def _archived(file: DataFile, reading: Reading) -> Iterator[tuple[str, Any]]:
-    """The archive's samples in the shape of the JSON log. A sample that was retried is stored twice; the last counts."""
+    """The archive's samples in the shape of the JSON log. Of a sample that is stored twice, the last counts."""
     with open_archive(file) as archive:
         names = dict.fromkeys(archive.namelist())
         start = next((name for name in _HEADERS if name in names), None)

@@ -128,6 +128,7 @@ def _record(spans: list[SpanData], reading: Reading) -> Record:
             "in some traces the root span's output is not the last model reply. The reply is compared; "
             "for the other, use --output-field output.value."
         )
+    record.error = None if trace.exception is None else str(trace.exception)
     record.recorded = [packed(span) for span in spans], None if replied or stated is None else as_text(stated)
     return record
 

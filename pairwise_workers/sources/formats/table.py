@@ -64,7 +64,8 @@ def _settle(columns: Columns, reading: Reading) -> None:
         both = " It holds two variants: give it alone, as the only file." if _two_columns(columns) else ""
         raise InputError(
             f"{columns.label} has no field that is known to hold the answer.{both} "
-            f"Its fields are {listing(columns.seen)}. Name one with --output-field, or two with --a-field and --b-field."
+            f"Its fields are {listing(columns.seen)}. "
+            "Name one with --output-field, or two with --a-field and --b-field."
         )
     elif "output" not in columns.named and (unused := columns.column("answer")) and unused not in roles.values():
         reading.note(

@@ -122,7 +122,9 @@ def _any_value(value: Any) -> Any:
     """OTLP wraps a value in an object whose key is the type, and writes integers as text."""
     if not isinstance(value, dict):
         return value
-    kind, content = next(iter(value.items()), ("", ""))
+    if not value:
+        return None
+    kind, content = next(iter(value.items()))
     if kind.startswith("int"):
         return int(content)
     if kind.startswith("array"):
