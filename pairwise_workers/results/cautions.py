@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..model.status import Status
 from ..model.text import sample, shorten
 from ..stats.decision import Method
+from ..stats.tally import Interval
 from .biases import MIN_LABELS
 from .rows import hidden_failure
 from .sample import is_unlabelled
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .result import PairwiseResult
 
 _MANY_FLIPS = 0.2
+_NOTABLE_SHIFT = 0.02
 
 
 class Caution(NamedTuple):
@@ -70,7 +72,7 @@ def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
         yield Caution("Failures", f"{count(number, 'case')} failed as {kind}, such as {examples[kind]}", True)
     if verdict.n and (unknown := verdict.tally.unknown):
         text = f"Had the {count(unknown, 'undecided task')} all gone one way, B's win rate would be anywhere from"
-        yield Caution("Failures", f"{text} {span(verdict.bounds)}.", verdict.reason == "failures")
+        yield Caution("Bounds", f"{text} {span(verdict.bounds)}.")
 
 
 def _slices(verdict: Verdict) -> Iterator[Caution]:
@@ -106,11 +108,12 @@ def _length(verdict: Verdict) -> Iterator[Caution]:
     if not control.n:
         return
     lengths = f"B's answers average {control.mean_length_b:,.0f} characters and A's {control.mean_length_a:,.0f}."
-    if control.interval is None:
+    if control.interval is None or control.win_rate is None:
         yield Caution("Length", f"{lengths} No length-controlled win rate: {control.declined}.")
         return
-    low, high = control.interval
-    is_lost = (verdict.decision == "b" and low <= 0.5) or (verdict.decision == "a" and high >= 0.5)
+    # The fit has a wider interval than the verdict. That alone is no sign that length is at work.
+    shift = control.win_rate - (verdict.win_rate or 0)
+    is_lost = _loses_lead(verdict, control.interval) and (-shift if verdict.decision == "b" else shift) > _NOTABLE_SHIFT
     text = f"At equal length B's win rate would be {percent(control.win_rate)} ({span(control.interval)})"
     yield Caution("Length", f"{lengths} {text}{', so length may explain the lead' if is_lost else ''}.", is_lost)
 
@@ -124,7 +127,10 @@ def _labels(verdict: Verdict) -> Iterator[Caution]:
         if check.interval is None:
             yield Caution("Labels", f"{text} Correcting the win rate takes at least {MIN_LABELS} labels.")
             continue
-        low, high = check.interval
-        is_lost = (verdict.decision == "b" and low <= 0.5) or (verdict.decision == "a" and high >= 0.5)
+        is_lost = _loses_lead(verdict, check.interval)
         corrected = f"Corrected by those labels, B's win rate is {percent(check.win_rate)} ({span(check.interval)})"
         yield Caution("Labels", f"{text} {corrected}{', which does not confirm the lead' if is_lost else ''}.", is_lost)
+
+
+def _loses_lead(verdict: Verdict, adjusted: Interval) -> bool:
+    return (verdict.decision == "b" and adjusted[0] <= 0.5) or (verdict.decision == "a" and adjusted[1] >= 0.5)

@@ -35,14 +35,17 @@ def control_for_length(lengths_a: ArrayLike, lengths_b: ArrayLike, scores: Array
     length_a, score = np.asarray(lengths_a, dtype=float), np.asarray(scores, dtype=float)
     difference = np.asarray(lengths_b, dtype=float) - length_a
     _check(difference, score, float(length_a.mean()))
-    x = np.tanh(difference / difference.std(ddof=1))
-    theta, phi = _fit(x, score, np.ones((1, len(x))), (0.0, 0.0))
+    # Even a large run has few distinct (difference, score) rows. They sort fastest as complex numbers.
+    rows, counts = np.unique(difference + 1j * score, return_counts=True)
+    x, score = np.tanh(rows.real / difference.std(ddof=1)), rows.imag
+    theta, phi = _fit(x, score, counts[None, :].astype(float), (0.0, 0.0))
 
     cell = np.rint((x + 1) * _GRID).astype(np.intp) * 3 + np.rint(score * 2).astype(np.intp)
-    sizes = np.bincount(cell)
+    sizes = np.bincount(cell, counts)
     used = np.flatnonzero(sizes)
-    resamples = np.random.default_rng(0).multinomial(len(x), sizes[used] / len(x), _RESAMPLES).astype(float)
-    thetas, _ = _fit(np.bincount(cell, x)[used] / sizes[used], used % 3 / 2, resamples, (theta[0], phi[0]))
+    resamples = np.random.default_rng(0).multinomial(counts.sum(), sizes[used] / counts.sum(), _RESAMPLES)
+    centres = np.bincount(cell, x * counts)[used] / sizes[used]
+    thetas, _ = _fit(centres, used % 3 / 2, resamples.astype(float), (theta[0], phi[0]))
     low, high = np.quantile(_sigmoid(thetas), [ALPHA / 2, 1 - ALPHA / 2])
     return LengthFit(float(_sigmoid(theta)[0]), (float(low), float(high)), float(phi[0]))
 

@@ -1,0 +1,95 @@
+"""Synthetic results, written as a finished run would leave them."""
+
+import json
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+from ag2.eval import PairwiseCase, Task, Trace
+from ag2.events import ModelMessage, ModelResponse
+
+from pairwise_workers.model.codec import Pair, encode_pair
+from pairwise_workers.model.outcome import Failure
+from pairwise_workers.results.archive import StoredPair, archive_path, write_archive
+from pairwise_workers.results.result import PairInfo, PairwiseResult, RunFacts
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data is not in ../shared/data")
+
+
+@dataclass
+class Made:
+    """One pair. `marks` has a letter for each key, and `orders` and `reasons` belong to the first key."""
+
+    marks: str
+    task_id: str | None = None
+    tags: tuple = ()
+    question: str = "What is it?"
+    a: str = "One answer."
+    b: str = "Another answer."
+    orders: tuple = ()
+    reasons: tuple = (None, None)
+    events_b: list = field(default_factory=list)
+
+
+def trace(answer, events=()):
+    return Trace(events=[*events, ModelResponse(ModelMessage(answer))], exception=None, duration_ms=1)
+
+
+def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False, names=("A", "B"), **facts):
+    """`made` is a list of `Made`, or of marks: "bbat" is four pairs under one key."""
+    made = [Made(item) if isinstance(item, str) else item for item in made]
+    positions = random.Random(1).sample(range(len(made)), len(made)) if shuffle else range(len(made))
+    cases, failures, pairs, swapped, stored = [], [], [], {}, []
+    for order, (position, item) in enumerate(zip(positions, made, strict=True)):
+        task_id = item.task_id or f"t{order}"
+        for key, mark in zip(keys, item.marks, strict=True):
+            is_first = key == keys[0]
+            if mark == "f":
+                failures.append(Failure(task_id, key, "timeout", item.reasons[0] or "No reply in 600 s.", 2))
+            elif mark != "-":
+                if is_first and item.reasons[1]:
+                    swapped[len(cases)] = item.reasons[1]
+                detail = dict(zip(("order1", "order2"), item.orders, strict=False)) if is_first else {}
+                winner = "tie" if mark == "t" else mark
+                cases.append(PairwiseCase(task_id, key, winner, item.reasons[0] if is_first else None, detail))
+        if item.marks.strip("-"):
+            pairs.append(PairInfo(task_id, item.marks, position, item.tags, len(item.a), len(item.b)))
+        if store_dir:
+            task = Task(task_id=task_id, inputs={"input": item.question}, tags=item.tags)
+            pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, item.events_b))
+            stored.append(StoredPair(position, encode_pair(pair)[0]))
+    result = PairwiseResult(
+        run_id="made",
+        cases=tuple(cases),
+        failures=tuple(failures),
+        pairs=tuple(pairs),
+        swapped_reasoning=swapped,
+        variant_a=names[0],
+        variant_b=names[1],
+        keys=keys,
+        created_at="2026-01-02T03:04:05+00:00",
+        duration_ms=1,
+        n_pairs=n_pairs or len(made),
+        store_dir=store_dir,
+        facts=RunFacts(fingerprint="f00d", **facts),
+    )
+    if store_dir:
+        write_archive(archive_path(store_dir, "made"), "f00d", sorted(stored))
+        result.save()
+    return result
+
+
+def llmbar(judge):
+    """LLMBar's Natural set with one judge's recorded verdicts, and the gold winners that its authors gave."""
+    made, gold = [], []
+    for item in json.loads((DATA / "llmbar/Natural" / judge / "Vanilla/result.json").read_text()):
+        straight, swapped = (item["results"][0][f"swap = {swap}"] for swap in (False, True))
+        winners = straight["winner"], swapped["winner"]
+        mark = "f" if None in winners else {("1", "1"): "a", ("2", "2"): "b"}.get(winners, "t")
+        orders = "first" if winners[0] == "1" else "second", "first" if winners[1] == "2" else "second"
+        texts = {"question": item["input"], "a": item["output_1"], "b": item["output_2"]}
+        made.append(Made(mark, orders=orders, reasons=(straight["completion"][0], swapped["completion"][0]), **texts))
+        gold.append("a" if int(item["label"]) == 1 else "b")
+    return made, gold
