@@ -1,0 +1,59 @@
+"""`pairwise labels`: a blinded sample goes out to people, and their labels come back into the result."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..model.text import printable
+
+labels = typer.Typer(help="Check a judge against people's labels.", no_args_is_help=True)
+
+ResultFile = Annotated[Path, typer.Argument(help="A result file, such as runs/RUN_ID.json.")]
+KeyFile = Annotated[
+    Path | None, typer.Option(help="The file that unblinds the sheet. Default: the sheet's name, ending in .key.json.")
+]
+
+
+@labels.command()
+def export(
+    result: ResultFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The sheet: .csv or .jsonl.")] = Path("labels.csv"),
+    size: Annotated[int, typer.Option("--size", "-n", help="How many tasks to draw.")] = 100,
+    seed: Annotated[int | None, typer.Option(help="Draw the same sample every time.")] = None,
+    key_file: KeyFile = None,
+) -> None:
+    """Write a blinded random sample for people to label, and the key that unblinds it."""
+    from ..report.label_sheet import export_labels
+    from ..results.wording import count
+
+    sheet, key_file, rows = export_labels(result, output, size=size, seed=seed, key_file=key_file)
+    lines = (
+        f"Wrote {count(rows, 'pair')} to {sheet}. Have someone put 1, 2 or tie in its column 'preferred'.",
+        f"Keep {key_file} from them: it says which response is whose.",
+        f"Then run: pairwise labels add {result} {sheet}",
+    )
+    typer.echo(printable("\n".join(lines)))
+
+
+@labels.command()
+def add(
+    result: ResultFile,
+    sheet: Annotated[Path, typer.Argument(help="The filled-in sheet in any table format, or one of AG2's manifests.")],
+    key: Annotated[str, typer.Option(help="The name of the labels in the result.")] = "human",
+    criterion: Annotated[str | None, typer.Option(help="Which criterion of an AG2 manifest to read.")] = None,
+    key_file: KeyFile = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save here and leave RESULT as it is.")] = None,
+) -> None:
+    """Add people's labels to a result, and show how far each comparator agrees with them."""
+    from rich.console import Console
+
+    from ..comparators.labels import add_labels
+    from ..results.files import write_json
+    from ..results.loading import load_result
+    from .summary import print_summary
+
+    labelled = add_labels(load_result(result), sheet, key=key, criterion=criterion, key_file=key_file)
+    write_json(output or result, labelled.document())
+    print_summary(labelled, Console())
+    typer.echo(printable(f"Saved {output or result}"))

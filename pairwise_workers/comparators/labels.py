@@ -1,0 +1,152 @@
+"""People's labels, as a comparator or as one more key of a finished result."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ag2.eval import PairwiseCase, PairwiseOutcome, Task, Trace
+
+from ..model.codec import Pair
+from ..model.errors import InputError
+from ..model.ids import id_text
+from ..model.outcome import CaseFailed, Failure, FailureKind
+from ..model.text import sample
+from ..results.result import PairwiseResult
+from ..results.rows import mark_of, rows
+from ..results.sample import label_keys
+from ..results.stored import stored_pairs
+from ..results.wording import count
+from ..sources.labels import Label, Labels, read_labels
+
+PathLike = str | os.PathLike[str]
+
+
+class LabelsComparator:
+    """It holds what it read from a file, so it runs in the controller."""
+
+    def __init__(self, key: str, labels: Labels) -> None:
+        self.key = key
+        self._labels = labels
+
+    def check_pair(self, pair: Pair) -> None:
+        """Refuse a label made for other answers, before anything is paid for."""
+        if pair.a is not None and pair.b is not None:
+            self._labels.find(id_text(pair.task.task_id), pair.a, pair.b)
+
+    async def compare(
+        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
+    ) -> PairwiseOutcome:
+        label = self._labels.find(id_text(task.task_id), trace_a, trace_b)
+        if label is None:
+            raise CaseFailed(FailureKind.MISSING_DATA, "Nobody labelled this pair.")
+        return PairwiseOutcome(label.winner, None, _detail(label))
+
+
+def human_labels(
+    path: PathLike, *, key: str = "human", criterion: str | None = None, key_file: PathLike | None = None
+) -> LabelsComparator:
+    """A comparator that answers from a filled-in sheet of `export_labels`, or from one of AG2's manifests.
+
+    A sheet's key file is looked for beside it. `criterion` chooses among those of a manifest.
+    """
+    return LabelsComparator(key, _read(path, criterion, key_file))
+
+
+def add_labels(
+    result: PairwiseResult,
+    path: PathLike,
+    *,
+    key: str = "human",
+    criterion: str | None = None,
+    key_file: PathLike | None = None,
+) -> PairwiseResult:
+    """A copy of the result, not yet saved, with the labels under `key`. They replace any earlier labels there."""
+    if key in result.keys and key not in label_keys(result):
+        raise InputError(f"The result already has a comparator {key!r}. Give the labels another key.")
+    labels = _read(path, criterion, key_file)
+    found = _match(result, labels)
+    if not found:
+        ids = [pair.task_id for pair in result.pairs]
+        raise InputError(f"No label fits this result: {path} has {sample(list(labels.by_task))}, and it {sample(ids)}.")
+
+    kept = [column for column, name in enumerate(result.keys) if name != key]
+    cases: list[PairwiseCase] = []
+    failures, pairs, swapped = [], [], {}
+    for pair, cells, swapped_reasoning in rows(result):
+        label = found.get(pair.position)
+        added = label and PairwiseCase(pair.task_id, key, label.winner, None, _detail(label))
+        outcomes = [*((cells[column], swapped_reasoning[column]) for column in kept), (added, None)]
+        for cell, reasoning in outcomes:
+            if reasoning is not None:
+                swapped[len(cases)] = reasoning
+            if isinstance(cell, Failure):
+                failures.append(cell)
+            elif cell is not None:
+                cases.append(cell)
+        pairs.append(replace(pair, marks="".join(mark_of(cell) for cell, _ in outcomes)))
+
+    prefix, inputs = f"Labels {key!r}: ", result.facts.inputs
+    notes = [note for note in inputs.notes if not note.startswith(prefix)]
+    notes += (prefix + note for note in _notes(result, labels))
+    return PairwiseResult(
+        run_id=result.run_id,
+        label=result.label,
+        cases=tuple(cases),
+        failures=tuple(failures),
+        pairs=tuple(pairs),
+        swapped_reasoning=swapped,
+        variant_a=result.variant_a,
+        variant_b=result.variant_b,
+        keys=(*(result.keys[column] for column in kept), key),
+        created_at=result.created_at,
+        duration_ms=result.duration_ms,
+        n_pairs=result.n_pairs,
+        store_dir=result.store_dir,
+        facts=result.facts.model_copy(update={"inputs": inputs.model_copy(update={"notes": notes})}),
+    )
+
+
+def _read(path: PathLike, criterion: str | None, key_file: PathLike | None) -> Labels:
+    return read_labels(Path(path), criterion, None if key_file is None else Path(key_file))
+
+
+def _detail(label: Label) -> dict[str, Any]:
+    """The same as AG2 records. `first_variant` is what marks a key as people's labels."""
+    return {"preferred": label.preferred, "first_variant": label.first_variant}
+
+
+def _match(result: PairwiseResult, labels: Labels) -> dict[int, Label]:
+    """The labels by the position of their pair."""
+    wanted = {pair.position: pair.task_id for pair in result.pairs if pair.task_id in labels.by_task}
+    found: dict[int, Label | None] = {}
+    if _is_from_ag2(result):  # It kept no answers. Its pairs and its manifest are both in A's order.
+        seen: Counter[str] = Counter()
+        for position, task_id in wanted.items():
+            candidates = labels.by_task[task_id]
+            found[position] = candidates[min(seen[task_id], len(candidates) - 1)]
+            seen[task_id] += 1
+    else:
+        for position, pair in stored_pairs(result, wanted):
+            if pair.a is not None and pair.b is not None:
+                found[position] = labels.find(wanted[position], pair.a, pair.b)
+    return {position: label for position, label in found.items() if label and label.preferred is not None}
+
+
+def _notes(result: PairwiseResult, labels: Labels) -> list[str]:
+    known, notes = {pair.task_id for pair in result.pairs}, []
+    blank = {task_id: all(label.preferred is None for label in own) for task_id, own in labels.by_task.items()}
+    if blanks := sum(blank.values()):
+        notes.append(
+            f"{blanks:,} of {count(len(blank), 'task')} left blank. If the hard ones were skipped, the rest mislead."
+        )
+    if strangers := [task_id for task_id in blank if not blank[task_id] and task_id not in known]:
+        notes.append(f"left out {count(len(strangers), 'task')} that this result lacks: {sample(strangers)}.")
+    if _is_from_ag2(result) or any(label.digests is None for own in labels.by_task.values() for label in own):
+        notes.append("matched by task id alone, since the answers were not there to check.")
+    return notes
+
+
+def _is_from_ag2(result: PairwiseResult) -> bool:
+    return result.facts.fingerprint is None

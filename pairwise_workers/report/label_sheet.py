@@ -1,0 +1,103 @@
+"""A blinded random sample for people to label, and the key that unblinds it."""
+
+import json
+import os
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..model.answers import questions
+from ..model.codec import Pair
+from ..model.errors import InputError
+from ..model.ids import id_text
+from ..results.files import replacing, write_json
+from ..results.loading import load_result
+from ..results.result import PairwiseResult
+from ..results.sheets import write_sheet
+from ..results.stored import stored_pairs
+from ..sources.labels import KeyItem, LabelKey, digest, key_path, shown_answer, shown_turns
+from .transcripts import as_text, clip
+
+DEFAULT_SIZE = 100
+COLUMNS = ("item", "task_id", "question", "response_1", "response_2", "preferred")
+_MAX_CELL = 32_000  # Excel spills a cell of over 32,767 characters into the next row.
+
+
+class Exported(NamedTuple):
+    sheet: Path
+    key_file: Path
+    rows: int
+
+
+def export_labels(
+    result: PairwiseResult | str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    size: int = DEFAULT_SIZE,
+    seed: int | None = None,
+    key_file: str | os.PathLike[str] | None = None,
+) -> Exported:
+    """Write `size` of a result's tasks as a .csv or .jsonl sheet. It shows neither the variants nor any verdict."""
+    result = result if isinstance(result, PairwiseResult) else load_result(result)
+    rng, stopped_at = random.Random(seed), result.facts.stopped_at
+    eligible = [pair for pair in result.pairs if stopped_at is None or pair.position < stopped_at]
+    drawn = draw_tasks([pair.task_id for pair in eligible], size, rng)
+    pairs = stored_pairs(result, (pair.position for pair in eligible if pair.task_id in drawn))
+    names = result.variant_a, result.variant_b
+    return write_label_sheet(
+        (pair for _, pair in pairs), names, Path(output), Path(key_file) if key_file else None, rng
+    )
+
+
+def draw_tasks(task_ids: Sequence[str], size: int, rng: random.Random) -> set[str]:
+    if size < 1:
+        raise InputError(f"A sample needs a size of at least 1, not {size}.")
+    distinct = list(dict.fromkeys(task_ids))
+    return set(rng.sample(distinct, min(size, len(distinct))))
+
+
+def write_label_sheet(
+    pairs: Iterable[Pair], names: tuple[str, str], sheet: Path, key_file: Path | None, rng: random.Random
+) -> Exported:
+    """The rows are shuffled, so someone who labels only the first of them has still labelled a random sample."""
+    key_file = key_file or key_path(sheet)
+    _check_paths(sheet, key_file)
+    entries = {}
+    for pair in pairs:
+        if entry := _entry(pair, rng):
+            entries[entry[0].task_id, entry[0].digests] = entry
+    if not entries:
+        raise InputError("There is no pair with two answers to label.")
+    items, rows = zip(*rng.sample(list(entries.values()), len(entries)), strict=True)
+    write_json(key_file, LabelKey(variant_a=names[0], variant_b=names[1], items=items).model_dump(mode="json"))
+    if sheet.suffix.lower() == ".csv":
+        write_sheet(sheet, COLUMNS, ([cell and clip(cell, _MAX_CELL) for cell in row] for row in rows))
+    else:
+        with replacing(sheet) as file:
+            lines = (json.dumps(dict(zip(COLUMNS, row, strict=True)), ensure_ascii=False) + "\n" for row in rows)
+            file.writelines(line.encode(errors="backslashreplace") for line in lines)
+    return Exported(sheet, key_file, len(rows))
+
+
+def _check_paths(sheet: Path, key_file: Path) -> None:
+    if sheet.suffix.lower() not in (".csv", ".jsonl"):
+        raise InputError(f"Cannot tell which kind of sheet {sheet} should be. End its name in .csv or .jsonl.")
+    if sheet.resolve() == key_file.resolve():
+        raise InputError(f"The sheet and its key cannot both be {sheet}. Give the key another name.")
+    for path in (sheet, key_file):
+        if path.exists():
+            raise InputError(f"{path} exists, and someone's labels may depend on it. Choose another name or remove it.")
+
+
+def _entry(pair: Pair, rng: random.Random) -> tuple[KeyItem, tuple[str | None, ...]] | None:
+    if pair.a is None or pair.b is None:
+        return None
+    task, a, b = pair.known_task, shown_answer(pair.a), shown_answer(pair.b)
+    task_id, is_a_first = id_text(pair.task.task_id), rng.random() < 0.5
+    one, two = (a, b) if is_a_first else (b, a)
+    # The name stands for the answers in the order shown, so the key of another export cannot unblind it wrongly.
+    name = "item-" + digest(json.dumps([task_id, one, two]))
+    question = shown_turns(questions(task, pair.a, pair.b)) or (as_text(task.inputs) if task.inputs else "")
+    item = KeyItem(item=name, task_id=task_id, first_variant="a" if is_a_first else "b", digests=(digest(a), digest(b)))
+    return item, (name, task_id, question, one, two, None)
