@@ -38,14 +38,15 @@ class Chat:
 
     def fill(self, record: Record) -> Record:
         """Give the record this conversation. A turn's answer is the model's last text before the user speaks again."""
-        record.steps = list(self.steps)
-        last = len(record.steps) - 1
-        answered = False
-        for index in range(last, -1, -1):
-            kind = record.steps[index][0]
-            if kind == SAID and not answered:
-                record.steps[index] = (ANSWER, record.steps[index][1])
-            answered = kind != USER and (answered or kind == SAID)
+        turns: list[list[Step]] = [[]]
+        for step in self.steps:
+            if step[0] == USER:
+                turns.append([])
+            turns[-1].append(step)
+        greeting, *turns = turns if len(turns) > 1 else [[], *turns]
+        record.steps = greeting
+        for number, turn in enumerate(turns, 1):
+            record.steps += _with_answer(turn, is_last=number == len(turns))
         record.questions = [step[1] for step in self.steps if step[0] == USER]
         record.prompt = self._with_system(record.questions[0] if record.questions else "")
         return record
@@ -110,6 +111,15 @@ class Chat:
         self.steps.append((FAULT if error or result.get("is_error") else RESULT, call_id, error or text))
 
 
+def _with_answer(turn: list[Step], *, is_last: bool) -> list[Step]:
+    said = [index for index, step in enumerate(turn) if step[0] in (SAID, ANSWER)]
+    if said:
+        return [(ANSWER, step[1]) if index == said[-1] else step for index, step in enumerate(turn)]
+    if turn and turn[-1][0] == CALL:  # In a function-calling task the call is the answer, and a judge must see it.
+        return [*turn, (ANSWER, "\n".join(f"{step[2]}({step[3]})" for step in turn if step[0] == CALL))]
+    return turn if is_last else [*turn, (ANSWER, "")]  # Later answers must stay beside their questions.
+
+
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
@@ -152,7 +162,7 @@ def _role_name(message: dict[str, Any]) -> Any:
 
 
 def _role(message: dict[str, Any]) -> str | None:
-    return _ROLES.get(str(_role_name(message)).lower())
+    return _ROLES.get(str(_role_name(message)).strip().lower())
 
 
 def _has(message: dict[str, Any], key: str) -> bool:

@@ -28,7 +28,6 @@ TASK_NAMES: Names = {
         "prompt_id uuid",
     ),
     "input": (
-        "instruction",
         "input inputs",
         "question",
         "prompt",
@@ -36,6 +35,7 @@ TASK_NAMES: Names = {
         "turns",
         "request body",
     ),
+    "instruction": ("instruction",),
     "messages": ("messages", "conversation conversations"),
     "system": ("system_prompt system_message",),
     "reference": (
@@ -159,7 +159,7 @@ class Columns:
         self.seen.update(dict.fromkeys(new))
         self.resolve()
         for role, flag in _FLAGS.items():
-            if before.get(role) != self.roles.get(role) and (role in before or role == "id"):
+            if before.get(role) != self.roles.get(role) and (role in before or (role == "id" and "output" in before)):
                 raise InputError(
                     f"{where}: this record has its {role} in {self.roles.get(role)!r}, unlike those above. "
                     f"Give all records the same fields, or use {flag}."

@@ -1,5 +1,6 @@
 """All the records of a source: their content on disk, and in memory the few facts by which they pair."""
 
+import unicodedata
 from array import array
 from collections.abc import Awaitable, Callable
 from hashlib import blake2b
@@ -13,8 +14,10 @@ Replay = Callable[[Record], Awaitable[Trace]]
 
 
 def fingerprint(texts: list[str]) -> int:
-    """Equal for the same words, whatever the line ends and the space around them. 0 for no text."""
+    """Equal for the same words, however line ends, accents and the space around are encoded. 0 for no text."""
     joined = "\0".join(text.strip() for text in texts).replace("\r\n", "\n")
+    if not joined.isascii():
+        joined = unicodedata.normalize("NFC", joined).replace("\xa0", " ")
     return int.from_bytes(blake2b(joined.encode(errors="surrogatepass"), digest_size=8).digest()) if joined else 0
 
 

@@ -30,6 +30,7 @@ def json_values(file: DataFile, reading: Reading, envelope: Collection[str] = ()
 
     A document may hold all its records in one list, under keys that `envelope` names. To keep memory flat, it comes
     as many small documents of the same shape: each has one item of that list, and the members that came before it.
+    If members follow the list, a last document has them all, and an empty list.
     """
     by_line = is_json_lines(file)
     with file.open_text("\n" if "\n" in file.head_text or "\r" not in file.head_text else "\r") as stream:
@@ -100,7 +101,7 @@ def _split(cursor: JsonCursor, envelope: Collection[str], depth: int) -> Iterato
     if depth > limits.MAX_NESTING:
         raise BadRecord(limits.TOO_DEEP)
     members: dict[str, Any] = {}
-    was_split = False
+    given = 0  # How many of the members have gone out with an item.
     for _ in cursor.items():
         key = cursor.key()
         if key not in envelope or (inner := cursor.peek()) not in ("[", "{"):
@@ -108,8 +109,8 @@ def _split(cursor: JsonCursor, envelope: Collection[str], depth: int) -> Iterato
             continue
         for _ in cursor.items() if inner == "[" else [None]:
             for item_line, item in _split(cursor, envelope, depth + 1):
-                was_split = True
+                given = len(members) + 1
                 yield item_line, {**members, key: [item] if inner == "[" else item}
         members[key] = []
-    if not was_split:
+    if not given or given < len(members):
         yield line, members

@@ -1,5 +1,7 @@
 """Giving two sources the ids on which they pair, and saying where the files cast doubt on a pair."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Container, Iterator
 
 from ag2.eval import Suite
@@ -105,7 +107,7 @@ def _match_spellings(a: FileSource, b: FileSource) -> None:
 
 
 def _loosely(task_id: str) -> str:
-    return task_id.strip().casefold().lstrip("0")
+    return unicodedata.normalize("NFKC", task_id).strip().casefold().lstrip("0")
 
 
 def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
@@ -141,11 +143,10 @@ def _take_ids(source: FileSource, ids: dict[int, str | None], lender: str) -> No
     questions = [source.index.inputs[row] for row in source.rows]
     if source.paired_by == "row":
         # Rows pair with themselves whatever their ids. Those must only not point at the wrong task of the suite.
-        if not any(questions):
-            return
-        repeated = len(set(questions)) < len(questions)
+        counts = Counter(questions)
         source.ids = [
-            (None if repeated else ids.get(question)) or f"row-{source.index.positions[row] + 1}"
+            (ids.get(question) if question and counts[question] == 1 else None)
+            or f"row-{source.index.positions[row] + 1}"
             for row, question in zip(source.rows, questions, strict=True)
         ]
     else:
@@ -154,7 +155,6 @@ def _take_ids(source: FileSource, ids: dict[int, str | None], lender: str) -> No
         ]
         if unsure := sum(ids.get(question, "") is None for question in questions):
             source.note(f"{source.path}: {unsure} questions have several ids in {lender}, and take none of them.")
-    source.paired_by = "input of " + lender
 
 
 def _partners(a: FileSource, b: FileSource) -> Iterator[tuple[str, int, int]]:

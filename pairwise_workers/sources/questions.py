@@ -6,7 +6,7 @@ from .chat import Chat, is_messages
 from .columns import Columns
 from .reading import BadRecord
 from .record import USER, Record
-from .values import as_tags, as_text, is_null, squeezed, unpacked
+from .values import as_tag, as_tags, as_text, is_null, squeezed, unpacked
 
 _QUESTION_KEYS = ("messages", "turns", "input", "question", "prompt", "query")
 
@@ -14,9 +14,9 @@ _QUESTION_KEYS = ("messages", "turns", "input", "question", "prompt", "query")
 def read_question(row: dict[str, Any], columns: Columns) -> Chat:
     """The messages that the row holds. Turns whose answers are elsewhere come as user steps in a row."""
     chat = Chat()
-    if system := columns.get(row, "system"):
+    if not is_null(system := columns.get(row, "system")):
         chat.say("system", as_text(system))
-    if "input" not in columns.named and (messages := columns.get(row, "messages")):
+    if "input" not in columns.named and (messages := columns.get(row, "messages")) and not is_null(messages):
         if not isinstance(messages := unpacked(messages), list):
             raise BadRecord(f"{columns.roles['messages']!r} is not a JSON list of chat messages")
         chat.add(messages)
@@ -34,6 +34,10 @@ def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
         key = next((key for key in _QUESTION_KEYS if key in value), None)
         if key and (len(value) == 1 or key in ("messages", "turns", "input")):
             value, name = value[key], key
+    instruction = None if "input" in columns.named else columns.get(row, "instruction")
+    # Alpaca's data has a question in two parts, of which the second is often empty.
+    if not is_null(instruction) and instruction != "" and as_text(instruction) not in as_text(value or ""):
+        chat.say("user", as_text(instruction))
     if is_null(value) or value == "":
         return
     listed = unpacked(value) if isinstance(value, str) and value.startswith("[") else value
@@ -41,8 +45,6 @@ def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
         chat.add(listed)
     elif name == "turns" and isinstance(listed, list):
         chat.steps += [(USER, turn_text(turn)) for turn in listed]
-    elif name == "instruction" and (extra := row.get(columns.column("input") or "")) and not is_null(extra):
-        chat.say("user", f"{as_text(value)}\n\n{as_text(extra)}")  # Alpaca's data splits a question in two.
     else:
         chat.say("user", as_text(value))
 
@@ -66,7 +68,7 @@ def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
     category = columns.get(row, "category")
     if isinstance(category, list):
         record.tags = as_tags(category)
-    elif not is_null(category) and (name := as_text(category).strip()):
+    elif name := as_tag(category):
         record.tags = [name]
     if "tags" in columns.roles:
         record.tags = list(dict.fromkeys(record.tags + as_tags(columns.get(row, "tags"))))

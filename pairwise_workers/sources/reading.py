@@ -37,6 +37,8 @@ class Reading:
     """Each row holds both variants."""
     ids_are_cells: bool = False
     """The ids went through a spreadsheet, which may have written 1 as 1.0."""
+    decimal_comma: bool = False
+    """The table has semicolons, so 1.200 may be more than a thousand."""
     ids_are_positions: bool = False
     """The ids only number the tasks of this file, and say nothing about another file."""
 

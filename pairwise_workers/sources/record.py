@@ -54,7 +54,7 @@ class Record:
 
     @property
     def has_answer(self) -> bool:
-        """A last step that calls a tool is the answer of a function-calling task."""
+        """Text that is followed by a call counts; a conversation that ends in a question or a result does not."""
         return bool(self.steps) and self.steps[-1][0] in (ANSWER, CALL)
 
 

@@ -47,7 +47,9 @@ def load_suite(
         if not found:
             raise InputError(f"{reading.label} holds no usable task. Check that it is the right file, and complete.")
         return _suite(found, reading, plain_name(Path(suite)).stem, str(Path(suite)))
-    reading = Reading("The suite", options)
+    if isinstance(suite, FileSuite):
+        return suite
+    reading = Reading("The suite", ReadOptions() if isinstance(suite, Suite | str) else options)
     if isinstance(suite, str):
         if not suite.strip():
             raise InputError("The suite is an empty text. Give a file, a list of tasks, or a prompt.")
@@ -55,20 +57,19 @@ def load_suite(
     if isinstance(suite, Mapping | bytes) or not isinstance(suite, Iterable):
         raise InputError(f"The suite is a {type(suite).__name__}. Give a Suite, a file, a list of dicts, or a prompt.")
     name, source = (suite.name, suite.source) if isinstance(suite, Suite) else ("inline", "inline")
-    if isinstance(suite, FileSuite):
-        return suite
     return _suite(list(_from_items(list(suite), reading)), reading, name, source)
 
 
 def _names_a_file(text: str) -> bool:
     if "\n" in text or len(text) > 1000:
         return False
-    if os.path.isfile(text) or _PATH.fullmatch(text) or (os.path.isdir(text) and text.strip(".")):
-        return True
-    # "Summarise report.csv" is a prompt, and "eval sets/my tasks.csv" a file: a sentence has no folder at its start.
     words = text.split()
-    is_sentence = len(words) > 1 and "/" not in text and "\\" not in text and (len(words) > 3 or text[0].isupper())
-    return text.lower().endswith(_FILE_SUFFIXES) and not is_sentence and "://" not in text and len(words) < 6
+    if os.path.isfile(text) or _PATH.fullmatch(text):
+        return True
+    if len(words) == 1 and (os.path.isdir(text) or os.path.isdir(os.path.dirname(text))):
+        return True
+    # "My tasks.csv" is a file, and "Explain the layout of package.json" a prompt.
+    return text.lower().endswith(_FILE_SUFFIXES) and "://" not in text and (len(words) <= 3 or "/" in words[0])
 
 
 def _columns(label: str, reading: Reading) -> Columns:
@@ -109,7 +110,7 @@ def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
     for role in [role for role in columns.named if role not in columns.roles and columns.seen]:
         reading.note(f"there is no field {columns.named.pop(role)!r}, so the usual names are tried for the {role}.")
     columns.resolve()
-    if columns.seen and not columns.roles.keys() & {"id", "input", "messages"}:
+    if columns.seen and not columns.roles.keys() & {"id", "input", "instruction", "messages"}:
         raise InputError(
             f"{columns.label} has no field that is known to hold a question or an id. "
             f"Its fields are {listing(columns.seen)}. Name them with --suite-input-field and --suite-id-field."

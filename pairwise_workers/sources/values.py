@@ -18,6 +18,7 @@ MISSING: Any = object()
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 _WHOLE = re.compile(r"(-?\d+)[.,]00?")
 _FRACTION = re.compile(r"-?\d+[.,]\d+")
+_GROUPED = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
 _NOTHING = frozenset({"", "0", "0.0", "-", "false", "no", "none", "null", "na", "n/a", "#n/a", "nan", "{}", "[]"})
 
 
@@ -125,8 +126,13 @@ def numbered_id(position: int) -> str:
     return f"task-{position:04d}"
 
 
-def as_count(value: Any) -> int | None:
-    """Tokens or milliseconds. None if the value is no such number."""
+def as_count(value: Any, *, decimal_comma: bool = False) -> int | None:
+    """Tokens or milliseconds. None if the value is no such number, or could be two."""
+    if isinstance(value, str):
+        value = "".join(value.split()).removesuffix("ms")
+        if decimal_comma and _GROUPED.fullmatch(value.replace(".", ",")):
+            return None
+        value = value.replace(",", "." if decimal_comma else "" if _GROUPED.fullmatch(value) else ",")
     try:
         return round(number) if 0 <= (number := float(value)) < 2**53 else None
     except (TypeError, ValueError, OverflowError):
@@ -140,9 +146,13 @@ def as_error(value: Any) -> str | None:
     return as_text(value["message"]) if isinstance(value, dict) and value.get("message") else text
 
 
+def as_tag(value: Any) -> str:
+    return "" if is_null(value) else unicodedata.normalize("NFC", as_text(value)).strip()
+
+
 def as_tags(value: Any) -> list[str]:
     value = unpacked(value)
     if is_null(value):
         return []
     tags = value if isinstance(value, list | tuple) else re.split("[,;|]", as_text(value))
-    return [text for tag in tags if (text := as_text(tag).strip(" []'"))]
+    return [text for tag in tags if (text := as_tag(tag).strip(" []'"))]

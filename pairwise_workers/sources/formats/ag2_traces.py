@@ -18,8 +18,9 @@ from ..spans.questions import attribute, outermost_first, read_question
 from ..text import DataFile
 from ..values import alternatives, as_id, first_of
 
-_BROKEN = "are broken, so their cases will fail"
-_SILENT = "have no answer text and no error"
+_BROKEN = "traces are broken, so their cases will fail"
+_SILENT = "traces have no answer text and no error"
+_FOREIGN = "files are not traces, and are passed over"
 _TASK_ID = re.compile(r'"task_id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?=\s*[,}]))')
 
 
@@ -34,7 +35,7 @@ def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
 
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id=reading.options.id_field or "task_id", input="spans", output="spans")
-    doubts: dict[str, list[str]] = {_BROKEN: [], _SILENT: []}
+    doubts: dict[str, list[str]] = {_BROKEN: [], _SILENT: [], _FOREIGN: []}
     for file in files:
         if file.path.suffix != ".json":
             reading.note("only the .json files of a trace folder are read.")
@@ -42,10 +43,10 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
             yield record
     for doubt, names in doubts.items():
         if names:
-            reading.note(f"{len(names)} traces {doubt} ({listing(names, 3)}).")
+            reading.note(f"{len(names)} {doubt} ({listing(names, 3)}).")
 
 
-def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> Record:
+def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> Record | None:
     with file.open_text() as stream:
         text = stream.read(limits.MAX_RECORD + 1)
     path = str(file.path.absolute())
@@ -60,11 +61,14 @@ def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> R
         record.task_id, record.recorded = as_id(parse(found[1])), (path, str(error))
         return record
     if not isinstance(document, dict) or not document.keys() & {"spans", "task_id"}:
-        raise BadRecord("the file is not an AG2 trace")
+        doubts[_FOREIGN].append(file.path.name)
+        return None
     try:
         spans = [flat_span(span).data for span in document.get("spans", [])]
         read_question(spans, record, reading.options.input_field)
-        if spans and outermost_first(spans)[0].status == "ERROR":
+        if not file.encoding.startswith("utf-8"):  # AG2 reads nothing else.
+            doubts[_BROKEN].append(file.path.name)
+        elif spans and outermost_first(spans)[0].status == "ERROR":
             record.error = "the agent raised an exception"
         elif final_text(spans) is None:
             doubts[_SILENT].append(file.path.name)

@@ -11,7 +11,7 @@ from ..json_cursor import parse
 from ..json_values import json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
-from ..record import ANSWER, CALL, FAULT, RESULT, SAID, USER, Record
+from ..record import ANSWER, CALL, FAULT, RESULT, USER, Record
 from ..text import DataFile
 from ..values import as_count, as_error, as_id, as_tags, as_text, first_of
 
@@ -23,6 +23,7 @@ _ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
 
 def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
     is_log = isinstance(sample.get("eval"), dict) and "task" in sample["eval"]
+    is_log = is_log or all(first_of(sample, [f"samples.0.{key}"]) is not None for key in ("epoch", "messages"))
     return is_log or any(name in _HEADERS for name in member_names(file))
 
 
@@ -59,9 +60,9 @@ def _records(log: dict[str, Any], reading: Reading) -> list[Record]:
         reading.note(f"the evaluation's status is {str(status)[:20]!r}, so samples may be missing.")
     records = []
     for sample in log.get("samples") or ():
-        if sample.get("epoch", 1) == reading.options.epoch:
+        if int(sample.get("epoch", 1)) == reading.options.epoch:
             records.append(record := _record(sample))
-            record.variant = as_id(first_of(log, ["eval.model"]))
+            record.variant = as_id(first_of(log, ["eval.model"]) or first_of(sample, ["output.model"]))
             with_named_fields(record, sample, reading)
         else:
             # Epochs repeat one task, so they are not independent pairs.
@@ -81,13 +82,13 @@ def _record(sample: dict[str, Any]) -> Record:
         record.prompt = record.prompt and f"{record.prompt}\n{listed}"
     record.steps = [(USER, question) for question in record.questions]
     record.steps += [step for step in Chat().add(messages or []).steps if step[0] in (CALL, RESULT, FAULT)]
-    said = [step[1] for step in Chat().add(reply_messages(output) or []).steps if step[0] == SAID]
+    said = [step[1] for step in Chat().add(reply_messages(output) or []).fill(Record()).steps if step[0] == ANSWER]
     if answer := (output or {}).get("completion"):
         said.append(as_text(answer))
     if said:
         record.steps.append((ANSWER, said[-1]))
     record.error = record.error or as_error((output or {}).get("error"))
-    if not record.has_answer and record.error is None:
+    if not said and record.error is None:
         if not sample.get("limit"):
             raise BadRecord("the sample has no output and no error")
         record.error = f"stopped by a limit: {as_text(sample['limit'])}"

@@ -51,6 +51,8 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
                 task_id = first_of(span.attributes, id_paths) if options.id_field else span.attributes.get(TASK_ID)
                 has_ids = has_ids or task_id is not None
                 traces.setdefault(trace_id, (where, []))[1].append(spool.append((task_id, packed(span))))
+    if reading.skipped:
+        reading.note("a skipped line may have held spans of a trace that is compared, its last reply included.")
     if traces and options.id_field and not has_ids:
         raise InputError(
             f"{reading.label}: no span has the attribute {options.id_field!r} (--id-field). Check its name."
@@ -113,6 +115,8 @@ def _record(spans: list[SpanData], reading: Reading) -> Record:
     options = reading.options
     record = Record()
     read_question(spans, record, options.input_field)
+    if options.input_field and not record.questions:
+        reading.note(f"some traces have no attribute {options.input_field!r}, so their question is unknown.")
     if options.variant_field:
         record.variant = as_id(attribute(spans, options.variant_field))
     root = outermost_first(spans)[0]
@@ -121,7 +125,7 @@ def _record(spans: list[SpanData], reading: Reading) -> Record:
         raise BadRecord(_NO_ANSWER)
     trace = trace_of(spans)
     replied = None if options.output_field else final_answer(trace)
-    if stated is None and replied is None and trace.exception is None:
+    if stated is None and not replied and trace.exception is None:
         raise BadRecord(_NO_ANSWER)
     if replied and isinstance(unpacked(stated), str) and stated.strip() != replied.strip():
         reading.note(

@@ -1,5 +1,6 @@
 """Answers in a table, a row each. This covers Arena-Hard, MT-Bench and AlpacaEval as they are published."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..questions import read_labels, read_question, turn_text
 from ..reading import BadRecord, Reading, listing
 from ..record import ANSWER, SAID, USER, Record
 from ..text import DataFile
-from ..values import as_count, as_error, as_id, as_text, is_null, unpacked
+from ..values import as_count, as_error, as_id, as_tag, as_text, is_null, unpacked
 
 _ENDINGS = (("a", "b"), ("1", "2"))
 _STEMS = ("output", "response", "answer", "completion", "prediction", "conversation", "messages")
@@ -21,6 +22,7 @@ _TWO_COLUMNS = [
     ("baseline", "candidate"),
     ("a", "b"),
 ]
+_POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d\d0")
 _FAILED_TURN = "$ERROR$"  # What MT-Bench's and Arena-Hard's scripts write in place of an answer.
 
 
@@ -116,21 +118,27 @@ def _record(row: dict[str, Any], columns: Columns) -> Record:
     output = columns.get(row, "output")
     if not is_null(output) and not (output == "" and record.error):
         _add_output(chat, output, record, columns)
-    elif "output" in roles and record.error is None and ("output" in columns.named or "messages" not in roles):
+    elif "output" in roles and record.error is None:
         raise BadRecord(f"the answer ({roles['output']!r}) is missing or null, and no error is given")
     chat.fill(record)
     if not record.has_answer and record.error is None:
-        raise BadRecord("the record has no answer and no error")
+        raise BadRecord("the record has no answer and no error (if it is in an unusual field, use --output-field)")
     read_labels(row, columns, record)
-    if not is_null(variant := columns.get(row, "variant")):
-        record.variant = as_id(as_text(variant) if isinstance(variant, dict | list) else variant, cell=True)
+    record.variant = as_tag(columns.get(row, "variant")) or None
+    _read_costs(row, columns, record)
+    return record
+
+
+def _read_costs(row: dict[str, Any], columns: Columns, record: Record) -> None:
+    reading = columns.reading
     read_usage(unpacked(columns.get(row, "usage")), record)
     for role, name in (("duration", "duration_ms"), ("input_tokens",) * 2, ("output_tokens",) * 2):
-        if role in roles and not is_null(value := columns.get(row, role)) and value != "":
-            setattr(record, name, count := as_count(value))
+        if role in columns.roles and not is_null(value := columns.get(row, role)) and value != "":
+            setattr(record, name, count := as_count(value, decimal_comma=reading.decimal_comma))
             if count is None:
-                columns.reading.note(f"{roles[role]!r} has values that are not plain numbers; they count as unknown.")
-    return record
+                reading.note(f"{columns.roles[role]!r} has values that are not plain numbers; they count as unknown.")
+            elif isinstance(value, str) and _POINT_OR_THOUSANDS.fullmatch(value):
+                reading.note(f"in {columns.roles[role]!r} the point is read as a decimal point: 1.200 is about 1.")
 
 
 def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> None:
@@ -143,7 +151,7 @@ def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> No
             if is_null(output):
                 return
     if not isinstance(output, dict | list):
-        _add_answer(chat, as_text(output))
+        _add_answer(chat, as_text(output), columns)
     elif isinstance(output, list) and output and isinstance(output[0], dict) and "turns" in output[0]:
         if len(output) > 1:
             columns.reading.note("some records have several choices; the first is used.")
@@ -159,14 +167,18 @@ def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> No
     elif len(output) == len(chat.steps) > 1 and isinstance(output, list) and all(s[0] == USER for s in chat.steps):
         _add_turns(chat, [turn_text(turn) for turn in output], record)
     else:
-        _add_answer(chat, as_text(output))  # Structured output is compared as its JSON.
+        _add_answer(chat, as_text(output), columns)  # Structured output is compared as its JSON.
 
 
-def _add_answer(chat: Chat, answer: str) -> None:
+def _add_answer(chat: Chat, answer: str, columns: Columns) -> None:
     if len(chat.steps) > 1 and chat.steps[-1][0] == chat.steps[-2][0] == USER:
         raise BadRecord("the question has several turns, but there is only one answer")
-    if chat.steps and chat.steps[-1][0] == SAID:  # The messages end in a reply too: this one, or the reference.
-        chat.steps.pop()
+    ends_in_reply = chat.steps and chat.steps[-1][0] == SAID
+    if ends_in_reply and chat.steps.pop()[1].strip() != answer.strip() and "output" not in columns.named:
+        raise InputError(
+            f"{columns.label}: the messages end in a reply, and {columns.roles['output']!r} holds another. "
+            "One may be the reference: name the variant's answer with --output-field."
+        )
     chat.steps.append((SAID, answer))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ag2.eval.sources import SpanData
 
 from ..reading import BadRecord
-from ..values import as_text
+from ..values import as_count, as_text
 
 TASK_ID = "ag2.eval.task_id"
 BATCHES = ("resourceSpans", "resource_spans", "batches")
@@ -18,6 +18,7 @@ SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]+)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _NUMBER = re.compile(r"\d+(\.\d*)?")
+_COUNTS = ("gen_ai.usage.", "llm.token_count.", "ag2.usage.total")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -60,6 +61,8 @@ def flat_span(span: dict[str, Any], inherited: dict[str, Any] | None = None) -> 
     if failed and message and not any(event.name == "exception" for event in events):
         events.append(Event("exception", {"exception.message": message}))  # Where AG2 looks for the cause.
     attributes = {**(inherited or {}), **_attributes(span.get("attributes"))}
+    for key in [key for key in attributes if key.startswith(_COUNTS) and type(attributes[key]) is not int]:
+        attributes[key] = as_count(attributes[key])  # AG2 adds these up.
     if kind := span.get("span_kind"):  # Phoenix's exports lift it out of the attributes.
         attributes.setdefault("openinference.span.kind", kind)
     data = SpanData(

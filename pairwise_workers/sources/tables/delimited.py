@@ -32,6 +32,7 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
     is_tsv = dialect["delimiter"] == "\t"
     if is_tsv and _has_no_quoting(file, header_line):
         dialect["quoting"] = csv.QUOTE_NONE
+    reading.decimal_comma = dialect["delimiter"] == ";"
     reading.found("tsv" if is_tsv else "csv")
     return named_rows(_grid(file, reading, header_line, dialect), reading, known)
 
@@ -103,5 +104,5 @@ def _grid(file: DataFile, reading: Reading, header_line: int, dialect: dict[str,
                 continue
             if start > 1 and any(map(has_bad_bytes, cells)):
                 reading.bad(where, BAD_BYTES)
-            elif any(map(str.strip, cells)):
+            elif any(map(str.strip, cells)) and cells != ["```"]:  # The fence of a table pasted from a chat.
                 yield where, cells

@@ -13,6 +13,8 @@ Cells = Sequence[Any]
 SEARCHED_ROWS = 30
 """How many rows that are not empty may lie above the header."""
 
+_TOTALS = ("total", "totals", "grand total", "sum", "average")
+
 
 def filled(cells: Cells) -> int:
     return sum(cell != "" and not (isinstance(cell, str) and cell.isspace()) for cell in cells)
@@ -29,10 +31,12 @@ def find_header(top: Sequence[Cells], known: frozenset[str]) -> tuple[int, int]:
     for index, score in enumerate(scores):
         if score >= 2 and (widths[index] * 2 > max(widths) or score == max(scores)):
             return index, score
-    wide = next(index for index, width in enumerate(widths) if width == max(widths))
-    named = [index for index in range(wide + 1) if scores[index] and widths[index] >= min(max(widths), 2)]
-    index = named[-1] if named else next(i for i, width in enumerate(widths) if width >= max(widths) - (width > 2))
-    return index, scores[index]
+    # Failing that, it has one known name and is not below the first full row; or it is the first nearly full row.
+    full = widths.index(max(widths))
+    if named := [index for index in range(full + 1) if scores[index]]:
+        index = max(named, key=lambda index: widths[index])
+        return index, scores[index]
+    return next(index for index, width in enumerate(widths) if width >= max(widths) - (width > 2)), 0
 
 
 def named_rows(grid: Iterable[tuple[str, Cells]], reading: Reading, known: frozenset[str]) -> Rows:
@@ -44,8 +48,17 @@ def named_rows(grid: Iterable[tuple[str, Cells]], reading: Reading, known: froze
     for where, cells in rows:
         if len(cells) > len(names) and filled(cells[len(names) :]):
             reading.bad(where, f"the row has {len(cells)} cells and the header {len(names)}; are quotes missing?")
+        elif _is_total(cells):
+            reading.bad(where, "this is a row of totals, and no record")
         elif cells != header:  # Files that were joined repeat it.
             yield where, dict(zip(names, cells, strict=False))
+
+
+def _is_total(cells: Cells) -> bool:
+    first = cells[0]
+    if not isinstance(first, str) or len(first) > 20 or first.strip(" :").casefold() not in _TOTALS:
+        return False
+    return filled(cells) < len(cells) and not any(isinstance(c, str) and any(map(str.isalpha, c)) for c in cells[1:])
 
 
 def _names(header: Cells, place: str, known: frozenset[str]) -> list[str]:

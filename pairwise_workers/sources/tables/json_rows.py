@@ -18,7 +18,8 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
     reading.found("jsonl" if by_line else "json")
     wrapper = None if by_line else _wrapper(file, known)
     for where, value in json_values(file, reading, [wrapper] if wrapper else ()):
-        for row in value[wrapper] if wrapper and isinstance(value, dict) and _holds_rows(value, wrapper) else [value]:
+        is_wrapped = wrapper and isinstance(value, dict) and isinstance(value.get(wrapper), list)
+        for row in value[wrapper] if is_wrapped else [value]:
             if isinstance(row, dict):
                 yield where, row
             else:
