@@ -15,6 +15,7 @@ _ROLES = {
 }
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output")
+_TOOL_PARTS = (*_CALLS, *_RESULTS)
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 
 
@@ -68,7 +69,7 @@ class Chat:
     def _add_message(self, message: Any) -> None:
         if not isinstance(message, dict):
             raise BadRecord("a chat message is not an object")
-        if message.get("type") in (*_CALLS, *_RESULTS, *_THOUGHTS) and not message.get("role"):
+        if message.get("type") in (*_TOOL_PARTS, *_THOUGHTS) and not message.get("role"):
             self._add_parts("assistant", [message])  # The Responses API lists these beside the messages.
             return
         role = _role(message)
@@ -84,8 +85,10 @@ class Chat:
             self._add_call(call)
 
     def _add_parts(self, role: str, parts: list[Any]) -> None:
-        tools = [part for part in parts if _has_type([part], (*_CALLS, *_RESULTS))]
-        texts = [text for part in parts if part not in tools and (text := _part_text(part)) is not None]
+        tools = [part for part in parts if _has_type([part], _TOOL_PARTS)]
+        texts = [
+            text for part in parts if not _has_type([part], _TOOL_PARTS) and (text := _part_text(part)) is not None
+        ]
         for part in tools:
             if part["type"] in _RESULTS:
                 self._add_result(part)

@@ -34,6 +34,13 @@ class OpenInferencePartsConvention:
         return _with_reply(OpenInferenceConvention().to_events(span), span)
 
 
+class _Placeholder:
+    """AG2 warns of an unknown convention on each trace without events, but an agent may crash before its first call."""
+
+    def to_events(self, span: SpanData) -> list[BaseEvent] | None:
+        return [ModelResponse()]
+
+
 def span_type(span: SpanData) -> str | None:
     """The kind of span in any convention: "llm" for a model call, "tool" for a tool call."""
     attributes = span.attributes
@@ -43,6 +50,9 @@ def span_type(span: SpanData) -> str | None:
 
 
 def trace_of(spans: Sequence[SpanData]) -> Trace:
+    if not any(span_type(span) in ("llm", "tool", "usage", "human_input") for span in spans):
+        outline = spans_to_trace(spans, conventions=[_Placeholder()])
+        return Trace(events=(), exception=outline.exception, duration_ms=outline.duration_ms)
     # Beside AG2's own spans, those of an instrumented provider SDK record the same calls a second time.
     is_ag2 = any(span.attributes.get(AG2_TYPE) == "llm" for span in spans)
     conventions: Sequence[SpanConvention] = (OpenInferencePartsConvention(), GenAIConvention(), AG2GenAIConvention())

@@ -61,7 +61,7 @@ def flat_span(span: dict[str, Any], inherited: dict[str, Any] | None = None) -> 
     if failed and message and not any(event.name == "exception" for event in events):
         events.append(Event("exception", {"exception.message": message}))  # Where AG2 looks for the cause.
     attributes = {**(inherited or {}), **_attributes(span.get("attributes"))}
-    for key in [key for key in attributes if key.startswith(_COUNTS) and type(attributes[key]) is not int]:
+    for key in [key for key in attributes if key.startswith(_COUNTS)]:
         attributes[key] = as_count(attributes[key])  # AG2 adds these up.
     if kind := span.get("span_kind"):  # Phoenix's exports lift it out of the attributes.
         attributes.setdefault("openinference.span.kind", kind)

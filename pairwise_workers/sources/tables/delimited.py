@@ -54,7 +54,7 @@ def _try(head: str, separator: str, known: frozenset[str]) -> tuple[tuple[int, .
                 break
     index, score = find_header(top, known)
     header = top[index] if top else []
-    even = sum(len(cells) == len(header) for cells in top[index:]) if len(header) > 1 else 0
+    even = sum(len(cells) == len(header) for cells in top[index:]) if len(header) > 1 or score else 0
     padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     return (score, even, len(header)), starts[index], {"delimiter": separator, "skipinitialspace": padded}
 

@@ -32,7 +32,7 @@ def find_header(top: Sequence[Cells], known: frozenset[str]) -> tuple[int, int]:
         if score >= 2 and (widths[index] * 2 > max(widths) or score == max(scores)):
             return index, score
     # Failing that, it has one known name and is not below the first full row; or it is the first nearly full row.
-    full = widths.index(max(widths))
+    full = widths.index(max(widths)) if max(widths) > 1 else len(top) - 1
     if named := [index for index in range(full + 1) if scores[index]]:
         index = max(named, key=lambda index: widths[index])
         return index, scores[index]
