@@ -1,1 +1,88 @@
-"""Is agent B better than agent A?"""
+"""Is agent B better than agent A? AG2's pairwise evaluation, on any number of Celery workers.
+
+Names are imported on first use, so that `pairwise --help` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .model.version import __version__
+
+if TYPE_CHECKING:
+    from .api import (
+        attach as attach,
+        evaluate_pairwise as evaluate_pairwise,
+        run_pairwise as run_pairwise,
+        submit as submit,
+        submit_suite as submit_suite,
+    )
+    from .comparators.contains import Contains as Contains
+    from .comparators.exact_match import ExactMatch as ExactMatch
+    from .comparators.faster import Faster as Faster
+    from .comparators.fewer_tokens import FewerTokens as FewerTokens
+    from .comparators.judge import pairwise_judge as pairwise_judge
+    from .comparators.no_errors import NoErrors as NoErrors
+    from .comparators.scorer import from_scorer as from_scorer
+    from .comparators.shorter import Shorter as Shorter
+    from .coordinator.run import Run as Run
+    from .model.errors import (
+        InputError as InputError,
+        PairwiseError as PairwiseError,
+        RunError as RunError,
+        RunLostError as RunLostError,
+        RunRefusedError as RunRefusedError,
+        SaveError as SaveError,
+    )
+    from .model.events import PairwiseFailed as PairwiseFailed
+    from .model.options import Price as Price, RunOptions as RunOptions
+    from .model.outcome import Failure as Failure
+    from .model.refs import ref as ref
+    from .model.settings import Settings as Settings
+    from .model.status import RunStatus as RunStatus, Status as Status
+    from .report import write_report as write_report
+    from .results.loading import load_result as load_result
+    from .results.result import PairwiseResult as PairwiseResult
+    from .sources import load_suite as load_suite, open_pair as open_pair, open_source as open_source
+
+_EXPORTS = {
+    ".api": ("attach", "evaluate_pairwise", "run_pairwise", "submit", "submit_suite"),
+    ".comparators.contains": ("Contains",),
+    ".comparators.exact_match": ("ExactMatch",),
+    ".comparators.faster": ("Faster",),
+    ".comparators.fewer_tokens": ("FewerTokens",),
+    ".comparators.judge": ("pairwise_judge",),
+    ".comparators.no_errors": ("NoErrors",),
+    ".comparators.scorer": ("from_scorer",),
+    ".comparators.shorter": ("Shorter",),
+    ".coordinator.run": ("Run",),
+    ".model.errors": ("InputError", "PairwiseError", "RunError", "RunLostError", "RunRefusedError", "SaveError"),
+    ".model.events": ("PairwiseFailed",),
+    ".model.options": ("Price", "RunOptions"),
+    ".model.outcome": ("Failure",),
+    ".model.refs": ("ref",),
+    ".model.settings": ("Settings",),
+    ".model.status": ("RunStatus", "Status"),
+    ".report": ("write_report",),
+    ".results.loading": ("load_result",),
+    ".results.result": ("PairwiseResult",),
+    ".sources": ("load_suite", "open_pair", "open_source"),
+    # AG2's vocabulary, so that a script moves here by changing its import.
+    "ag2.eval": (
+        *("Agreement", "DirectoryTraceSource", "InMemoryTraceSource", "PairwiseCase", "PairwiseComparator"),
+        *("PairwiseOutcome", "PairwiseRunResult", "Suite", "Task", "Trace", "TraceRef", "TraceSource", "WinRate"),
+    ),
+    "ag2.eval.events": ("PairwiseCompared", "PairwiseCompleted", "PairwiseStarted"),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = ["__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

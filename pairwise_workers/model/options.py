@@ -43,6 +43,8 @@ class RunOptions(BaseModel):
     """Reuse and keep judge replies."""
     stop_early: bool = False
     """End as `stopped_early` once every comparator's answer is certain."""
+    retry_failed: bool = False
+    """If this `run_id` has ended with failures, redo them."""
     resume: bool = False
     """Vouch that the run's live objects are the ones that this `run_id` began with."""
 

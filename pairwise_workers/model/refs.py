@@ -4,7 +4,7 @@ import functools
 import importlib
 import inspect
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -48,6 +48,18 @@ class Ref(BaseModel):
                 f"function of your own, or start the worker with --include {home}"
             )
         return found
+
+    def build(self, include: Collection[str] | None, is_ready: Callable[[Any], bool]) -> Any:
+        """Import the object, and call it with the arguments unless it is already what the caller needs."""
+        found = self.load(include)
+        if is_ready(found) or not callable(found):
+            if self.kwargs:
+                raise InputError(f"{self.target} is not a class or factory, so it takes no arguments.")
+            return found
+        try:
+            return found(**self.kwargs)
+        except Exception as error:
+            raise InputError(f"Calling {self.target} failed: {describe(error)}") from error
 
 
 def ref(target: str, /, **kwargs: Any) -> Ref:

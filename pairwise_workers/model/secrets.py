@@ -11,6 +11,7 @@ _MIN_LENGTH = 8  # Shorter values ("none", "EMPTY") are placeholders, and would 
 _MAX_MESSAGE = 2000
 
 _secrets: set[str] = set()
+_names: tuple[int, list[str]] = (-1, [])
 
 
 def remember_secret(value: object) -> None:
@@ -19,13 +20,21 @@ def remember_secret(value: object) -> None:
         _secrets.add(value)
 
 
-def redact(text: str) -> str:
+def redact(text: str, *, urls: bool = True) -> str:
     """Hide every secret that this process knows of, and the password of any URL."""
-    from_environment = [os.environ[name] for name in os.environ if SECRET_NAME.search(name)]
-    for secret in sorted({*_secrets, *from_environment}, key=len, reverse=True):
-        if len(secret) >= _MIN_LENGTH:
+    for secret in _known():
+        if secret in text:
             text = text.replace(secret, "***")
-    return _URL_LOGIN.sub(r"\1:***@", text)
+    return _URL_LOGIN.sub(r"\1:***@", text) if urls else text
+
+
+def _known() -> list[str]:
+    """Longest first. The environment is searched again when it changes size, since searching it is slow."""
+    global _names
+    if _names[0] != len(os.environ):
+        _names = len(os.environ), [name for name in os.environ if SECRET_NAME.search(name)]
+    values = {*_secrets, *(os.environ.get(name, "") for name in _names[1])}
+    return sorted((value for value in values if len(value) >= _MIN_LENGTH), key=len, reverse=True)
 
 
 def describe(error: BaseException) -> str:

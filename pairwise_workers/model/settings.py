@@ -39,6 +39,13 @@ class Settings(BaseSettings):
         except ValidationError as error:
             raise explain(error, "Settings (arguments or PAIRWISE_* variables)", type(self).model_fields) from None
 
+    def variables(self) -> dict[str, str]:
+        """These settings as the environment of another process."""
+        url = self.redis_url.get_secret_value() if self.redis_url else ""
+        values = {name: getattr(self, name) for name in Settings.model_fields}
+        values |= {"redis_url": url, "include": ",".join(self.include)}
+        return {f"PAIRWISE_{name.upper()}": str(value) for name, value in values.items()}
+
     @field_validator("include", mode="before")
     @classmethod
     def _split(cls, modules: object) -> object:

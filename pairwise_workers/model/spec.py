@@ -82,6 +82,8 @@ class RunSpec(Frozen):
     """Optional API keys, by name, that some workers have. A worker without them stays out of the run."""
     concurrency: int | None
     options: RunOptions
+    store_dir: str | None = None
+    """Where the submitter wants the result file."""
 
     @property
     def columns(self) -> tuple[Column, ...]:

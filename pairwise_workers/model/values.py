@@ -13,7 +13,7 @@ from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from ag2.events import BaseEvent
@@ -82,7 +82,7 @@ class Encoder:
                 return [tag, to_text(value)]
         for scalar in (int, float, bytes):
             if isinstance(value, scalar):
-                return self.encode(scalar(value))
+                return self.encode(cast(Any, scalar)(value))
         if hasattr(value, "__array__") and hasattr(value, "tolist"):
             return self.encode(value.tolist())
         return "".join(value) if isinstance(value, str) else redact(_ADDRESS.sub("", str(value)))

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: install demo test lint bench soak
+
+install: .venv/installed
+	@sh scripts/install-redis.sh
+
+demo: install
+	$(BIN)/pairwise demo
+
+# The tests mostly wait for real processes, so more of them run at once than there are cores.
+test: install .venv/installed-dev
+	$(BIN)/python -m pytest -q -n 4 --dist worksteal $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install .venv/installed-dev .venv/inspect/installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: install .venv/installed-dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; echo "On Debian and Ubuntu, first install the package python3-venv." >&2; exit 1; }
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+# AG2 imports the Anthropic SDK in every process if it finds it, so it lies aside, for the tests that need it.
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	$(PIP) --upgrade --no-deps --target .venv/anthropic anthropic docstring-parser
+	@touch $@
+
+.venv/inspect/installed: | $(BIN)/python
+	$(BIN)/python -m venv .venv/inspect
+	.venv/inspect/bin/python -m pip install --quiet --disable-pip-version-check inspect-ai openai
+	@touch $@

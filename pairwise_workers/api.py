@@ -1,0 +1,156 @@
+"""The public functions. Their arguments are those of `ag2.eval`, plus `options` and `settings`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ag2 import Agent
+from ag2.config import ModelConfig
+from ag2.eval import PairwiseComparator, Scorer, Suite, TraceSource
+from ag2.stream import Stream
+
+from .coordinator.execute import detach, execute
+from .coordinator.run import Run
+from .coordinator.site import Site
+from .coordinator.submission import Request, prepare_comparison, prepare_suite
+from .coordinator.threads import in_thread
+from .model.errors import InputError
+from .model.ids import check_run_id
+from .model.options import RunOptions
+from .model.refs import Ref
+from .model.settings import Settings
+from .results.result import PairwiseResult
+
+PathLike = str | os.PathLike[str]
+SourceLike = TraceSource | PathLike
+SuiteLike = Suite | PathLike | Iterable[Mapping[str, Any]]
+ComparatorLike = PairwiseComparator | Scorer | Ref | str
+VariantLike = Agent[Any] | Callable[..., Any] | Ref | str
+
+
+async def evaluate_pairwise(
+    source_a: SourceLike,
+    source_b: SourceLike,
+    *,
+    comparators: Iterable[ComparatorLike],
+    store_dir: PathLike | None,
+    variant_a: str = "A",
+    variant_b: str = "B",
+    suite: SuiteLike | None = None,
+    concurrency: int | None = None,
+    run_id: str | None = None,
+    label: str | None = None,
+    stream: Stream | None = None,
+    options: RunOptions | None = None,
+    settings: Settings | None = None,
+) -> PairwiseResult:
+    """Pair two sources' traces by task id, run every comparator over every pair, and save the result.
+
+    Args:
+        source_a, source_b: AG2 trace sources, or paths for `open_source`.
+        comparators: Built-ins (or their names) and refs run on the workers. Other objects run in this process.
+        store_dir: Where `<run_id>.json` goes. An embedded run also keeps its Redis there, and so can be resumed.
+        variant_a, variant_b: The names of the sides in the result.
+        suite: The tasks' questions, references and tags.
+        concurrency: The most cases in flight over the whole fleet. None is every slot, or 4 in this process.
+        run_id: Reusing one with the same inputs resumes the run, or returns its result.
+        label: Recorded in the result and in every event.
+        stream: Receives `PairwiseStarted`, a `PairwiseCompared` or `PairwiseFailed` per case, and `PairwiseCompleted`.
+        options: Limits and budgets.
+        settings: Where to run. By default, as the PAIRWISE_* variables say.
+
+    Raises:
+        InputError: Bad input, before anything is paid for.
+        RunError: A fault ended the run: a provider refused it, Redis lost it, or the file could not be saved.
+    """
+    settings = settings or Settings()
+    request = Request(comparators, store_dir, variant_a, variant_b, concurrency, run_id, label, options)
+    return await execute(await prepare_comparison(source_a, source_b, suite, request), settings, stream)
+
+
+async def run_pairwise(
+    suite: SuiteLike,
+    *,
+    variant_a: VariantLike,
+    variant_b: VariantLike,
+    comparators: Iterable[ComparatorLike],
+    store_dir: PathLike | None = None,
+    model_config: ModelConfig | dict[str, ModelConfig] | None = None,
+    variant_a_name: str = "A",
+    variant_b_name: str = "B",
+    concurrency: int | None = None,
+    run_id: str | None = None,
+    label: str | None = None,
+    stream: Stream | None = None,
+    options: RunOptions | None = None,
+    settings: Settings | None = None,
+) -> PairwiseResult:
+    """Run both variants over a suite, and compare their traces. The other arguments are `evaluate_pairwise`'s.
+
+    Args:
+        suite: A `Suite`, a file, a list of dicts, or one prompt.
+        variant_a, variant_b: An agent, a factory that is called for each task, or a ref to either.
+        model_config: One config, or one for each task id. A factory with a `config` parameter receives it.
+            Otherwise it overrides the agent's own.
+    """
+    settings = settings or Settings()
+    request = Request(comparators, store_dir, variant_a_name, variant_b_name, concurrency, run_id, label, options)
+    return await execute(await prepare_suite(suite, variant_a, variant_b, model_config, request), settings, stream)
+
+
+async def submit(
+    source_a: SourceLike,
+    source_b: SourceLike,
+    *,
+    comparators: Iterable[ComparatorLike],
+    store_dir: PathLike | None = None,
+    variant_a: str = "A",
+    variant_b: str = "B",
+    suite: SuiteLike | None = None,
+    concurrency: int | None = None,
+    run_id: str | None = None,
+    label: str | None = None,
+    stream: Stream | None = None,
+    options: RunOptions | None = None,
+    settings: Settings | None = None,
+) -> Run:
+    """`evaluate_pairwise`, returning as soon as the fleet has the run. `stream` is fed while `result()` waits."""
+    settings = settings or Settings()
+    request = Request(comparators, store_dir, variant_a, variant_b, concurrency, run_id, label, options)
+    return await detach(await prepare_comparison(source_a, source_b, suite, request), settings, stream)
+
+
+async def submit_suite(
+    suite: SuiteLike,
+    *,
+    variant_a: VariantLike,
+    variant_b: VariantLike,
+    comparators: Iterable[ComparatorLike],
+    store_dir: PathLike | None = None,
+    model_config: ModelConfig | dict[str, ModelConfig] | None = None,
+    variant_a_name: str = "A",
+    variant_b_name: str = "B",
+    concurrency: int | None = None,
+    run_id: str | None = None,
+    label: str | None = None,
+    stream: Stream | None = None,
+    options: RunOptions | None = None,
+    settings: Settings | None = None,
+) -> Run:
+    """`run_pairwise`, returning as soon as the fleet has the run."""
+    settings = settings or Settings()
+    request = Request(comparators, store_dir, variant_a_name, variant_b_name, concurrency, run_id, label, options)
+    return await detach(await prepare_suite(suite, variant_a, variant_b, model_config, request), settings, stream)
+
+
+async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Settings | None = None) -> Run:
+    """The handle on an existing run. For an embedded one, name its `store_dir`, and close the handle when done."""
+    check_run_id(run_id)
+    folder = None if store_dir is None else Path(store_dir).absolute()
+    site = await in_thread(Site, settings or Settings(), folder, visit=True)
+    try:
+        return await in_thread(Run.find, site, run_id, folder)
+    except InputError:
+        await in_thread(site.close)
+        raise

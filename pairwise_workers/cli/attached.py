@@ -1,0 +1,108 @@
+"""Working on a run through its handle, for the commands of `control`."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from typing import TypeVar, cast
+
+import typer
+from ag2.eval.events import PairwiseCompleted
+from rich.console import Console
+
+from ..api import attach
+from ..coordinator.run import OnStatus, Run
+from ..coordinator.site import Site
+from ..coordinator.staffing import statuses
+from ..model.errors import InputError, UnknownRunError
+from ..model.status import RunStatus
+from ..results.loading import load_result
+from ..results.result import PairwiseResult
+from .choices import Choices
+from .closing import close_with
+from .launching import print_detached
+from .progress import describe_progress, showing_progress
+from .summary import new_table, plain
+
+T = TypeVar("T")
+
+
+def with_run(choices: Choices, run_id: str, action: Callable[[Run, OnStatus], Awaitable[T]]) -> T:
+    command, embedded = choices.command, choices.settings.redis_url is None
+
+    async def go() -> T:
+        with showing_progress(choices.settings) as on_status:
+            store_dir = command.folder if embedded else command.store_dir
+            async with await attach(run_id, store_dir=store_dir, settings=choices.settings) as run:
+                run.store_dir = run.store_dir or command.folder.absolute()
+                try:
+                    return await action(run, on_status)
+                except asyncio.CancelledError:
+                    again = "resume" if embedded else "watch"
+                    typer.echo(f"What is done is kept. To go on: pairwise {again} {run_id}", err=True)
+                    raise
+
+    return asyncio.run(go())
+
+
+def result_of(choices: Choices, run_id: str, *, partial: bool) -> PairwiseResult:
+    """From Redis, or from the store folder once Redis has forgotten the run."""
+    try:
+        return with_run(choices, run_id, lambda run, on_status: run.result(partial=partial, on_status=on_status))
+    except UnknownRunError:
+        path = choices.command.folder / f"{run_id}.json"
+        if not path.exists():
+            raise
+        return load_result(path)
+
+
+async def cancel_run(run: Run, on_status: OnStatus) -> RunStatus:
+    await run.cancel()
+    return await run.status()
+
+
+async def print_events(run: Run, on_status: OnStatus) -> PairwiseResult:
+    async for event in run.events(on_status=on_status):
+        fields = {name: value for name, value in vars(event).items() if name not in ("created_at", "result")}
+        print(json.dumps({"type": type(event).__name__, **fields}), file=sys.__stdout__, flush=True)
+    return cast(PairwiseResult, cast(PairwiseCompleted, event).result)
+
+
+def restart(choices: Choices, run_id: str, how: Callable[[Run], Awaitable[None]]) -> None:
+    command = choices.command
+    if command.detach and choices.settings.redis_url is None:
+        raise InputError(
+            "--detach needs a fleet, because an embedded run ends with its controller. Set PAIRWISE_REDIS_URL."
+        )
+
+    async def action(run: Run, on_status: OnStatus) -> PairwiseResult | None:
+        await how(run)
+        return None if command.detach else await run.result(on_status=on_status)
+
+    result = with_run(choices, run_id, action)
+    if result is None:
+        print_detached(run_id, command.as_json)
+    else:
+        close_with(result, command)
+
+
+def describe_status(status: RunStatus) -> str:
+    lines = [f"{status.run_id}: {status.status}. {status.cause or ''}".strip(), describe_progress(status)]
+    if not status.status.ended:
+        lines.append(f"{status.in_flight} in flight on {status.workers} worker(s)")
+    return "\n".join(lines)
+
+
+def print_runs(choices: Choices) -> None:
+    with closing(Site(choices.settings, choices.command.folder.absolute(), visit=True)) as site:
+        found = statuses(site.redis)
+    if choices.command.as_json:
+        typer.echo(json.dumps([status.model_dump() for status in found], indent=2))
+        return
+    table = new_table("Run", "Created (UTC)", "Label", "Status", "Done", "Failed", text_columns=4)
+    table.columns[0].no_wrap = True
+    for run in found:
+        cells = (run.run_id, run.created_at[:16].replace("T", " "), run.label or "", run.status)
+        table.add_row(*map(plain, (*cells, f"{run.done:,}/{run.total:,}", f"{run.failed:,}")))
+    Console().print(table if found else "There are no runs.")

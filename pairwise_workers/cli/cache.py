@@ -1,0 +1,24 @@
+"""`pairwise cache`."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from .flags import PLACE, Flags, with_flags
+
+
+@with_flags(PLACE)
+def cache(flags: Flags, clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
+    """Show the size of the judge cache, or empty it."""
+    from ..coordinator.site import Site
+    from ..store.cache import Cache
+    from .choices import choose
+
+    choices = choose(flags)
+    with closing(Site(choices.settings, choices.command.folder.absolute(), visit=True)) as site:
+        replies, size = Cache(site.redis).size()
+        if clear:
+            Cache(site.redis).clear()
+    held = f"{replies:,} replies, {size / 2**20:.1f} MB"
+    typer.echo(f"Removed {held}." if clear else f"The cache holds {held} of {choices.settings.cache_mb:g} MB.")

@@ -1,0 +1,127 @@
+"""What the user chose: flags first, then PAIRWISE_* variables, then the run file."""
+
+import difflib
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, field_validator
+
+from ..model.errors import InputError
+from ..model.options import RunOptions, explain
+from ..model.settings import Settings
+from ..model.spec import Frozen
+from ..sources import ReadOptions
+from ..sources.text import read_text
+
+_PATHS = ("a", "b", "suite", "store_dir")
+_PRICE = re.compile(r"(.+)=\s*([^,\s]+)\s*,\s*(\S+)")
+
+
+class RefTable(Frozen):
+    ref: str
+    kwargs: dict[str, Any] = {}
+
+
+class Command(Frozen):
+    """The choices that are not `Settings`, `RunOptions` or `ReadOptions`."""
+
+    a: str | None = None
+    b: str | None = None
+    suite: str | None = None
+    variant_a: str | RefTable | None = None
+    variant_b: str | RefTable | None = None
+    name_a: str | None = None
+    name_b: str | None = None
+    comparator: list[str | RefTable] = []
+    criterion: list[str] | dict[str, str] = []
+    judge_model: str | None = None
+    judge_url: str | None = None
+    judge_provider: str = "openai"
+    judge_trace: bool = False
+    judge_settings: dict[str, Any] = {}
+    """Further arguments of the judge's model config."""
+    store_dir: str | None = None
+    run_id: str | None = None
+    label: str | None = None
+    concurrency: int | None = Field(None, ge=1)
+    detach: bool = False
+    dry_run: bool = False
+    as_json: bool = Field(False, alias="json")
+    gate: Literal["better", "not-worse"] | None = None
+    gate_margin: float = 0.05
+    gate_key: str | None = None
+    flower: bool = False
+
+    @field_validator("comparator", "criterion", mode="before")
+    @classmethod
+    def _listed(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.store_dir or "runs")
+
+
+_MODELS: tuple[Any, ...] = (Command, Settings, RunOptions, ReadOptions)
+_KEYS = {model: [field.alias or name for name, field in model.model_fields.items()] for model in _MODELS}
+_KNOWN = [key for keys in _KEYS.values() for key in keys]
+
+
+@dataclass(frozen=True)
+class Choices:
+    command: Command
+    settings: Settings
+    options: RunOptions
+    reading: ReadOptions
+
+
+def choose(flags: dict[str, Any], **arguments: Any) -> Choices:
+    given = flags | {name: value for name, value in arguments.items() if value is not None}
+    path = given.pop("config", None) or os.environ.get("PAIRWISE_CONFIG")
+    variables = {key: value for key in _KNOWN if (value := os.environ.get(f"PAIRWISE_{key.upper()}"))}
+    values: dict[str, Any] = (_run_file(Path(path)) if path else {}) | variables | given
+    if prices := values.pop("price", None):
+        values["prices"] = dict(values.get("prices", {})) | dict(map(_price, prices))
+    command, settings, options, reading = ({k: values[k] for k in _KEYS[model] if k in values} for model in _MODELS)
+    try:
+        return Choices(Command(**command), Settings(**settings), RunOptions(**options), ReadOptions.checked(reading))
+    except ValidationError as error:
+        raise explain(error, f"The flags or {path}" if path else "The flags", _KNOWN) from None
+
+
+def _run_file(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    values = {}
+    for written, value in document.items():
+        key = re.sub(r"[- ]", "_", written.strip().lower())
+        if key not in _KNOWN:
+            nearest = difflib.get_close_matches(key, _KNOWN, n=1, cutoff=0.5)
+            cure = (
+                f"Did you mean {nearest[0]!r}?" if nearest else "The keys are the flags of `pairwise compare --help`."
+            )
+            raise InputError(f"{path}: unknown key {written!r}. {cure}")
+        if key in values:
+            raise InputError(f"{path} sets {key!r} twice.")
+        values[key] = str(path.parent / Path(value).expanduser()) if key in _PATHS and isinstance(value, str) else value
+    # TOML puts every key below a [table] into that table, which silently turns a setting into a criterion.
+    if isinstance(criteria := values.get("criterion"), dict) and (strays := set(criteria) & set(_KNOWN) - {"format"}):
+        raise InputError(
+            f"{path}: {min(strays)!r} stands below [criterion], so it is read as one. Move it above the tables."
+        )
+    return values
+
+
+def _price(text: str) -> tuple[str, dict[str, str]]:
+    found = _PRICE.fullmatch(text.strip())
+    if found is None:
+        raise InputError(
+            f"--price {text!r}: write MODEL=INPUT,OUTPUT in dollars per million tokens, such as my-model=0.15,0.6."
+        )
+    return found[1], {"input": found[2], "output": found[3]}

@@ -1,0 +1,40 @@
+"""`pairwise demo`."""
+
+from .flags import JSON, PLACE, Flags, with_flags
+
+
+@with_flags({"store_dir": PLACE["store_dir"]}, JSON)
+def demo(flags: Flags) -> None:
+    """Compare two small agents on two worker processes, with no API key, and write a report."""
+    import asyncio
+
+    import typer
+
+    from ..coordinator.execute import execute
+    from ..coordinator.submission import Request, prepare_suite
+    from ..model.refs import ref
+    from ..model.settings import Settings
+    from ..model.text import printable
+    from ..report import write_report
+    from ..results.result import PairwiseResult
+    from ..variants import demo as agents
+    from .choices import Command
+    from .closing import close_with, short_path
+    from .progress import showing_progress
+
+    command = Command(**flags)
+    settings = Settings(redis_url=None, workers=2, worker_concurrency=4)  # Embedded, even where a fleet is set.
+    request = Request(["contains", "fewer-tokens"], command.folder, "in-its-head", "with-calculator", label="demo")
+    a, b = ref(f"{agents.__name__}:in_its_head"), ref(f"{agents.__name__}:with_calculator")
+
+    async def go() -> PairwiseResult:
+        with showing_progress(settings) as on_status:
+            return await execute(
+                await prepare_suite(agents.tasks(), a, b, None, request), settings, on_status=on_status
+            )
+
+    typer.echo("Does a calculator help an agent with sums? Starting Redis and two workers.", err=True)
+    result = asyncio.run(go())
+    close_with(result, command)
+    report = write_report(result, command.folder / f"{result.run_id}.html")
+    typer.echo(printable(f"Report {short_path(report)}"), err=command.as_json)

@@ -1,0 +1,113 @@
+"""Flags that several commands share. Each is None unless given, so that variables and the run file can fill it in."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from . import reading
+
+Flags = dict[str, Any]
+
+
+def _group(panel: str, **flags: tuple[Any, ...]) -> Flags:
+    """Each flag is its type, its metavar, its help, and its spelling if that is not its name."""
+    return {
+        name: Annotated[
+            kind | None,
+            typer.Option(
+                *(spelling or ["--" + name.replace("_", "-")]),
+                metavar=metavar,
+                help=text,
+                show_default=False,
+                rich_help_panel=panel,
+            ),
+        ]
+        for name, (kind, metavar, text, *spelling) in flags.items()
+    }
+
+
+COMPARATORS = _group(
+    "Comparators",
+    comparator=(
+        list[str],
+        "NAME",
+        "exact-match, contains, shorter, faster, fewer-tokens, no-errors, or module:name. Repeatable.",
+    ),
+    judge_model=(str, "MODEL", "The model that judges each criterion."),
+    judge_url=(str, "URL", "An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."),
+    judge_provider=(str, "NAME", "openai (the default), anthropic, gemini, or another of AG2's."),
+    criterion=(list[str], "[KEY=]TEXT", "What makes an answer better. Repeatable."),
+    judge_trace=(bool, None, "Show the judge the tool calls too."),
+)
+LIMITS = _group(
+    "Limits and budgets",
+    timeout=(float, "SECONDS", "For one case or trace. Default: 600."),
+    max_attempts=(int, "N", "Tries in all, where an error is transient. Default: 6."),
+    rpm=(float, "N", "Requests a minute, for each model, over the whole fleet."),
+    tpm=(float, "N", "Tokens a minute, likewise."),
+    max_tokens=(int, "N", "End the run once it has used this many tokens."),
+    max_cost=(float, "USD", "End the run once it has cost this much."),
+    price=(list[str], "MODEL=IN,OUT", "Dollars per million tokens, over the price table. Repeatable."),
+    cache=(bool, None, "Reuse and keep judge replies. On by default.", "--cache/--no-cache"),
+    stop_early=(bool, None, "End the run once the answer is certain.", "--stop-early/--no-stop-early"),
+)
+PLACE = _group(
+    "The run",
+    config=(str, "FILE", "A TOML run file. Its keys are these flags."),
+    store_dir=(str, "DIR", "Where results go, and where an embedded run keeps its Redis. Default: runs."),
+)
+WORKERS = _group("The run", workers=(int, "N", "Worker processes to start for an embedded run."))
+RUN = _group(
+    "The run",
+    run_id=(str, "ID", "Names the run. Using it again resumes the run, or returns its result."),
+    label=(str, "TEXT", "Recorded in the result."),
+    concurrency=(int, "N", "The most cases in flight. Default: every slot of the workers, or 4 without any."),
+)
+NAMES = _group(
+    "The run", name_a=(str, "NAME", "A's name in the result."), name_b=(str, "NAME", "B's name in the result.")
+)
+DETACH = _group("The run", detach=(bool, None, "Hand the run to the fleet, print its id, and exit."))
+START = DETACH | _group(
+    "The run",
+    dry_run=(bool, None, "Estimate calls, tokens and cost, and spend nothing."),
+    resume=(bool, None, "Vouch that a run's live objects are unchanged."),
+    retry_failed=(bool, None, "If this run id has ended with failures, redo them."),
+)
+JSON = _group("Output", json=(bool, None, "Print JSON alone on stdout."))
+OUTPUT = JSON | _group(
+    "Output",
+    gate=(str, "better|not-worse", "Exit with 1 unless B passes, for every comparator."),
+    gate_margin=(float, "X", "How much worse not-worse allows. Default: 0.05."),
+    gate_key=(str, "KEY", "Gate on this comparator alone."),
+)
+READING: Flags = {
+    "".join(f"_{c.lower()}" if c.isupper() else c for c in name)[1:]: alias
+    for name, alias in vars(reading).items()
+    if getattr(alias, "__metadata__", None)
+}
+
+
+def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add flags to a command. Those that were given arrive in its `flags` parameter."""
+    shared = {name: annotation for group in groups for name, annotation in group.items()}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "flags"]
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in shared.items()
+        ]
+
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in shared}
+            command(flags={name: value for name, value in given.items() if value is not None}, **arguments)
+
+        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+        return wrapper
+
+    return decorate

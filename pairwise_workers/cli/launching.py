@@ -1,0 +1,88 @@
+"""What `compare` and `run` do once they have a submission."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+
+import typer
+from rich.console import Console
+
+from ..coordinator.estimate import Estimate, estimate
+from ..coordinator.execute import detach, execute
+from ..coordinator.submission import Request, Submission
+from ..model.errors import InputError
+from ..results.gate import check_rule
+from ..results.result import PairwiseResult
+from .choices import Choices
+from .closing import close_with
+from .comparators import comparators_of
+from .progress import showing_progress
+from .summary import new_table, plain
+
+
+def request_of(choices: Choices, name_a: str, name_b: str) -> Request:
+    command = choices.command
+    return Request(
+        comparators=comparators_of(command),
+        store_dir=None if command.dry_run else command.folder,
+        name_a=command.name_a or name_a,
+        name_b=command.name_b or name_b,
+        concurrency=command.concurrency,
+        run_id=command.run_id,
+        label=command.label,
+        options=choices.options,
+    )
+
+
+def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> None:
+    command = choices.command
+    if command.gate is not None:
+        check_rule(command.gate, command.gate_margin)
+        if command.detach or command.dry_run:
+            raise InputError(
+                "--gate needs a result, which --detach and --dry-run do not wait for. Gate on `pairwise result`."
+            )
+
+    async def go() -> PairwiseResult | Estimate | str:
+        with showing_progress(choices.settings) as on_status:
+            submission = await prepare()
+            if command.gate_key not in (None, *submission.spec.keys):
+                raise InputError(f"--gate-key {command.gate_key!r} is none of {', '.join(submission.spec.keys)}.")
+            if command.dry_run:
+                return estimate(submission)
+            if command.detach and submission.spec.pairs:
+                return (await detach(submission, choices.settings)).id
+            return await execute(submission, choices.settings, on_status=on_status)
+
+    match asyncio.run(go()):
+        case PairwiseResult() as result:
+            close_with(result, command)
+        case Estimate() as estimated:
+            _print_estimate(estimated, command.as_json)
+        case run_id:
+            print_detached(run_id, command.as_json)
+
+
+def print_detached(run_id: str, as_json: bool) -> None:
+    typer.echo(json.dumps({"run_id": run_id}) if as_json else run_id)
+    typer.echo(f"The fleet has the run. Follow it with `pairwise watch {run_id}`.", err=True)
+
+
+def _print_estimate(estimated: Estimate, as_json: bool) -> None:
+    usage = estimated.usage
+    if as_json:
+        typer.echo(json.dumps(asdict(estimated) | {"usage": usage.model_dump()}, indent=2))
+        return
+    table = new_table("", "Calls", "Input tokens", "Output tokens", "Cost")
+    variants = {f"variant {side.upper()}": spend for side, spend in usage.by_variant.items()}
+    for name, spend in (*variants.items(), *usage.by_comparator.items(), ("total", usage)):
+        dollars = "no known price" if spend.cost_usd is None else f"${spend.cost_usd:,.4f}"
+        table.add_row(
+            *map(plain, (name, f"{spend.calls:,}", f"{spend.input_tokens:,}", f"{spend.output_tokens:,}", dollars))
+        )
+    console = Console()
+    console.print(
+        plain(f"Estimate for {estimated.pairs:,} pairs, {estimated.cases:,} cases. Nothing was spent.", "bold"), table
+    )
+    console.print(plain("\n".join(estimated.assumptions), "dim"), soft_wrap=True)

@@ -1,0 +1,99 @@
+"""What the built-in comparators share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ag2.eval import PairwiseOutcome, Task, Trace
+
+from ..model.answers import answers
+from ..model.outcome import CaseFailed, FailureKind
+from ..model.spec import Column
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedOutcome(PairwiseOutcome):
+    """Carries the second order's reasoning outside `detail`, which stays exactly AG2's."""
+
+    swapped_reasoning: str | None = None
+
+
+class BuiltIn(ABC):
+    """A comparator that travels as data. With no suite, it gets the question and reference that the source carries."""
+
+    name: ClassVar[str]
+    key: str
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why this instance cannot go to a worker, if it cannot."""
+        return None
+
+    def column(self) -> Column:
+        return Column(key=self.key, kind=self.name)
+
+    @classmethod
+    def from_column(cls, column: Column) -> "BuiltIn":
+        return cls(key=column.key, **column.arguments)  # type: ignore[call-arg]
+
+    @abstractmethod
+    async def compare(
+        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
+    ) -> PairwiseOutcome: ...
+
+
+class Free(BuiltIn):
+    """Decides by a rule, with no model call and no waiting."""
+
+    def __init__(self, *, key: str | None = None) -> None:
+        self.key = self.name if key is None else key
+
+    async def compare(
+        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
+    ) -> PairwiseOutcome:
+        return self.decide(trace_a, trace_b, reference_outputs)
+
+    @abstractmethod
+    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome: ...
+
+
+class LessIsBetter(Free):
+    """The side that needs less of something wins. A crash is short, quick and cheap, so it loses outright."""
+
+    @abstractmethod
+    def measure(self, trace: Trace, side: str) -> int: ...
+
+    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
+        return forfeit(a, b) or by_score(self.measure(a, "A"), self.measure(b, "B"), higher_is_better=False)
+
+
+def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOutcome:
+    detail = {"a": a, "b": b}
+    if a == b:
+        return PairwiseOutcome(winner="tie", detail=detail)
+    return PairwiseOutcome(winner="a" if (a > b) == higher_is_better else "b", detail=detail)
+
+
+def forfeit(a: Trace, b: Trace) -> PairwiseOutcome | None:
+    """A side that crashed without an answer loses. Two such sides are a failure."""
+    out_a, out_b = crashed_silently(a), crashed_silently(b)
+    if out_a and out_b:
+        raise CaseFailed(FailureKind.NO_ANSWER, f"Both sides crashed. A: {a.exception}. B: {b.exception}")
+    if not out_a and not out_b:
+        return None
+    loser = "a" if out_a else "b"
+    answer_of(b if out_a else a, "B" if out_a else "A")
+    reasoning = f"{loser.upper()} crashed without an answer."
+    return PairwiseOutcome(winner="b" if out_a else "a", reasoning=reasoning, detail={"crashed": loser})
+
+
+def crashed_silently(trace: Trace) -> bool:
+    return trace.exception is not None and not any(answers(trace))
+
+
+def answer_of(trace: Trace, side: str) -> list[str]:
+    """The side's answer for each turn. A trace with no readable answer is reported, and never judged as empty."""
+    found = answers(trace)
+    if not found:
+        raise CaseFailed(FailureKind.NO_ANSWER, f"{side}'s trace has no readable answer.")
+    return found

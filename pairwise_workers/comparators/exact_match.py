@@ -1,0 +1,12 @@
+"""`exact-match`."""
+
+from .reference import AgainstReference
+
+
+class ExactMatch(AgainstReference):
+    """An answer is right if it equals the reference."""
+
+    name = "exact-match"
+
+    def matches(self, answer: str, expected: str) -> bool:
+        return answer == expected

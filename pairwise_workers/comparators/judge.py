@@ -1,0 +1,180 @@
+"""`pairwise_judge`: a model decides, in both orders."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal, cast
+
+from ag2.config import ModelConfig, OpenAIConfig
+from ag2.eval import PairwiseOutcome, Task, Trace
+from ag2.middleware.base import MiddlewareFactory
+
+from ..llm import configs
+from ..llm.agent_chat import AgentChat
+from ..llm.chat import Chat
+from ..llm.endpoint import endpoint_of
+from ..llm.meter import Meter, metering
+from ..llm.openai_chat import OpenAIChat, OpenAIRequest
+from ..model.answers import questions
+from ..model.errors import InputError
+from ..model.outcome import CaseFailed, FailureKind
+from ..model.packing import pack, unpack
+from ..model.secrets import remember_secret
+from ..model.spec import Column, ConfigSpec, Frozen
+from ..model.text import shorten
+from .base import BuiltIn, JudgedOutcome, answer_of, forfeit
+from .judge_prompt import REMINDER, side_sections, system_prompt, user_prompt
+from .judge_reply import Verdict, read_verdict
+
+_WINNER: tuple[dict[str, Literal["a", "b", "tie"]], ...] = (
+    {"first": "a", "second": "b", "tie": "tie"},
+    {"first": "b", "second": "a", "tie": "tie"},
+)
+
+
+class Rules(Frozen):
+    criterion: str
+    include_trace: bool
+    include_reference: bool
+    retries: int
+    swap: bool
+
+
+class Judge(BuiltIn):
+    name = "judge"
+
+    def __init__(self, config: ModelConfig, key: str, rules: Rules, middleware: Iterable[MiddlewareFactory]) -> None:
+        self.key = key
+        self.config = config
+        self.system = system_prompt(rules.criterion)
+        self._rules = rules
+        self._middleware = tuple(middleware)
+        remember_secret(getattr(config, "api_key", None))
+
+    @property
+    def obstacle(self) -> str | None:
+        return "it has middleware" if self._middleware else configs.obstacle(self.config)
+
+    def column(self) -> Column:
+        arguments = {"config": configs.to_spec(self.config).model_dump(), "rules": self._rules.model_dump()}
+        return Column(key=self.key, kind=self.name, arguments=arguments)
+
+    @classmethod
+    def from_column(cls, column: Column) -> "Judge":
+        config = configs.from_spec(ConfigSpec(**column.arguments["config"]))
+        return cls(config, column.key, Rules(**column.arguments["rules"]), ())
+
+    def prompts(
+        self, task: Task, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None
+    ) -> list[str] | PairwiseOutcome:
+        """The prompt of each order, or the outcome if no call is needed."""
+        if outcome := forfeit(a, b):
+            return outcome
+        with_steps = self._rules.include_trace
+        side_a = side_sections(answer_of(a, "A"), a if with_steps else None)
+        side_b = side_sections(answer_of(b, "B"), b if with_steps else None)
+        if side_a == side_b and not with_steps:
+            return PairwiseOutcome(winner="tie", reasoning="The answers are identical.", detail={"identical": True})
+        asked = questions(task, a, b)
+        reference = reference_outputs if self._rules.include_reference else None
+        orders = [(side_a, side_b), (side_b, side_a)][: 2 if self._rules.swap else 1]
+        return [user_prompt(asked, reference, first, second) for first, second in orders]
+
+    async def compare(
+        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
+    ) -> PairwiseOutcome:
+        prompts = self.prompts(task, trace_a, trace_b, reference_outputs)
+        if isinstance(prompts, PairwiseOutcome):
+            return prompts
+        async with metering() as meter:
+            verdicts = await self._verdicts(meter, prompts)
+        winners = {winner[verdict.preferred] for winner, verdict in zip(_WINNER, verdicts, strict=False)}
+        return JudgedOutcome(
+            winner=winners.pop() if len(winners) == 1 else "tie",
+            reasoning=verdicts[0].reasoning,
+            detail={f"order{order}": verdict.preferred for order, verdict in enumerate(verdicts, start=1)},
+            swapped_reasoning=verdicts[1].reasoning if self._rules.swap else None,
+        )
+
+    async def _verdicts(self, meter: Meter, prompts: list[str]) -> list[Verdict]:
+        """One order after the other, so that `concurrency` also bounds calls, and a failure saves the second."""
+        if self._identity is None:
+            return [await self._ask(meter, prompt) for prompt in prompts]
+        digests = [hashlib.sha256(self._identity + pack(prompt)).digest()[:20] for prompt in prompts]
+        verdicts = []
+        for prompt, digest, cached in zip(prompts, digests, await meter.recall(digests), strict=True):
+            if cached is None:
+                verdicts.append(await self._ask(meter, prompt))
+                meter.remember(digest, pack(verdicts[-1].model_dump()))
+            else:
+                verdicts.append(Verdict.model_validate(unpack(cached)))
+        return verdicts
+
+    async def _ask(self, meter: Meter, prompt: str) -> Verdict:
+        chat = self._chat(meter)
+        for message in [prompt] + [REMINDER] * self._rules.retries:
+            reply = await chat.say(message)
+            if reply.defect is not None:
+                break
+            if verdict := read_verdict(reply.text, prompt):
+                return verdict
+        problem = reply.defect or "held no verdict"
+        raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(reply.text, 300)!r}")
+
+    def _chat(self, meter: Meter) -> Chat:
+        if self._request is not None:
+            return OpenAIChat(meter, self._request, self.system)
+        return AgentChat(meter, self.config, self.system, Verdict, self._middleware)
+
+    @cached_property
+    def _request(self) -> OpenAIRequest | None:
+        direct = not self._middleware and OpenAIRequest.serves(self.config)
+        return OpenAIRequest(cast(OpenAIConfig, self.config), Verdict) if direct else None
+
+    @cached_property
+    def _identity(self) -> bytes | None:
+        """All that shapes a reply, the user's prompt aside. Middleware could change anything, so it has none."""
+        settings = None if self._middleware else configs.cache_identity(self.config)
+        if settings is None:
+            return None
+        return json.dumps([endpoint_of(self.config).url, settings, self.system], sort_keys=True, default=str).encode()
+
+
+def pairwise_judge(
+    config: ModelConfig,
+    *,
+    criterion: str,
+    key: str,
+    include_trace: bool = False,
+    include_reference: bool = True,
+    retries: int = 1,
+    swap: bool = True,
+    middleware: Iterable[MiddlewareFactory] = (),
+) -> Judge:
+    """A comparator that asks a model which answer meets `criterion` better. The arguments are AG2's.
+
+    Args:
+        config: Any AG2 model config. Leave its API key out, so that the judge can run on workers.
+        criterion: The one standard to judge by.
+        key: The name of this comparator in the result.
+        include_trace: Also show each side's tool calls and their results.
+        include_reference: Show the task's reference, if it has one.
+        retries: How often to ask again when a reply holds no verdict.
+        swap: Ask in both orders, and count a win only where they agree.
+        middleware: AG2 middleware around each call. It keeps the judge in the controller, and out of the cache.
+    """
+    if not callable(getattr(config, "create", None)):
+        raise InputError(
+            f"pairwise_judge needs an AG2 model config, such as OpenAIConfig(...), not a {type(config).__name__}."
+        )
+    if not isinstance(criterion, str) or not criterion.strip():
+        raise InputError(f"The judge {key!r} has no criterion. Say in a sentence what makes an answer better.")
+    rules = Rules(
+        criterion=criterion,
+        include_trace=include_trace,
+        include_reference=include_reference,
+        retries=max(0, retries),
+        swap=swap,
+    )
+    return Judge(config, key, rules, middleware)

@@ -1,0 +1,48 @@
+"""Reading the verdict out of a judge's reply."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.S)
+_OBJECT_START = re.compile(r'\{\s*"')
+_decoder = json.JSONDecoder(strict=False)
+
+
+class Verdict(BaseModel):
+    """Which of the two is better."""
+
+    # AG2's two fields. Reasoning comes first, so that a model that follows the schema thinks before it chooses.
+    reasoning: str = Field(description="One to three sentences on what decides it.")
+    preferred: Literal["first", "second", "tie"]
+
+
+def read_verdict(reply: str, prompt: str) -> Verdict | None:
+    """The one verdict in a reply, bare, fenced or among prose. None if there is none, or if several disagree.
+
+    A verdict that also stands in the prompt came from an answer, and the judge is only quoting it.
+    """
+    found = list(_verdicts(_THINKING.sub("", reply)))
+    if found and '"preferred"' in prompt.lower():
+        planted = list(_verdicts(prompt))
+        found = [verdict for verdict in found if verdict not in planted]
+    return found[-1] if len({verdict.preferred for verdict in found}) == 1 else None
+
+
+def _verdicts(text: str) -> Iterator[Verdict]:
+    end = 0
+    for start in _OBJECT_START.finditer(text):
+        if start.start() < end:
+            continue
+        try:
+            parsed, stop = _decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        fields = {name.lower(): value for name, value in parsed.items()}
+        preferred = str(fields.get("preferred")).strip().lower()
+        if preferred in ("first", "second", "tie"):
+            end = stop
+            yield Verdict.model_validate({"preferred": preferred, "reasoning": str(fields.get("reasoning") or "")})

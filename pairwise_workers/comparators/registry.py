@@ -1,0 +1,70 @@
+"""Comparators by name, and from the columns that stand for them on a worker."""
+
+import difflib
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+from ag2.eval import PairwiseComparator, Scorer
+
+from ..model.errors import InputError
+from ..model.refs import Ref, ref
+from ..model.spec import Column
+from .base import BuiltIn, Free
+from .contains import Contains
+from .exact_match import ExactMatch
+from .faster import Faster
+from .fewer_tokens import FewerTokens
+from .judge import Judge
+from .no_errors import NoErrors
+from .scorer import ScorerComparator, from_scorer
+from .shorter import Shorter
+
+BUILT_INS: dict[str, type[BuiltIn]] = {
+    kind.name: kind for kind in (Contains, ExactMatch, Faster, FewerTokens, Judge, NoErrors, Shorter)
+}
+
+
+def by_name(name: str) -> BuiltIn | Ref:
+    """A free comparator's name, or "module:name"."""
+    if ":" in name:
+        return ref(name)
+    free = {kind.name: kind for kind in BUILT_INS.values() if issubclass(kind, Free)}
+    if name not in free:
+        nearest = difflib.get_close_matches(name, free, n=1)
+        hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        raise InputError(f"There is no comparator {name!r}. {hint}Use {', '.join(free)}, or module:name for your own.")
+    return free[name]()
+
+
+def from_ref(target: Ref, include: Collection[str] | None) -> PairwiseComparator:
+    built = target.build(include, is_ready=lambda found: isinstance(found, Scorer) or _has_compare(found))
+    return checked(from_scorer(built) if isinstance(built, Scorer) else built, target.target)
+
+
+def from_column(column: Column, include: Collection[str] | None) -> PairwiseComparator:
+    if column.ref is not None and column.kind == ScorerComparator.name:
+        return ScorerComparator.load(column.ref, include, column.key, column.arguments["higher_is_better"])
+    if column.ref is None:
+        return BUILT_INS[column.kind].from_column(column)
+    comparator = from_ref(column.ref, include)
+    if comparator.key != column.key:
+        raise InputError(
+            f"{column.ref.target} has the key {comparator.key!r} here, and {column.key!r} in the controller."
+        )
+    return comparator
+
+
+def checked(candidate: Any, name: str) -> PairwiseComparator:
+    key = getattr(candidate, "key", None)
+    if not _has_compare(candidate) or not isinstance(key, str) or not key:
+        raise InputError(
+            f"{name} is not a comparator. That is an instance with a text `key` and a method "
+            "`async compare(*, task, trace_a, trace_b, reference_outputs)`."
+        )
+    comparator: PairwiseComparator = candidate
+    return comparator
+
+
+def _has_compare(found: object) -> bool:
+    return not inspect.isclass(found) and callable(getattr(found, "compare", None))

@@ -1,0 +1,42 @@
+"""Outcomes as the events that a caller's stream receives."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from ag2.eval.events import EvalEvent, PairwiseCompared, PairwiseCompleted, PairwiseStarted
+
+from ..model.events import PairwiseFailed
+from ..model.outcome import Failure, Outcome
+from ..model.spec import RunSpec
+from ..results.result import PairwiseResult
+
+_Named = RunSpec | PairwiseResult
+
+
+def started(run: _Named, pairs: int) -> EvalEvent:
+    return PairwiseStarted(
+        run_id=run.run_id, label=run.label, variant_a=run.variant_a, variant_b=run.variant_b, total=pairs
+    )
+
+
+def of_outcome(spec: RunSpec, outcome: Outcome) -> EvalEvent:
+    key = spec.column(outcome.unit).key
+    if outcome.mark == "f":
+        return _failed(spec, outcome.failure(key))
+    return _compared(spec, outcome.pair.task_id, key, outcome.winner)
+
+
+def replay(result: PairwiseResult) -> Iterator[EvalEvent]:
+    """The events of a run that only its file remembers."""
+    yield started(result, result.n_pairs)
+    yield from (_compared(result, case.task_id, case.key, case.winner) for case in result.cases)
+    yield from (_failed(result, failure) for failure in result.failures)
+    yield PairwiseCompleted(run_id=result.run_id, label=result.label, result=result)
+
+
+def _compared(run: _Named, task_id: str, key: str, winner: str) -> EvalEvent:
+    return PairwiseCompared(run_id=run.run_id, label=run.label, task_id=task_id, key=key, winner=winner)
+
+
+def _failed(run: _Named, failure: Failure) -> EvalEvent:
+    return PairwiseFailed(run_id=run.run_id, label=run.label, **asdict(failure))

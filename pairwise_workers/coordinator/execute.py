@@ -1,0 +1,145 @@
+"""A submission's way from start to result, as the public functions and the command line take it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from ag2.context import ConversationContext
+from ag2.stream import Stream
+
+from ..engine.plan import check_keys
+from ..model.errors import InputError, RunRefusedError
+from ..model.settings import Settings
+from ..model.status import Status
+from ..results.result import PairwiseResult
+from ..store.runs import RunRecord
+from .events import replay
+from .follower import Identity
+from .host import CONTROLLER_SLOTS, Host
+from .keepsakes import NOTHING, from_files, saved_result
+from .launch import check_resumable, launch, what_to_redo
+from .run import OnStatus, Run
+from .site import Site
+from .submission import Submission
+from .threads import in_thread
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def open_site(settings: Settings, store_dir: Path | None, *, visit: bool = False) -> AsyncIterator[Site]:
+    site = await in_thread(Site, settings, store_dir, visit=visit)
+    try:
+        yield site
+    finally:
+        await in_thread(site.close)
+
+
+async def execute(
+    submission: Submission, settings: Settings, stream: Stream | None = None, on_status: OnStatus | None = None
+) -> PairwiseResult:
+    _check_own_keys(submission, everything=settings.redis_url is None)
+    async with open_site(settings, submission.store_dir) as site:
+        return await execute_at(site, submission, stream, on_status)
+
+
+async def execute_at(
+    site: Site, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
+) -> PairwiseResult:
+    """Several runs in a row can share a site, and so its worker processes."""
+    saved = await in_thread(_saved_and_not_in_redis, site, submission)
+    if saved is not None and what_to_redo(saved.status, len(saved.failures), submission.spec.options) is None:
+        if stream is not None:
+            for event in replay(saved):
+                await ConversationContext(stream=stream).send(event)
+        return saved
+    host = Host(site, submission.spec.run_id, submission.live)
+    try:
+        run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
+        run.stream = stream
+        result = await run.result(on_status=on_status)
+        refused = result.status is Status.FAILED and await run.was_refused()
+    except asyncio.CancelledError:
+        logger.warning("%s", how_to_go_on(submission, embedded=site.embedded))
+        raise
+    finally:
+        await host.close()
+    if refused:
+        raise RunRefusedError(f"{result.cause} Mend that, and use the run id {result.run_id} to go on.", result)
+    _report(result)
+    return result
+
+
+async def detach(submission: Submission, settings: Settings, stream: Stream | None = None) -> Run:
+    """Hand the run to the fleet, which needs no controller to finish it."""
+    if settings.redis_url is None:
+        raise InputError(
+            "A detached run needs a fleet, because an embedded one ends with its controller. Set PAIRWISE_REDIS_URL "
+            "and start `pairwise worker`."
+        )
+    if submission.obstacles:
+        raise InputError(f"A detached run cannot have parts that stay in the controller. The {submission.obstacles}.")
+    site = await in_thread(Site, settings, submission.store_dir)
+    try:
+        saved = await in_thread(_saved_and_not_in_redis, site, submission)
+        host = Host(site, submission.spec.run_id)
+        run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
+    except BaseException:
+        site.close()
+        raise
+    run.stream = stream
+    return run
+
+
+def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
+    run_id = submission.spec.run_id
+    if submission.obstacles:
+        return f"Run {run_id} is interrupted. To go on, run it again with this run_id and RunOptions(resume=True)."
+    if not embedded:
+        return (
+            f"Run {run_id} goes on without this controller. Follow it with `pairwise watch {run_id}`, or stop it with "
+            f"`pairwise cancel {run_id}`. If it was still uploading, submit it again with --run-id {run_id}."
+        )
+    if submission.store_dir is None:
+        return f"Run {run_id} is interrupted. It had no store_dir, so nothing of it is kept."
+    return f"Run {run_id} is interrupted, and what is done is kept. To go on, run it again with --run-id {run_id}."
+
+
+def _check_own_keys(submission: Submission, *, everything: bool) -> None:
+    """Workers of a fleet check their own."""
+    check_keys(
+        submission.performers if everything else list(submission.live.performers.values()), submission.model_config
+    )
+
+
+def _saved_and_not_in_redis(site: Site, submission: Submission) -> PairwiseResult | None:
+    saved = saved_result(submission.store_dir, submission.spec)
+    if saved is not None:
+        check_resumable(submission)
+    state = RunRecord(site.redis, submission.spec.run_id).state()
+    return saved if state is None or state.status is Status.UPLOADING else None
+
+
+def _begin(host: Host, submission: Submission, saved: PairwiseResult | None, loop: asyncio.AbstractEventLoop) -> Run:
+    site, spec = host.site, submission.spec
+    host.start_processes(spec)
+    spec, state = launch(site, submission, NOTHING if saved is None else from_files(saved, spec))
+    host.start_own_worker(spec, loop)
+    if submission.obstacles:
+        logger.info("Running in the controller, and not on workers: %s.", submission.obstacles)
+    in_controller = site.controller_is_the_fleet or spec.lanes == {"local"}
+    cap = spec.concurrency or (CONTROLLER_SLOTS if in_controller else None)
+    limit = f"at most {cap} at a time" if cap else "on all the slots of the fleet"
+    logger.info("Run %s: %d pairs, %d cases, %s.", spec.run_id, spec.pairs, spec.pairs * len(spec.keys), limit)
+    return Run(host, Identity(site, spec, state), submission.store_dir, submission)
+
+
+def _report(result: PairwiseResult) -> None:
+    """A script that reads only `win_rate` must still hear that it does not rest on every pair."""
+    if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+        logger.warning("Run %s ended as %s. %s", result.run_id, result.status, result.cause)
+    elif result.failures:
+        first = result.failures[0]
+        logger.warning("%d case(s) failed, and are not counted. The first: %s", len(result.failures), first.message)

@@ -1,0 +1,94 @@
+"""A run as one worker sees it: the spec, and the comparators and variants built from it."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ag2.config import ModelConfig
+from ag2.eval import PairwiseComparator
+
+from ..comparators.judge import Judge
+from ..comparators.registry import from_column
+from ..llm import configs
+from ..llm.endpoint import missing_key
+from ..model.codec import Pair
+from ..model.errors import InputError
+from ..model.spec import ConfigSpec, Lane, RunSpec
+from ..variants.variant import Variant
+
+Performer = PairwiseComparator | Variant
+ModelConfigs = ModelConfig | dict[str, ModelConfig] | None
+
+
+@dataclass(frozen=True)
+class LiveObjects:
+    """What cannot travel, and so stays in the controller."""
+
+    performers: dict[int, Performer] = field(default_factory=dict)
+    """By column."""
+    model_config: ModelConfigs = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: RunSpec
+    revision: str
+    performers: dict[int, Performer]
+    """By column: those that this worker can run."""
+    model_config: ModelConfigs = None
+    refusal: str | None = None
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return sorted({self.spec.columns[column].lane for column in self.performers})
+
+    def config_for(self, pair: Pair) -> ModelConfig | None:
+        if pair.config is not None:
+            return configs.from_spec(ConfigSpec(**pair.config))
+        return self.model_config.get(pair.task.task_id) if isinstance(self.model_config, dict) else self.model_config
+
+
+def make_plan(
+    spec: RunSpec, revision: str, live: LiveObjects, include: Collection[str] | None, *, serve_fleet: bool
+) -> Plan:
+    """Build what this worker is to run. It takes all of the fleet lane, or none of it, with the reason."""
+    performers, model_config = dict(live.performers), live.model_config
+    try:
+        if serve_fleet:
+            if spec.config is not None:
+                model_config = configs.from_spec(spec.config)
+            fleet = _build_fleet_lane(spec, include)
+            check_keys(fleet.values(), model_config)
+            if absent := [name for name in spec.api_keys if not os.environ.get(name)]:
+                raise InputError(f"{absent[0]} is not set here, and other workers have it. Set it.")
+            performers |= fleet
+    except InputError as error:
+        return Plan(spec, revision, performers, model_config, str(error))
+    return Plan(spec, revision, performers, model_config)
+
+
+def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Performer]:
+    built: dict[int, Performer] = {}
+    for number, column in enumerate(spec.columns):
+        if column.lane != "fleet":
+            continue
+        if spec.is_case(number):
+            built[number] = from_column(column, include)
+        elif column.ref is not None:
+            built[number] = Variant.from_ref(column.ref, include)
+    return built
+
+
+def configs_in(performers: Collection[Performer], model_config: ModelConfigs) -> list[ModelConfig]:
+    """The model configs that these are known to use. A factory's own is not known until it is called."""
+    found = [performer.config for performer in performers if isinstance(performer, Judge)]
+    variants = [performer for performer in performers if isinstance(performer, Variant)]
+    if variants and model_config is not None:
+        return found + (list(model_config.values()) if isinstance(model_config, dict) else [model_config])
+    return found + [variant.agent.config for variant in variants if variant.agent and variant.agent.config]
+
+
+def check_keys(performers: Collection[Performer], model_config: ModelConfigs) -> None:
+    for config in configs_in(performers, model_config):
+        if problem := missing_key(config):
+            raise InputError(problem)

@@ -1,0 +1,66 @@
+"""AG2's model configs as plain data, for those that hold no secret and no object."""
+
+import dataclasses
+from typing import Any
+
+import ag2.config
+from ag2.config import ModelConfig
+
+from ..model.errors import InputError
+from ..model.packing import is_plain
+from ..model.secrets import SECRET_NAME, describe, redact, remember_secret
+from ..model.spec import ConfigSpec
+from .endpoint import is_provider_config
+
+_PRIVATE = ("headers", "default_query")
+_HOW_NOT_WHAT = ("timeout", "timeout_ms", "request_timeout", "max_retries", "streaming")
+
+
+def chosen_settings(config: ModelConfig) -> dict[str, Any]:
+    """The fields of one of AG2's configs that differ from their defaults."""
+    chosen = {}
+    for field in dataclasses.fields(config):  # type: ignore[arg-type]
+        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        value = getattr(config, field.name)
+        if value is not default and value != default:
+            chosen[field.name] = value
+    return chosen
+
+
+def obstacle(config: ModelConfig) -> str | None:
+    """Why the config cannot go to a worker, if it cannot."""
+    if not is_provider_config(config) or not dataclasses.is_dataclass(config):
+        return f"its {type(config).__name__} is not one of AG2's provider configs"
+    for name, value in chosen_settings(config).items():
+        if SECRET_NAME.search(name):
+            remember_secret(value)
+            return f"its config has its own {name} (leave it out, and workers read it from their environment)"
+        if name.endswith(_PRIVATE) or not is_plain(value) or redact(repr(value)) != repr(value):
+            return f"its config's {name} is an object, or may hold a secret"
+    return None
+
+
+def to_spec(config: ModelConfig) -> ConfigSpec:
+    return ConfigSpec(name=type(config).__name__, settings=chosen_settings(config))
+
+
+def from_spec(spec: ConfigSpec) -> ModelConfig:
+    if spec.name not in ag2.config.__all__ or not spec.name.endswith("Config"):
+        raise InputError(f"{spec.name!r} is not one of AG2's model configs.")
+    try:
+        config: ModelConfig = getattr(ag2.config, spec.name)(**spec.settings)
+    except (ImportError, TypeError) as error:
+        raise InputError(f"Cannot build {spec.name}: {describe(error)}") from error
+    return config
+
+
+def cache_identity(config: ModelConfig) -> dict[str, Any] | None:
+    """The settings that shape a reply. None if they cannot be known, so that replies must not be cached."""
+    if not is_provider_config(config) or not dataclasses.is_dataclass(config):
+        return None
+    settings = {
+        name: value
+        for name, value in chosen_settings(config).items()
+        if name not in _HOW_NOT_WHAT and not SECRET_NAME.search(name)
+    }
+    return {"class": type(config).__name__, **settings} if is_plain(settings) else None

@@ -1,0 +1,144 @@
+"""One unit's model calls: retried, and counted. `run_meter` adds the fleet's quota, cache and budget."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from ..model.options import RunOptions
+from ..model.outcome import CaseFailed, FailureKind
+from .clients import Clients
+from .endpoint import Endpoint
+from .faults import Fault, Remedy, diagnose
+from .headers import Headers, retry_after
+from .interruptions import Refused
+from .prices import Tokens
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# With the default of six attempts, a case outlasts about 25 s of errors, and a minute's window of 429s.
+_FIRST_BACKOFF = {Remedy.RETRY: 1.0, Remedy.SLOW_DOWN: 2.0}
+_LONGEST_BACKOFF = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class Answer(Generic[T]):
+    value: T
+    tokens: Tokens | None
+    """None if the provider gave no counts."""
+    headers: Headers
+
+
+class Meter:
+    """On its own, this serves a judge that is used outside a run of ours."""
+
+    def __init__(self, options: RunOptions, clients: Clients, attempts: int = 0) -> None:
+        self.options = options
+        self.clients = clients
+        self.attempts = attempts
+        """Failed attempts since the last answer."""
+        self.calling = 0
+        self.waiting = 0
+        self.seconds_waited = 0.0
+        self.interruption: Exception | None = None
+        """The last error of ours. It is kept here as well as raised, since the user's code may swallow it."""
+
+    async def call(self, endpoint: Endpoint, send: Callable[[], Awaitable[Answer[T]]], tokens: int) -> T:
+        """Make one model call of about so many tokens. Errors that no retry would mend pass through."""
+        while True:
+            turn = await self._admit(endpoint, tokens)
+            self.calling += 1
+            try:
+                answer = await send()
+            except Exception as error:
+                fault = diagnose(error)
+                if fault is None or fault.remedy is Remedy.GIVE_UP:
+                    raise
+            else:
+                self.attempts = 0
+                self._answered(endpoint, answer, tokens)
+                return answer.value
+            finally:
+                self.calling -= 1
+            excused = fault.remedy is Remedy.SLOW_DOWN and await self._refused(endpoint, turn, fault)
+            await self._back_off(self.backoff(fault, str(endpoint), excused=excused))
+
+    def backoff(self, fault: Fault, culprit: str, *, excused: bool = False) -> float:
+        """Count a failed attempt. Returns how long to wait before the next, or raises if there is to be none."""
+        if fault.remedy is Remedy.END_RUN:
+            raise self.interrupt(Refused(f"{culprit} refused the run: {fault.message}"))
+        self.attempts += not excused
+        if self.attempts >= self.options.max_attempts:
+            raise self.interrupt(CaseFailed(FailureKind.TRANSIENT, f"{culprit}: {fault.message}"))
+        asked = retry_after(fault.headers)
+        if asked is not None:
+            wait = asked + random.uniform(0, 0.1 * 2 ** min(self.attempts, 8))
+        else:
+            doublings = min(max(self.attempts - 1, 0), 8)
+            wait = min(_LONGEST_BACKOFF, _FIRST_BACKOFF[fault.remedy] * 2**doublings) * random.uniform(0.6, 1)
+        logger.info("%s: %s. Trying again in %.1f s.", culprit, fault.message, wait)
+        return wait
+
+    def interrupt(self, error: Exception) -> Exception:
+        self.interruption = error
+        return error
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Time spent in here does not count towards `timeout`."""
+        self.waiting += 1
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.waiting -= 1
+            self.seconds_waited += time.perf_counter() - started
+
+    async def recall(self, digests: Sequence[bytes]) -> list[bytes | None]:
+        """Look replies up in the cache."""
+        return [None] * len(digests)
+
+    def remember(self, digest: bytes, reply: bytes) -> None:
+        """Put a good reply in the cache."""
+
+    async def flush(self) -> None:
+        """Record what has been spent now, because the next call may be long in coming."""
+
+    async def _admit(self, endpoint: Endpoint, tokens: int) -> object:
+        """Wait for the call's turn."""
+        return None
+
+    def _answered(self, endpoint: Endpoint, answer: Answer[T], booked_tokens: int) -> None:
+        """Count an answered call."""
+
+    async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
+        """Report a 429. Returns whether it is excused from counting as an attempt."""
+        return False
+
+    async def _back_off(self, seconds: float) -> None:
+        with self.off_the_clock():
+            await asyncio.sleep(seconds)
+
+
+current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)
+
+
+@asynccontextmanager
+async def metering() -> AsyncIterator[Meter]:
+    """The meter of the unit that is running, or a plain one outside a run."""
+    meter = current_meter.get()
+    if meter is not None:
+        yield meter
+        return
+    clients = Clients()
+    try:
+        yield Meter(RunOptions(), clients)
+    finally:
+        await clients.close()

@@ -1,0 +1,142 @@
+"""Chat with an OpenAI-compatible endpoint, straight over aiohttp: a tenth of the CPU of going through an agent."""
+
+import json
+import os
+import urllib.request
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from ag2.config import ModelConfig, OpenAIConfig
+from pydantic import BaseModel
+
+from ..model.packing import is_plain
+from ..model.text import shorten
+from .chat import Chat, Quirk, Reply
+from .configs import chosen_settings
+from .endpoint import endpoint_of
+from .faults import ProviderError
+from .meter import Answer, Meter
+from .prices import Tokens, guess_tokens
+
+_NOT_IN_BODY = {
+    *("api_key", "base_url", "websocket_base_url", "organization", "project", "timeout", "max_retries"),
+    *("default_headers", "default_query", "extra_body"),
+}
+_EXPECTED_OUTPUT_TOKENS = 150
+_CONNECT_SECONDS = 10
+
+
+class OpenAIRequest:
+    """The parts of a request that a config fixes."""
+
+    def __init__(self, config: OpenAIConfig, schema: type[BaseModel]) -> None:
+        self.endpoint = endpoint_of(config)
+        self.url = f"{self.endpoint.url}/chat/completions"
+        self.timeout = config.timeout if isinstance(config.timeout, int | float) else None
+        self.query = {name: str(value) for name, value in (config.default_query or {}).items()} or None
+        strict = {"name": schema.__name__, "strict": True}
+        self.body = {
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": strict | {"schema": schema.model_json_schema() | {"additionalProperties": False}},
+            },
+            **{name: value for name, value in chosen_settings(config).items() if name not in _NOT_IN_BODY},
+            **(config.extra_body or {}),
+        }
+        key = config.api_key or os.environ.get("OPENAI_API_KEY")
+        headers = {
+            "Content-Type": "application/json",
+            "Authorization": key and f"Bearer {key.strip()}",
+            "OpenAI-Organization": config.organization or os.environ.get("OPENAI_ORG_ID"),
+            "OpenAI-Project": config.project or os.environ.get("OPENAI_PROJECT_ID"),
+            **(config.default_headers or {}),
+        }
+        self.headers = {name: value for name, value in headers.items() if value}
+        parts = urlsplit(self.url)
+        self.proxy = (
+            None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme)
+        )
+
+    @staticmethod
+    def serves(config: ModelConfig) -> bool:
+        return type(config) is OpenAIConfig and not config.streaming and is_plain(chosen_settings(config))
+
+
+class OpenAIChat(Chat):
+    def __init__(self, meter: Meter, request: OpenAIRequest, system: str) -> None:
+        super().__init__(meter, request.endpoint)
+        self._request = request
+        self._messages = [{"role": "system", "content": system}]
+
+    async def _say(self, text: str, quirks: frozenset[Quirk]) -> Reply:
+        messages = [*self._messages, {"role": "user", "content": text}]
+        body = {name: value for name, value in self._request.body.items() if name not in quirks}
+        if "max_tokens" in quirks and "max_tokens" in self._request.body:
+            body["max_completion_tokens"] = self._request.body["max_tokens"]
+        # A lone surrogate is not valid in JSON for most servers, so it goes out as a question mark.
+        data = json.dumps(body | {"messages": messages}, ensure_ascii=False).encode(errors="replace")
+        tokens = guess_tokens(len(data)) + _EXPECTED_OUTPUT_TOKENS
+        reply = await self._meter.call(self._endpoint, lambda: self._post(data), tokens)
+        self._messages = [*messages, {"role": "assistant", "content": reply.text}]
+        return reply
+
+    async def _post(self, data: bytes) -> Answer[Reply]:
+        import aiohttp
+
+        request = self._request
+        try:
+            async with self._meter.clients.session.post(
+                request.url,
+                data=data,
+                params=request.query,
+                headers=request.headers,
+                proxy=request.proxy,
+                ssl=_tls() if request.url.startswith("https") else True,
+                timeout=aiohttp.ClientTimeout(total=request.timeout, sock_connect=_CONNECT_SECONDS),
+            ) as response:
+                content = await response.read()
+        except TimeoutError:
+            raise ConnectionError("the request timed out") from None
+        except aiohttp.InvalidURL:
+            raise ProviderError(404, "this is not a URL. Write it as http://host:port/v1", {}) from None
+        if response.status >= 400:
+            raise ProviderError(response.status, _error_text(content), response.headers)
+        try:
+            return _answer(json.loads(content), response.headers)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # Gateways report a failure upstream with a 200.
+            raise ProviderError(502, f"not a chat completion: {_error_text(content)}", response.headers) from None
+
+
+def _answer(document: dict[str, Any], headers: Any) -> Answer[Reply]:
+    choice = document["choices"][0]
+    message = choice["message"]
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content)
+    refusal = message.get("refusal")
+    reply = Reply(str(refusal), "refusal") if refusal else Reply(str(content), choice.get("finish_reason"))
+    usage = document.get("usage")
+    if not usage:
+        return Answer(reply, None, headers)
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
+    return Answer(reply, Tokens(*(int(count or 0) for count in counts)), headers)
+
+
+def _error_text(content: bytes) -> str:
+    try:
+        error = json.loads(content)["error"]
+        labels = {str(error[name]) for name in ("code", "type", "param") if error.get(name)}
+        return str(error["message"]) + (f" ({', '.join(sorted(labels))})" if labels else "")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return shorten(content.decode(errors="replace"), 1000)
+
+
+@cache
+def _tls() -> Any:
+    """The certificates that the OpenAI SDK would trust."""
+    import httpx2
+
+    return httpx2.create_ssl_context()

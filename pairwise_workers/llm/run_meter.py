@@ -1,0 +1,124 @@
+"""The meter of a unit in a run: the fleet's quota, the cache, the budget and the bill."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any, cast
+
+from ..model.outcome import CaseFailed
+from ..model.spec import RunSpec
+from ..model.usage import Spend
+from ..store.cache import Cache
+from ..store.connection import Command
+from ..store.layout import RunKeys
+from ..store.quota import Limits, Quota, Turn
+from ..store.spending import charge
+from .clients import Clients
+from .endpoint import Endpoint
+from .faults import Fault
+from .headers import retry_after, stated_limits
+from .interruptions import Postponed, Refused
+from .meter import Answer, Meter
+from .prices import Tokens, cost, missing_price
+
+# A unit that has paid for nothing gives up its slot sooner than wait longer than this. So a throttled run holds
+# only as many slots as its quota feeds in this time, and other runs get the rest.
+_LONGEST_WAIT_IN_SLOT = 2.0
+
+
+class RunMeter(Meter):
+    """Writes are held back to share a round trip with the next read, or with the unit's outcome."""
+
+    def __init__(self, run: RunKeys, spec: RunSpec, unit: int, attempts: int, clients: Clients, io: Executor) -> None:
+        super().__init__(spec.options, clients, attempts)
+        self._run = run
+        self._unit = unit
+        self._column = unit % spec.width
+        self._io = io
+        self._writes: deque[Command] = deque()
+        self.closed = False
+        """The unit has ended, so whatever is left of its work may make no call."""
+        self._has_paid = False
+        self._cache_hits = 0
+
+    def take_writes(self, *, final: bool = False) -> list[Command]:
+        """The writes not yet sent. Cache hits count only with the outcome, since a postponed unit hits again."""
+        if final and self._cache_hits:
+            self._charge(Spend(cached_calls=self._cache_hits))
+        return [self._writes.popleft() for _ in range(len(self._writes))]
+
+    async def recall(self, digests: Sequence[bytes]) -> list[bytes | None]:
+        if not self.options.cache:
+            return await super().recall(digests)
+        replies: list[bytes | None] = await self._ask(Cache(self._run.redis).get(digests))
+        self._cache_hits += sum(reply is not None for reply in replies)
+        return replies
+
+    def remember(self, digest: bytes, reply: bytes) -> None:
+        if self.options.cache:
+            self._writes.append(Cache(self._run.redis).put(digest, reply))
+
+    async def flush(self) -> None:
+        await self._ask(("PING",))
+
+    def count(self, endpoint: Endpoint, tokens: Tokens | None) -> None:
+        """Put one call on the bill."""
+        self._has_paid = True
+        if tokens is None:
+            self._charge(Spend(calls=1, cost_usd=None))
+        else:
+            dollars = cost(endpoint, tokens, self.options.prices)
+            self._charge(Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars))
+
+    async def _admit(self, endpoint: Endpoint, tokens: int) -> Turn:
+        if self.closed:
+            raise self.interrupt(Postponed())
+        if self.interruption is not None and not isinstance(self.interruption, CaseFailed):
+            raise self.interruption
+        if self.options.max_cost is not None and (problem := missing_price(endpoint, self.options.prices)):
+            raise self.interrupt(Refused(problem))
+        quota = Quota(self._run, endpoint.digest)
+        declared = Limits(_for_model(self.options.rpm, endpoint), _for_model(self.options.tpm, endpoint))
+        booked = None
+        while True:
+            longest_wait = None if self._has_paid else _LONGEST_WAIT_IN_SLOT
+            turn = Turn.read(await self._ask(quota.admit(tokens, declared, longest_wait, booked)))
+            if turn.verdict == "go":
+                return turn
+            if turn.verdict == "stop":
+                raise self.interrupt(Postponed())
+            if turn.verdict == "later":
+                raise self.interrupt(Postponed(hold=turn.seconds - _LONGEST_WAIT_IN_SLOT / 2))
+            await super()._back_off(turn.seconds)
+            booked = turn
+
+    def _answered(self, endpoint: Endpoint, answer: Answer[Any], booked_tokens: int) -> None:
+        tokens = answer.tokens
+        self.count(endpoint, tokens)
+        beyond = 0 if tokens is None else tokens.input + tokens.output - booked_tokens
+        self._writes.append(Quota(self._run, endpoint.digest).answered(beyond, stated_limits(answer.headers)))
+
+    async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
+        quota = Quota(self._run, endpoint.digest)
+        command = quota.refused(cast(Turn, turn), retry_after(fault.headers), stated_limits(fault.headers))
+        return bool(await self._ask(command))
+
+    async def _back_off(self, seconds: float) -> None:
+        if seconds > _LONGEST_WAIT_IN_SLOT and not self._has_paid:
+            raise self.interrupt(Postponed(delay=seconds))
+        await super()._back_off(seconds)
+
+    def _charge(self, spend: Spend) -> None:
+        self._writes.append(charge(self._run, self._unit, self._column, spend))
+
+    async def _ask(self, command: Command) -> Any:
+        # Shielded: if the unit is cancelled first, the writes must still go out.
+        commands = [*self.take_writes(), command]
+        sent = asyncio.get_running_loop().run_in_executor(self._io, self._run.redis.run, *commands)
+        with self.off_the_clock():
+            return (await asyncio.shield(sent))[-1]
+
+
+def _for_model(limit: float | dict[str, float] | None, endpoint: Endpoint) -> float:
+    return limit.get(endpoint.model, 0) if isinstance(limit, dict) else limit or 0

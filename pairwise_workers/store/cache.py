@@ -1,0 +1,27 @@
+"""The judge cache: replies by a digest of the request, shared by all runs. `lua/cache.lua` has its keys."""
+
+from collections.abc import Sequence
+
+from .connection import Command, Connection, Script
+
+_CACHE = Script("cache")
+
+
+class Cache:
+    def __init__(self, redis: Connection) -> None:
+        self._redis = redis
+        self._prefix = f"{redis.namespace}:cache:1:"
+
+    def get(self, digests: Sequence[bytes]) -> Command:
+        return _CACHE(self._prefix, "get", *digests)
+
+    def put(self, digest: bytes, reply: bytes) -> Command:
+        return _CACHE(self._prefix, "put", digest, reply, round(self._redis.settings.cache_mb * 2**20))
+
+    def size(self) -> tuple[int, int]:
+        """Entries, and about how many bytes they take."""
+        entries, size = self._redis.run(("HLEN", self._prefix + "replies"), ("GET", self._prefix + "bytes"))
+        return entries, int(size or 0)
+
+    def clear(self) -> None:
+        self._redis.call("UNLINK", *(self._prefix + name for name in ("replies", "used", "bytes")))

@@ -1,0 +1,201 @@
+"""The connection to Redis. It waits out outages, so the code above it need not."""
+
+import hashlib
+import logging
+import threading
+import time
+from importlib.resources import files
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from ..model.errors import InputError, RedisUnreachableError, RunError
+from ..model.secrets import describe
+from ..model.settings import Settings
+from .address import Address
+
+logger = logging.getLogger(__name__)
+
+Command = tuple[Any, ...]
+
+SOCKET_TIMEOUT = 10
+_RETRY_SECONDS = 0.25
+_REMINDER_SECONDS = 30
+_PASSING_STATES = ("OOM ", "used memory", "MISCONF", "READONLY", "BUSY ", "LOADING", "MASTERDOWN", "NOREPLICAS")
+
+_sources: dict[str, bytes] = {}
+
+
+class Disconnected(RunError):
+    """This process has stopped waiting for Redis."""
+
+
+class Script:
+    """Files of the `lua` folder, joined into one script."""
+
+    def __init__(self, *names: str) -> None:
+        source = b"\n".join((files(__package__) / "lua" / f"{name}.lua").read_bytes() for name in names)
+        self._digest = hashlib.sha1(source, usedforsecurity=False).hexdigest()
+        _sources[self._digest] = source
+
+    def __call__(self, *arguments: Any) -> Command:
+        return ("EVALSHA", self._digest, 0, *arguments)
+
+
+class Connection:
+    """Safe to share between threads. Every command sent through it must be safe to repeat."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.redis_url is None:
+            raise InputError("This needs a fleet's Redis. Set PAIRWISE_REDIS_URL, such as redis://127.0.0.1:6379/0.")
+        self.settings = settings
+        self.namespace = settings.namespace
+        self.address = Address.parse(settings.redis_url.get_secret_value())
+        self.trouble: str | None = None
+        """Why commands are waiting, while they are."""
+        self._pool = new_pool(self.address)
+        self._idle: list[Any] = []
+        self._impatient = threading.Event()
+        self._warned_at = 0.0
+
+    def check(self) -> None:
+        """Fail at once, with the cure, if this Redis cannot be used."""
+        try:
+            info = self.info()
+        except (redis.RedisError, OSError) as error:
+            refused = isinstance(error, redis.AuthenticationError | redis.exceptions.NoPermissionError)
+            cure = "Check the user and password in" if refused else "Start it, or correct"
+            raise RedisUnreachableError(
+                f"Cannot use Redis at {self.address} ({describe(error)}). {cure} PAIRWISE_REDIS_URL. "
+                "Without that variable, a run starts a private Redis."
+            ) from None
+        if info.get("cluster_enabled") == "1":
+            raise InputError(
+                f"Redis at {self.address} is a Redis Cluster, which neither Celery nor the ledger's scripts support. "
+                "Use a single server, with Sentinel for failover."
+            )
+        if info.get("maxmemory", "0") != "0" and info.get("maxmemory_policy", "noeviction") != "noeviction":
+            logger.warning(
+                "Redis at %s evicts keys when full (maxmemory-policy %s), which can destroy a run. Use noeviction.",
+                self.address,
+                info["maxmemory_policy"],
+            )
+
+    def info(self) -> dict[str, str]:
+        """The server's INFO, without waiting out an outage. Empty if the user may not ask for it."""
+        self._exchange([("PING",)])
+        try:
+            lines = self._exchange([("INFO",)])[0].decode().splitlines()
+        except redis.ResponseError:
+            return {}
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def call(self, *command: Any) -> Any:
+        return self.run(command)[0]
+
+    def run(self, *commands: Command) -> list[Any]:
+        """Send commands in one round trip, and return their replies. Waits while Redis is away or full."""
+        waited = False
+        while True:
+            try:
+                replies = self._exchange(commands)
+            except redis.exceptions.NoScriptError:
+                needed = {command[1] for command in commands if command[0] == "EVALSHA"}
+                self.run(*(("SCRIPT", "LOAD", _sources[digest]) for digest in needed))
+            except (redis.RedisError, OSError) as error:
+                if not _will_pass(error):
+                    raise RunError(f"Redis at {self.address} refused a command: {describe(error)}") from error
+                # A connection that sat idle through a restart fails once. That is no outage.
+                if waited:
+                    self._wait(error)
+                waited = True
+            else:
+                if waited and self.trouble is not None:
+                    self.trouble, self._warned_at = None, 0.0
+                    logger.warning("Redis at %s is back.", self.address)
+                return replies
+
+    def _wait(self, error: Exception) -> None:
+        full = isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM " in str(error)
+        self.trouble = f"Redis at {self.address} is {'out of memory' if full else 'away'} ({describe(error)})"
+        if time.monotonic() - self._warned_at > _REMINDER_SECONDS or not self._warned_at:
+            self._warned_at = time.monotonic()
+            logger.warning("%s. Waiting for it.", self.trouble)
+        if self._impatient.wait(_RETRY_SECONDS):
+            raise Disconnected(f"{self.trouble}.") from None
+
+    def _exchange(self, commands: list[Command] | tuple[Command, ...]) -> list[Any]:
+        # Straight on a connection: the client's bookkeeping around a command costs more than the command.
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._pool.make_connection()
+        try:
+            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            replies = [connection.read_response() for _ in commands]
+        except BaseException as error:
+            connection.disconnect()
+            if not isinstance(error, redis.ResponseError) or isinstance(error, redis.ReadOnlyError):
+                self._drop_idle()
+            raise
+        finally:
+            self._idle.append(connection)
+        return replies
+
+    def _drop_idle(self) -> None:
+        """What broke one connection has broken the others, and each would take a timeout to find out."""
+        dropped = []
+        try:
+            while True:
+                dropped.append(self._idle.pop())
+                dropped[-1].disconnect()
+        except IndexError:
+            self._idle.extend(dropped)
+
+    def stop_waiting(self) -> None:
+        """From now on an outage raises `Disconnected`, so that the process can end."""
+        self._impatient.set()
+
+    def close(self) -> None:
+        self.stop_waiting()
+        self._drop_idle()
+
+
+def _will_pass(error: Exception) -> bool:
+    if isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError | OSError):
+        return True
+    return any(state in f"{getattr(error, 'status_code', '')} {error}" for state in _PASSING_STATES)
+
+
+def new_pool(address: Address) -> Any:
+    common: dict[str, Any] = {
+        "socket_timeout": SOCKET_TIMEOUT,
+        "socket_connect_timeout": 3,
+        "protocol": 2,
+        "retry": Retry(NoBackoff(), 0),
+    }
+    tls = {} if address.tls is None else {"ssl": True, **address.tls}
+    server: dict[str, Any] = common | {
+        "db": address.db,
+        "username": address.username,
+        "password": address.password,
+        "encoding_errors": "surrogatepass",
+        "max_connections": 2**20,
+    }
+    if address.master is not None:
+        sentinel: Any = Sentinel(address.hosts, sentinel_kwargs=common | tls | {"password": address.sentinel_password})
+        client = sentinel.master_for(address.master, **server, **tls)
+    elif address.socket is not None:
+        client = redis.Redis(unix_socket_path=address.socket, **server)
+    else:
+        client = redis.Redis(host=address.hosts[0][0], port=address.hosts[0][1], **server, **tls)
+    client.auto_close_connection_pool = False
+    return client.connection_pool
+
+
+def as_dict(flat: list[bytes]) -> dict[str, bytes]:
+    """The reply of HGETALL."""
+    return {flat[i].decode(): flat[i + 1] for i in range(0, len(flat), 2)}

@@ -1,0 +1,26 @@
+"""Recording what a run spends."""
+
+from secrets import token_hex
+
+from ..model.usage import Spend
+from .connection import Command, Script
+from .layout import RunKeys
+
+NANO = 10**9
+"""Money is counted in whole nanodollars, so that sums are exact."""
+
+_CHARGE = Script("charge")
+
+
+def charge(run: RunKeys, unit: int, column: int, spend: Spend) -> Command:
+    """The command that adds `spend` to a column's usage, once however often it is sent."""
+    amounts = {
+        "calls": spend.calls,
+        "cached_calls": spend.cached_calls,
+        "input_tokens": spend.input_tokens,
+        "output_tokens": spend.output_tokens,
+        "nanodollars": round((spend.cost_usd or 0) * NANO),
+        "unpriced": int(spend.cost_usd is None),
+    }
+    counters = (part for name, amount in amounts.items() if amount for part in (name, amount))
+    return run.command(_CHARGE, unit, token_hex(6), column, *counters)

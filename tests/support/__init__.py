@@ -1,0 +1,1 @@
+"""Real servers, real workers and sample data for the tests and benchmarks."""

@@ -1,0 +1,147 @@
+"""A real redis-server and real worker processes, on loopback."""
+
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from uuid import uuid4
+
+import redis
+
+ROOT = Path(__file__).parents[2]
+PAIRWISE = [sys.executable, "-m", "pairwise_workers"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=60, what="the condition"):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.02)
+    return value
+
+
+async def until(condition, seconds=60, what="the condition"):
+    return await asyncio.to_thread(wait_until, condition, seconds, what)
+
+
+def environment(**variables):
+    """For a child process: the repository on its path, and no key or fleet of the developer's own."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PAIRWISE_", "OPENAI_", "ANTHROPIC_"))
+    }
+    return inherited | {"PYTHONPATH": str(ROOT), "COLUMNS": "120"} | {name: str(v) for name, v in variables.items()}
+
+
+def pairwise(*arguments, cwd, env=None, timeout=120):
+    """Run the command to its end."""
+    command = [*PAIRWISE, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=env or environment(), capture_output=True, text=True, timeout=timeout)
+
+
+class RedisServer:
+    def __init__(self, folder, *options, host="127.0.0.1"):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.host, self.port = host, free_port()
+        self.url = f"redis://{host}:{self.port}/0"
+        self.client = redis.Redis(host, self.port)
+        self._options = options
+        self.start()
+
+    def start(self):
+        command = ["redis-server", "--bind", self.host, "--port", str(self.port), "--dir", self.folder, "--save", ""]
+        self.process = subprocess.Popen([*command, "--appendonly", "yes", *self._options], stdout=subprocess.DEVNULL)
+        wait_until(self._answers, what="Redis")
+
+    def _answers(self):
+        try:
+            with socket.create_connection((self.host, self.port)) as connection:
+                connection.sendall(b"PING\r\n")
+                return not connection.recv(64).startswith(b"-LOADING")
+        except OSError:
+            return False
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def restart(self, *, empty=False, pause=0.0):
+        self.kill()
+        if empty:
+            shutil.rmtree(self.folder / "appendonlydir")
+        time.sleep(pause)
+        self.start()
+
+
+class Fleet:
+    """Worker processes on a Redis, in a namespace of their own. Leases are short, so that faults heal quickly."""
+
+    def __init__(self, server, folder, **settings):
+        from pairwise_workers import Settings
+
+        self.server = server
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        defaults = {"redis_url": server.url, "namespace": f"t{uuid4().hex[:8]}", "lease_seconds": 3}
+        self.settings = Settings(**defaults | {"include": ["tests.support.parts"]} | settings)
+        self.namespace = self.settings.namespace
+        self.env = environment(**self.settings.variables())
+        self.workers = []
+
+    def start_workers(self, count=1, *, slots=4, wait=True, prefix=(), command=PAIRWISE, **variables):
+        started = []
+        for _ in range(count):
+            name = f"w{len(self.workers) + 1}"
+            with (self.folder / f"{name}.log").open("w") as log:
+                process = subprocess.Popen(
+                    [*prefix, *command, "worker", "--concurrency", str(slots), "--name", name],
+                    env=self.env | {key: str(value) for key, value in variables.items()},
+                    cwd=self.folder,
+                    stdout=log,
+                    stderr=log,
+                )
+            process.name = name
+            self.workers.append(process)
+            started.append(process)
+        if wait:
+            wait_until(
+                lambda: {p.name for p in started} <= {c.name.split("@")[0] for c in self.cards()}, what="workers"
+            )
+        return started
+
+    def cards(self):
+        from pairwise_workers.store.connection import Connection
+        from pairwise_workers.store.fleet import Fleet as Registry
+
+        connection = Connection(self.settings)
+        try:
+            return Registry(connection).workers()
+        finally:
+            connection.close()
+
+    def state(self, run_id):
+        """A run's `state` hash in the ledger."""
+        fields = self.server.client.hgetall(f"{self.namespace}:run:{run_id}:state")
+        return {name.decode(): value.decode(errors="replace") for name, value in fields.items()}
+
+    def decided(self, run_id):
+        return int(self.state(run_id).get("decided", 0))
+
+    def logs(self):
+        return "".join(path.read_text() for path in sorted(self.folder.glob("w*.log")))
+
+    def close(self):
+        for worker in self.workers:
+            worker.send_signal(signal.SIGKILL)
+            worker.wait()
