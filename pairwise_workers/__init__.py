@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from .comparators.faster import Faster as Faster
     from .comparators.fewer_tokens import FewerTokens as FewerTokens
     from .comparators.judge import pairwise_judge as pairwise_judge
+    from .comparators.labels import add_labels, human_labels
     from .comparators.no_errors import NoErrors as NoErrors
     from .comparators.scorer import from_scorer as from_scorer
     from .comparators.shorter import Shorter as Shorter
+    from .coordinator.ranking import rank
     from .coordinator.run import Run as Run
     from .model.errors import (
         InputError as InputError,

@@ -14,12 +14,17 @@ from .sample import SCORES, sample_of
 
 
 def ranking_of(
-    results: Sequence[PairwiseResult], variants: Sequence[str], ranking_id: str, baseline: str | None = None
+    results: Sequence[PairwiseResult], variants: Sequence[str], ranking_id: str, baseline: str | None, planned: int
 ) -> Ranking:
-    """The results must have the same keys, and name their variants as `variants` does."""
+    """The results are the first of `planned` runs. They have the same keys, and their variants are in `variants`."""
+    status = next((result.status for result in results if result.status is not Status.COMPLETE), Status.COMPLETE)
+    cautions = [f"{_name(r)}: {caution.text}" for r in results for caution in run_cautions(r) if caution.serious]
+    if len(results) < planned:
+        status = Status.BUDGET_EXHAUSTED if status is Status.COMPLETE else status
+        cautions.insert(0, f"Only {len(results)} of {planned} runs began. Use the run id {ranking_id} to go on.")
     return Ranking(
         ranking_id=ranking_id,
-        status=next((result.status for result in results if result.status is not Status.COMPLETE), Status.COMPLETE),
+        status=status,
         variants=tuple(variants),
         baseline=baseline,
         leaderboards={key: _leaderboard(results, variants, key) for key in results[0].keys},
@@ -27,9 +32,7 @@ def ranking_of(
             RankedRun(run_id=r.run_id, variant_a=r.variant_a, variant_b=r.variant_b, status=r.status) for r in results
         ),
         usage=total(result.usage for result in results),
-        cautions=tuple(
-            f"{_name(r)}: {caution.text}" for r in results for caution in run_cautions(r) if caution.serious
-        ),
+        cautions=tuple(cautions),
     )
 
 
