@@ -1,11 +1,10 @@
 """Everything that a user can say about how files are read."""
 
-from difflib import get_close_matches
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from ..model.errors import InputError
+from ..model.options import explain
 
 
 class ReadOptions(BaseModel):
@@ -50,9 +49,4 @@ class ReadOptions(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            name = str(problem["loc"][0])
-            if name in cls.model_fields:
-                raise InputError(f"{name} cannot be {values[name]!r}. {problem['msg']}.") from None
-            near = get_close_matches(name, cls.model_fields, n=1) or cls.model_fields
-            raise InputError(f"{name!r} is not a reading option. Did you mean {' or '.join(near)}?") from None
+            raise explain(error, "Reading options", cls.model_fields) from None

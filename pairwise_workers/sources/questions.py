@@ -63,6 +63,9 @@ def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
     if not is_null(reference) and reference != "":
         if isinstance(reference, dict):
             record.reference = {as_text(key): _storable(value) for key, value in reference.items()}
+        elif isinstance(reference, list) and len(reference) == len(record.questions) > 1:
+            # MT-Bench has one for each turn. A list under "answer" would mean that any of them is right.
+            record.reference = {"answer": _storable(reference[-1]), "turns": _storable(reference)}
         else:
             record.reference = {"answer": _storable(reference) if isinstance(reference, list) else as_text(reference)}
     category = columns.get(row, "category")

@@ -8,8 +8,7 @@ import zipfile
 from contextlib import suppress
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from pairwise_workers.model.answers import answers
 from pairwise_workers.model.errors import InputError

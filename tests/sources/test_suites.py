@@ -48,6 +48,11 @@ def test_messages_keep_their_history_and_a_last_reply_is_the_reference():
     )
 
 
+def test_with_a_reference_for_each_turn_only_the_last_is_that_of_the_final_answer():
+    (task,) = load_suite([{"turns": ["1+1?", "Doubled?"], "reference": ["2", "4"]}])
+    assert task.reference_outputs == {"answer": "4", "turns": ["2", "4"]}
+
+
 def test_a_task_may_have_no_input():
     assert load_suite([{"id": 1, "reference": "x"}]).tasks[0].inputs == {}
 

@@ -80,9 +80,9 @@ def test_fields_are_named_by_path_also_inside_a_cell(load, form):
     ("options", "message"),
     [
         ({"output_field": "ouput"}, "no field 'ouput'.*Did you mean 'output'"),
-        ({"id_feild": "id"}, "Did you mean id_field"),
+        ({"id_feild": "id"}, "did you mean 'id_field'"),
         ({"format": "xml"}, "'xml' is unknown"),
-        ({"pair_by": "luck"}, "pair_by cannot be 'luck'"),
+        ({"pair_by": "luck"}, "pair_by: .*'position'"),
     ],
 )
 def test_a_wrong_option_is_named(load, options, message):
