@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from .comparators.faster import Faster as Faster
     from .comparators.fewer_tokens import FewerTokens as FewerTokens
     from .comparators.judge import pairwise_judge as pairwise_judge
-    from .comparators.labels import add_labels, human_labels
+    from .comparators.labels import add_labels as add_labels, human_labels as human_labels
     from .comparators.no_errors import NoErrors as NoErrors
     from .comparators.scorer import from_scorer as from_scorer
     from .comparators.shorter import Shorter as Shorter
-    from .coordinator.ranking import rank
+    from .coordinator.ranking import rank as rank
     from .coordinator.run import Run as Run
     from .model.errors import (
         InputError as InputError,
@@ -42,8 +42,12 @@ if TYPE_CHECKING:
     from .model.settings import Settings as Settings
     from .model.status import RunStatus as RunStatus, Status as Status
     from .report import write_report as write_report
+    from .report.label_sheet import export_labels as export_labels
+    from .results.gate import GateResult as GateResult
     from .results.loading import load_result as load_result
+    from .results.ranking import Ranking as Ranking, load_ranking as load_ranking
     from .results.result import PairwiseResult as PairwiseResult
+    from .results.verdict import Verdict as Verdict
     from .sources import load_suite as load_suite, open_pair as open_pair, open_source as open_source
 
 _EXPORTS = {
@@ -53,9 +57,11 @@ _EXPORTS = {
     ".comparators.faster": ("Faster",),
     ".comparators.fewer_tokens": ("FewerTokens",),
     ".comparators.judge": ("pairwise_judge",),
+    ".comparators.labels": ("add_labels", "human_labels"),
     ".comparators.no_errors": ("NoErrors",),
     ".comparators.scorer": ("from_scorer",),
     ".comparators.shorter": ("Shorter",),
+    ".coordinator.ranking": ("rank",),
     ".coordinator.run": ("Run",),
     ".model.errors": ("InputError", "PairwiseError", "RunError", "RunLostError", "RunRefusedError", "SaveError"),
     ".model.events": ("PairwiseFailed",),
@@ -65,8 +71,12 @@ _EXPORTS = {
     ".model.settings": ("Settings",),
     ".model.status": ("RunStatus", "Status"),
     ".report": ("write_report",),
+    ".report.label_sheet": ("export_labels",),
+    ".results.gate": ("GateResult",),
     ".results.loading": ("load_result",),
+    ".results.ranking": ("Ranking", "load_ranking"),
     ".results.result": ("PairwiseResult",),
+    ".results.verdict": ("Verdict",),
     ".sources": ("load_suite", "open_pair", "open_source"),
     # AG2's vocabulary, so that a script moves here by changing its import.
     "ag2.eval": (

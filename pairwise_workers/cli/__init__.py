@@ -10,7 +10,7 @@ from ..model.errors import InputError, PairwiseError
 from ..model.secrets import redact
 from ..model.text import printable
 from ..model.version import __version__
-from . import cache, check, compare, control, demo, fleet, labels, report
+from . import cache, check, compare, control, demo, fleet, labels, rank, report
 from .exits import Exit
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 
 _COMMANDS = {
-    "Compare": (demo.demo, check.check, compare.compare, compare.run, report.report),
+    "Compare": (demo.demo, check.check, compare.compare, compare.run, rank.rank, report.report),
     "Control a run": (
         *(control.runs, control.status, control.watch, control.result),
         *(control.cancel, control.resume, control.retry, control.delete),
