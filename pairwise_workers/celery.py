@@ -1,9 +1,27 @@
 """For those who run Celery their own way: `celery -A pairwise_workers.celery worker`, with PAIRWISE_* variables."""
 
+import logging
+from typing import Any
+
+from celery import signals
+
+from .engine.logs import Formatter
 from .engine.plans import Role
 from .engine.tasks import worker_app
 from .model.settings import Settings
 from .store.connection import Connection
 
 _settings = Settings()
-app, _ = worker_app(Connection(_settings), Role.of_fleet_worker(_settings))
+_redis = Connection(_settings)
+_redis.check()
+app, _ = worker_app(_redis, Role.of_fleet_worker(_settings))
+
+
+def _use_our_format(logger: logging.Logger, **ignored: Any) -> None:
+    """Celery's --loglevel and --logfile stand. Its formatter would not hide secrets."""
+    for handler in logger.handlers:
+        handler.setFormatter(Formatter(as_json=_settings.log_format == "json"))
+
+
+signals.after_setup_logger.connect(_use_our_format)
+signals.after_setup_task_logger.connect(_use_our_format)

@@ -10,7 +10,7 @@ from ..model.errors import InputError, PairwiseError
 from ..model.secrets import redact
 from ..model.text import printable
 from ..model.version import __version__
-from . import cache, check, compare, control, demo, fleet, labels, rank, report
+from . import cache, check, compare, control, demo, doctor, fleet, labels, rank, report
 from .exits import Exit
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ _COMMANDS = {
         *(control.runs, control.status, control.watch, control.result),
         *(control.cancel, control.resume, control.retry, control.delete),
     ),
-    "Run a fleet": (fleet.worker, fleet.flower, cache.cache),
+    "Run a fleet": (fleet.worker, fleet.flower, fleet.metrics, doctor.doctor, doctor.health, cache.cache),
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:

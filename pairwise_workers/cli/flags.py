@@ -72,6 +72,7 @@ NAMES = _group(
 DETACH = _group("The run", detach=(bool, None, "Hand the run to the fleet, print its id, and exit."))
 START = DETACH | _group(
     "The run",
+    flower=(bool, None, "Serve Flower on loopback while the run lasts."),
     dry_run=(bool, None, "Estimate calls, tokens and cost, and spend nothing."),
     resume=(bool, None, "Vouch that a run's live objects are unchanged."),
     retry_failed=(bool, None, "If this run id has ended with failures, redo them."),

@@ -1,14 +1,42 @@
-"""`pairwise worker` and `pairwise flower`."""
+"""A fleet's processes: `pairwise worker`, `pairwise flower` and `pairwise metrics`."""
 
 import logging
-from typing import Annotated
+import os
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .flags import PLACE, Flags, with_flags
 
+if TYPE_CHECKING:
+    from ..model.settings import Settings
 
-@with_flags({"config": PLACE["config"]})
+CONFIG = {"config": PLACE["config"]}
+_LOOPBACK = "127.0.0.1"
+
+Quiet = Annotated[bool, typer.Option("--quiet", help="Log warnings only.")]
+Port = Annotated[int, typer.Option(metavar="N", help="The port to listen on.")]
+
+
+def settings_from(flags: Flags, **arguments: Any) -> "Settings":
+    """Only a run file needs `choose`, which imports AG2."""
+    from ..model.settings import Settings
+
+    if "config" not in flags and not os.environ.get("PAIRWISE_CONFIG"):
+        return Settings(**{name: value for name, value in arguments.items() if value is not None})
+    from .choices import choose
+
+    return choose(flags, **arguments).settings
+
+
+def _start_logging(settings: "Settings", quiet: bool) -> "Settings":
+    from ..engine.logs import configure_logging
+
+    configure_logging(settings, level=logging.WARNING if quiet else logging.INFO)
+    return settings
+
+
+@with_flags(CONFIG)
 def worker(
     flags: Flags,
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="Cases at a time. Default: 32.")] = None,
@@ -16,21 +44,35 @@ def worker(
         list[str] | None, typer.Option(metavar="MODULE", help="Allow refs to this module and below. Repeatable.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="The worker's name in Flower.")] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Log warnings only.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Serve the runs on PAIRWISE_REDIS_URL."""
-    from ..engine.logs import configure_logging
     from ..engine.worker import serve
-    from .choices import choose
 
-    settings = choose(flags, worker_concurrency=concurrency, include=include).settings
-    configure_logging(settings, level=logging.WARNING if quiet else logging.INFO)
-    serve(settings, name)
+    serve(_start_logging(settings_from(flags, worker_concurrency=concurrency, include=include), quiet), name)
 
 
-def flower(port: Annotated[int, typer.Option(metavar="N")] = 5555) -> None:
+@with_flags(CONFIG)
+def flower(
+    flags: Flags,
+    port: Port = 5555,
+    address: Annotated[str, typer.Option(metavar="IP", help="Beyond loopback, needs FLOWER_BASIC_AUTH.")] = _LOOPBACK,
+    quiet: Quiet = False,
+) -> None:
     """Serve Flower, the dashboard of Celery's tasks and workers."""
     from ..engine.flower import serve_flower
-    from ..model.settings import Settings
 
-    serve_flower(Settings(), port)
+    serve_flower(_start_logging(settings_from(flags), quiet), address, port)
+
+
+@with_flags(CONFIG)
+def metrics(
+    flags: Flags,
+    port: Port = 9555,
+    address: Annotated[str, typer.Option(metavar="IP", help="It has no login, and shows counts only.")] = _LOOPBACK,
+    quiet: Quiet = False,
+) -> None:
+    """Serve the fleet's metrics to Prometheus, and its outstanding work to an autoscaler."""
+    from ..coordinator.exporter import serve_metrics
+
+    serve_metrics(_start_logging(settings_from(flags), quiet), address, port)

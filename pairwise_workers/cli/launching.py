@@ -37,6 +37,8 @@ def request_of(choices: Choices, name_a: str, name_b: str) -> Request:
 
 def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> None:
     command = choices.command
+    if command.flower and command.detach:
+        raise InputError("--flower lasts as long as this command, which --detach ends. Start `pairwise flower`.")
     if command.gate is not None:
         check_rule(command.gate, command.gate_margin)
         if command.detach or command.dry_run:
@@ -53,7 +55,7 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
                 return estimate(submission)
             if command.detach and submission.spec.pairs:
                 return (await detach(submission, choices.settings)).id
-            return await execute(submission, choices.settings, on_status=on_status)
+            return await execute(submission, choices.settings, on_status=on_status, flower=command.flower)
 
     match asyncio.run(go()):
         case PairwiseResult() as result:

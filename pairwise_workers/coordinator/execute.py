@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from ag2.context import ConversationContext
@@ -15,6 +15,7 @@ from ..model.settings import Settings
 from ..model.status import Status
 from ..results.result import PairwiseResult
 from ..store.runs import RunRecord
+from .dashboard import dashboard
 from .events import replay
 from .follower import Identity
 from .host import CONTROLLER_SLOTS, Host
@@ -38,10 +39,15 @@ async def open_site(settings: Settings, store_dir: Path | None, *, visit: bool =
 
 
 async def execute(
-    submission: Submission, settings: Settings, stream: Stream | None = None, on_status: OnStatus | None = None
+    submission: Submission,
+    settings: Settings,
+    stream: Stream | None = None,
+    on_status: OnStatus | None = None,
+    *,
+    flower: bool = False,
 ) -> PairwiseResult:
     _check_own_keys(submission, everything=settings.redis_url is None)
-    async with open_site(settings, submission.store_dir) as site:
+    async with open_site(settings, submission.store_dir) as site, dashboard(site.settings) if flower else nullcontext():
         return await execute_at(site, submission, stream, on_status)
 
 

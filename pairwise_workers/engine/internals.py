@@ -14,17 +14,24 @@ from celery.backends.redis import RedisBackend
 from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
 from celery.worker import WorkController
-from kombu import Exchange, Queue, asynchronous
+from celery.worker.consumer import Control
+from celery.worker.control import Panel
+from kombu import Connection, Exchange, Queue, asynchronous
 from kombu.pools import ProducerPool
+from redis.credentials import UsernamePasswordCredentialProvider
 
 from ..model.secrets import describe
 from ..store.address import Address
-from ..store.connection import new_pool
+from ..store.connection import new_pool, sentinel_options
 
 logger = logging.getLogger(__name__)
 
 _creating_worker = threading.Lock()
 _ANONYMOUS = Exchange("")
+_QUESTIONS = {
+    *("ping", "heartbeat", "clock", "stats", "conf", "registered", "active_queues", "enable_events"),
+    *("active", "reserved", "scheduled", "revoked", "query_task"),
+}
 
 
 def plain_queue(name: str) -> Queue:
@@ -63,6 +70,12 @@ class _Backend(RedisBackend):  # type: ignore[misc]
         self.client.delete(*(self.get_key_for_group(group_id, suffix) for suffix in (".j", ".t", ".s", ".d")))
 
 
+class _Broker(Connection):  # type: ignore[misc]
+    def info(self) -> dict[str, Any]:
+        """A worker sends this through Redis to whoever asks for its `stats`, so it leaves out the logins."""
+        return dict(super().info(), transport_options={}, credential_provider=None)
+
+
 class App(Celery):  # type: ignore[misc]
     """Connects to `address` whatever CELERY_* variables say. The login stays out of `conf`, which Flower shows."""
 
@@ -77,7 +90,8 @@ class App(Celery):  # type: ignore[misc]
     def _connection(self, url: str | None = None, *args: Any, **kwargs: Any) -> Any:
         address = self.address
         options = dict(self.conf.broker_transport_options)
-        login = {"userid": address.username, "password": address.password}
+        # kombu drops a plain login on a Unix socket, and when it moves on to the next sentinel.
+        login = UsernamePasswordCredentialProvider(address.username, address.password) if address.password else None
         if address.socket is not None:
             url = f"redis+socket://{address.socket}?virtual_host={address.db}"
         else:
@@ -85,12 +99,8 @@ class App(Celery):  # type: ignore[misc]
             hosts = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in address.hosts)
             url = ";".join(f"{scheme}://{host}/{address.db}" for host in hosts)
         if address.master is not None:
-            tls = {} if address.tls is None else {"ssl": True, **address.tls}
-            options |= {
-                "master_name": address.master,
-                "sentinel_kwargs": {"password": address.sentinel_password, **tls},
-            }
-        return self.amqp.Connection(url, **login, ssl=address.tls, transport_options=options, heartbeat=0)
+            options |= {"master_name": address.master, "sentinel_kwargs": sentinel_options(address)}
+        return _Broker(url, credential_provider=login, ssl=address.tls, transport_options=options, heartbeat=0)
 
     def _get_backend(self) -> _Backend:
         return _Backend(app=self, url="redis://")
@@ -182,6 +192,17 @@ def follow_queues(consumer: Any, wanted: Iterable[str], on_done: Callable[[], No
         on_done()
 
     consumer.call_soon(adjust)
+
+
+def answer_questions_only(consumer: Any) -> None:
+    """Refuse remote commands that change a worker. After a `revoke` it would drop a unit each time it is re-sent."""
+
+    def refuse(state: Any, **arguments: Any) -> dict[str, str]:
+        return {"error": "A pairwise worker takes no remote commands. Use `pairwise cancel`, or send it SIGTERM."}
+
+    for step in consumer.steps:
+        if isinstance(step, Control):
+            step.box.node.handlers = {name: do if name in _QUESTIONS else refuse for name, do in Panel.data.items()}
 
 
 class Controller(WorkController):  # type: ignore[misc]

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from ..model.secrets import redact
@@ -9,6 +11,14 @@ from ..model.settings import Settings
 from ..model.text import printable
 
 _CONTEXT = ("run", "task_id", "key")
+_BARE = re.compile(r'[^\s"]+')
+
+_unit: ContextVar[tuple[str, ...]] = ContextVar("logged_unit", default=())
+
+
+def name_unit(run: str, task_id: str, key: str) -> None:
+    """Label every line that this asyncio task logs from now on, those of users' code included."""
+    _unit.set((run, task_id, key))
 
 
 class Formatter(logging.Formatter):
@@ -19,21 +29,21 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         message = redact(super().format(record))
-        context = {name: vars(record)[name] for name in _CONTEXT if name in vars(record)}
+        context = dict(zip(_CONTEXT, _unit.get(), strict=False))
+        context |= {name: str(vars(record)[name]) for name in _CONTEXT if name in vars(record)}
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         if self._as_json:
             return json.dumps(
                 {"time": time, "level": record.levelname, "logger": record.name, **context, "message": message}
             )
-        where = "".join(f"{name}={value} " for name, value in context.items())
-        prefix = (
-            f"{time} {record.levelname} "
-            if self._timestamps
-            else ""
-            if record.levelno < logging.WARNING
-            else "Warning: "
-        )
-        return printable(prefix + where + message)
+        where = "".join(f"{name}={_quoted(value)} " for name, value in context.items())
+        if self._timestamps:
+            return printable(f"{time} {record.levelname} {where}{message}")
+        return printable(f"{'Warning: ' if record.levelno >= logging.WARNING else ''}{where}{message}")
+
+
+def _quoted(value: str) -> str:
+    return value if _BARE.fullmatch(value) else json.dumps(value, ensure_ascii=False)
 
 
 def configure_logging(settings: Settings, handler: logging.Handler | None = None, level: int = logging.INFO) -> None:
@@ -43,3 +53,5 @@ def configure_logging(settings: Settings, handler: logging.Handler | None = None
     handler.setFormatter(Formatter(as_json=settings.log_format == "json", timestamps=timestamps))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("pairwise_workers").setLevel(level)
+    if settings.log_format == "json":
+        logging.captureWarnings(True)

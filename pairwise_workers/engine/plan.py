@@ -10,6 +10,7 @@ from ag2.eval import PairwiseComparator
 from ..comparators.judge import Judge
 from ..comparators.registry import from_column
 from ..llm import configs
+from ..llm.allowance import check_allowed
 from ..llm.endpoint import missing_key
 from ..model.codec import Pair
 from ..model.errors import InputError
@@ -37,6 +38,8 @@ class Plan:
     """By column: those that this worker can run."""
     model_config: ModelConfigs = None
     refusal: str | None = None
+    endpoints: Collection[str] = ()
+    """Those that configs from Redis may name. Empty is any."""
 
     @property
     def lanes(self) -> list[Lane]:
@@ -44,27 +47,39 @@ class Plan:
 
     def config_for(self, pair: Pair) -> ModelConfig | None:
         if pair.config is not None:
-            return configs.from_spec(ConfigSpec(**pair.config))
+            config = configs.from_spec(ConfigSpec(**pair.config))
+            check_allowed(config, self.endpoints)
+            return config
         return self.model_config.get(pair.task.task_id) if isinstance(self.model_config, dict) else self.model_config
 
 
 def make_plan(
-    spec: RunSpec, revision: str, live: LiveObjects, include: Collection[str] | None, *, serve_fleet: bool
+    spec: RunSpec,
+    revision: str,
+    live: LiveObjects,
+    include: Collection[str] | None,
+    *,
+    serve_fleet: bool,
+    endpoints: Collection[str] = (),
 ) -> Plan:
     """Build what this worker is to run. It takes all of the fleet lane, or none of it, with the reason."""
     performers, model_config = dict(live.performers), live.model_config
     try:
         if serve_fleet:
             if spec.config is not None:
-                model_config = configs.from_spec(spec.config)
+                check_allowed(sent := configs.from_spec(spec.config), endpoints)
+                model_config = sent
             fleet = _build_fleet_lane(spec, include)
+            for number, performer in fleet.items():
+                if isinstance(performer, Judge) and spec.columns[number].ref is None:  # A ref's is the worker's own.
+                    check_allowed(performer.config, endpoints)
             check_keys(fleet.values(), model_config)
             if absent := [name for name in spec.api_keys if not os.environ.get(name)]:
                 raise InputError(f"{absent[0]} is not set here, and other workers have it. Set it.")
             performers |= fleet
     except InputError as error:
-        return Plan(spec, revision, performers, model_config, str(error))
-    return Plan(spec, revision, performers, model_config)
+        return Plan(spec, revision, performers, model_config, str(error), endpoints)
+    return Plan(spec, revision, performers, model_config, None, endpoints)
 
 
 def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Performer]:

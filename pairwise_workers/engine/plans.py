@@ -66,7 +66,10 @@ class Plans:
             refusal = version_conflict(__version__, version) if version else "The run is gone."
             spec = None if refusal else record.spec()
             if spec is not None:
-                plan = make_plan(spec, revision, role.live, role.include, serve_fleet=role.serve_fleet)
+                allowed = self._redis.settings.allow_endpoints
+                plan = make_plan(
+                    spec, revision, role.live, role.include, serve_fleet=role.serve_fleet, endpoints=allowed
+                )
                 refusal = plan.refusal
         except Disconnected:
             raise

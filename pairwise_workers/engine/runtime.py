@@ -20,6 +20,7 @@ from .loops import Loop
 from .plans import Plans, Role
 from .pulse import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_leases
 from .slots import Slots
+from .vitals import Vitals
 from .waves import Waves
 
 _RECONCILE_SECONDS = 0.25
@@ -58,6 +59,8 @@ class Runtime:
             Beat("leases", RENEW_SECONDS, self._keep_alive),
             Beat("reconciler", _RECONCILE_SECONDS, self._reconcile),
         ]
+        if self._redis.settings.health_file and self._role.only_run is None:
+            self._beats.append(Vitals(self._redis, self._card, lambda: self._draining_since is not None))
 
     def drain(self) -> None:
         self._draining_since = self._draining_since or time.monotonic()

@@ -11,7 +11,7 @@ from ..model.errors import InputError
 from ..model.secrets import describe
 from ..store.connection import Connection
 from .app import make_app
-from .internals import App, Pool
+from .internals import App, Pool, answer_questions_only
 from .messages import CLOSE_WAVE, COMPARE, PRODUCE, UnitMessage, WaveMessage
 from .plans import Role
 from .runtime import Runtime
@@ -43,6 +43,7 @@ def worker_app(redis: Connection, role: Role) -> tuple[App, Runtime]:
         def start(self, consumer: Any) -> None:
             if not isinstance(consumer.pool, Pool):
                 raise InputError("A pairwise worker brings its own pool. Start it without --pool.")
+            answer_questions_only(consumer)
             runtime.name, runtime.consumer = consumer.hostname, consumer
 
     app.steps["consumer"].add(Connect)

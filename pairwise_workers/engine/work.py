@@ -16,6 +16,7 @@ from ..model.secrets import describe, redact
 from ..model.text import shorten
 from ..variants.produce import produce
 from ..variants.variant import Variant
+from .logs import name_unit
 from .plan import Performer, Plan
 
 _MARKS = {"a": "a", "b": "b", "tie": "t"}
@@ -23,6 +24,7 @@ _MARKS = {"a": "a", "b": "b", "tie": "t"}
 
 async def perform(plan: Plan, performer: Performer, pair: Pair, meter: RunMeter) -> Any:
     """A variant's trace, or whatever a comparator returns."""
+    name_unit(plan.spec.run_id, pair.task.task_id, plan.spec.columns[meter.column].key)
     if isinstance(performer, Variant):
         return await produce(performer, pair.task, plan.config_for(pair), meter)
     return await _compare(performer, pair)

@@ -13,7 +13,7 @@ from ..store.cache import Cache
 from ..store.connection import Command
 from ..store.layout import RunKeys
 from ..store.quota import Limits, Quota, Turn
-from ..store.spending import charge
+from ..store.spending import charge, count_rate_limited
 from .clients import Clients
 from .endpoint import Endpoint
 from .faults import Fault
@@ -33,8 +33,7 @@ class RunMeter(Meter):
     def __init__(self, run: RunKeys, spec: RunSpec, unit: int, attempts: int, clients: Clients, io: Executor) -> None:
         super().__init__(spec.options, clients, attempts)
         self._run = run
-        self._unit = unit
-        self._column = unit % spec.width
+        self.column = unit % spec.width
         self._io = io
         self._writes: deque[Command] = deque()
         self.closed = False
@@ -102,6 +101,7 @@ class RunMeter(Meter):
     async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
         quota = Quota(self._run, endpoint.digest)
         command = quota.refused(cast(Turn, turn), retry_after(fault.headers), stated_limits(fault.headers))
+        self._writes.append(count_rate_limited(self._run))
         return bool(await self._ask(command))
 
     async def _back_off(self, seconds: float) -> None:
@@ -110,7 +110,7 @@ class RunMeter(Meter):
         await super()._back_off(seconds)
 
     def _charge(self, spend: Spend) -> None:
-        self._writes.append(charge(self._run, self._unit, self._column, spend))
+        self._writes.append(charge(self._run, self.column, spend))
 
     async def _ask(self, command: Command) -> Any:
         # Shielded: if the unit is cancelled first, the writes must still go out.

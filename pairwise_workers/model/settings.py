@@ -23,6 +23,8 @@ class Settings(BaseSettings):
     """Slots of one worker process."""
     include: Annotated[tuple[str, ...], NoDecode] = ()
     """Modules below which a worker may import a `ref`."""
+    allow_endpoints: Annotated[tuple[str, ...], NoDecode] = ()
+    """If set, the only URLs to which a run's model configs may send a worker's calls, and so its API keys."""
     keep_seconds: int = Field(7 * 24 * 3600, ge=10)
     """How long Redis keeps an ended run."""
     cache_mb: float = Field(256, gt=0)
@@ -32,6 +34,8 @@ class Settings(BaseSettings):
     grace_seconds: float = Field(25, ge=0)
     """How long a worker told to stop lets its cases finish, before it hands them back."""
     log_format: Literal["text", "json"] = "text"
+    health_file: str = ""
+    """Where a worker process keeps its state for `pairwise health`."""
 
     def __init__(self, **settings: Any) -> None:
         try:
@@ -43,10 +47,14 @@ class Settings(BaseSettings):
         """These settings as the environment of another process."""
         url = self.redis_url.get_secret_value() if self.redis_url else ""
         values = {name: getattr(self, name) for name in Settings.model_fields}
-        values |= {"redis_url": url, "include": ",".join(self.include)}
+        values |= {
+            "redis_url": url,
+            "include": ",".join(self.include),
+            "allow_endpoints": ",".join(self.allow_endpoints),
+        }
         return {f"PAIRWISE_{name.upper()}": str(value) for name, value in values.items()}
 
-    @field_validator("include", mode="before")
+    @field_validator("include", "allow_endpoints", mode="before")
     @classmethod
     def _split(cls, modules: object) -> object:
         return modules.replace(",", " ").split() if isinstance(modules, str) else modules

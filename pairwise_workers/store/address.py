@@ -24,6 +24,7 @@ class Address:
     db: int = 0
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    sentinel_username: str | None = None
     sentinel_password: str | None = field(default=None, repr=False)
     tls: dict[str, Any] | None = None
 
@@ -50,7 +51,7 @@ def _parse(url: str) -> Address:
     netloc = rest.partition("/")[0].partition("?")[0]
     login, _, hosts = netloc.rpartition("@")
     parts = urlsplit("//host" + rest[len(netloc) :])
-    query = dict(parse_qsl(parts.query))
+    query = dict(parse_qsl(parts.query.replace("+", "%2B"), keep_blank_values=True))  # A "+" is no space here.
     username, _, password = login.partition(":")
     found: dict[str, Any] = {"username": unquote(username) or None, "password": unquote(password) or None}
     path = [unquote(part) for part in parts.path.split("/") if part]
@@ -64,10 +65,12 @@ def _parse(url: str) -> Address:
         found["hosts"] = tuple((server.hostname or "localhost", server.port or port) for server in servers)
     if scheme.startswith("sentinel"):
         found["master"], *path = path
-        found["sentinel_password"] = query.pop("sentinel_password", None)
+        found |= {name: query.pop(name, None) or None for name in ("sentinel_username", "sentinel_password")}
     if scheme in ("rediss", "sentinels"):
         tls: dict[str, Any] = {name: query.pop(name) for name in _TLS_OPTIONS if name in query}
-        tls.setdefault("ssl_cert_reqs", "required")
+        tls["ssl_cert_reqs"] = tls.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")  # Celery's spelling.
+        if tls["ssl_cert_reqs"] not in ("required", "optional", "none"):
+            raise ValueError
         checked = tls.get("ssl_check_hostname", "true").lower() not in ("0", "false", "no")
         found["tls"] = tls | {"ssl_check_hostname": checked and tls["ssl_cert_reqs"] != "none"}
     db = int(query.pop("db", path[0] if path else 0))

@@ -170,15 +170,20 @@ def _will_pass(error: Exception) -> bool:
     return any(state in f"{getattr(error, 'status_code', '')} {error}" for state in _PASSING_STATES)
 
 
-def new_pool(address: Address) -> Any:
-    common: dict[str, Any] = {
-        "socket_timeout": SOCKET_TIMEOUT,
-        "socket_connect_timeout": 3,
-        "protocol": 2,
-        "retry": Retry(NoBackoff(), 0),
-    }
+def _client_options(address: Address) -> dict[str, Any]:
     tls = {} if address.tls is None else {"ssl": True, **address.tls}
-    server: dict[str, Any] = common | {
+    return {"socket_connect_timeout": 3, "protocol": 2, "retry": Retry(NoBackoff(), 0), **tls}
+
+
+def sentinel_options(address: Address) -> dict[str, Any]:
+    """For the connections to the sentinels themselves. One that hangs is soon passed over for the next."""
+    login = {"username": address.sentinel_username, "password": address.sentinel_password}
+    return _client_options(address) | login | {"socket_timeout": 2}
+
+
+def new_pool(address: Address) -> Any:
+    server: dict[str, Any] = _client_options(address) | {
+        "socket_timeout": SOCKET_TIMEOUT,
         "db": address.db,
         "username": address.username,
         "password": address.password,
@@ -186,12 +191,12 @@ def new_pool(address: Address) -> Any:
         "max_connections": 2**20,
     }
     if address.master is not None:
-        sentinel: Any = Sentinel(address.hosts, sentinel_kwargs=common | tls | {"password": address.sentinel_password})
-        client = sentinel.master_for(address.master, **server, **tls)
+        sentinel: Any = Sentinel(address.hosts, sentinel_kwargs=sentinel_options(address))
+        client = sentinel.master_for(address.master, **server)
     elif address.socket is not None:
         client = redis.Redis(unix_socket_path=address.socket, **server)
     else:
-        client = redis.Redis(host=address.hosts[0][0], port=address.hosts[0][1], **server, **tls)
+        client = redis.Redis(host=address.hosts[0][0], port=address.hosts[0][1], **server)
     client.auto_close_connection_pool = False
     return client.connection_pool
 

@@ -68,15 +68,16 @@ class Ledger(RunKeys):
     ) -> tuple[bool, Orders]:
         """Record an outcome, unless one is there. Returns whether the unit's chord should count it."""
         case = {"task_id": outcome.pair.task_id, "key": spec.column(lease.unit).key}
-        fault = ""
+        fault = kind = ""
         if outcome.mark == "f":
-            failure = {"kind": outcome.detail, "message": outcome.text, "attempts": outcome.attempts}
+            kind = str(outcome.detail)
+            failure = {"kind": kind, "message": outcome.text, "attempts": outcome.attempts}
             event = event_json(spec, "PairwiseFailed", **case, **failure)
             if outcome.detail != FailureKind.MISSING_DATA:  # Labels for a sample of the tasks are no fault.
                 fault = outcome.text or "no message"
         else:
             event = event_json(spec, "PairwiseCompared", **case, winner=outcome.winner)
-        command = self.command(_SETTLE, *lease, outcome.mark, outcome.to_bytes(), event, trace or b"", fault)
+        command = self.command(_SETTLE, *lease, outcome.mark, outcome.to_bytes(), event, trace or b"", fault, kind)
         counts, *orders = self.redis.run(*before, command)[-1]
         return bool(counts), Orders.read(orders[0]) if orders else NO_ORDERS
 

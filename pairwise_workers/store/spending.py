@@ -12,7 +12,7 @@ NANO = 10**9
 _CHARGE = Script("charge")
 
 
-def charge(run: RunKeys, unit: int, column: int, spend: Spend) -> Command:
+def charge(run: RunKeys, column: int, spend: Spend) -> Command:
     """The command that adds `spend` to a column's usage, once however often it is sent."""
     amounts = {
         "calls": spend.calls,
@@ -23,4 +23,9 @@ def charge(run: RunKeys, unit: int, column: int, spend: Spend) -> Command:
         "unpriced": int(spend.cost_usd is None),
     }
     counters = (part for name, amount in amounts.items() if amount for part in (name, amount))
-    return run.command(_CHARGE, unit, token_hex(6), column, *counters)
+    return run.command(_CHARGE, token_hex(8), column, *counters)
+
+
+def count_rate_limited(run: RunKeys) -> Command:
+    """The command that adds one 429 to the fleet's totals, likewise."""
+    return run.command(_CHARGE, token_hex(8), "", "rate_limited", 1)

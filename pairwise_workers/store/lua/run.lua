@@ -12,7 +12,6 @@
 --   fresh          hash    unit -> an outcome whose wave is still open
 --   parts          list    the result: a compressed block of outcomes for each closed wave
 --   usage          hash    <column>:<counter> -> what has been spent
---   charged        hash    unit -> the last call charged, so that a repeated command charges once
 --   waves          hash    open wave -> units that still lack an outcome
 --   full           zset    open waves that lack nothing, by the time they filled
 --   tries, losses  hash    unit -> attempts used; unit -> leases lost
@@ -29,6 +28,8 @@
 --   runs           zset    every run, by the time it was created
 --   active         hash    run -> revision of its spec; empty for a run that has just ended
 --   birth          string  a random token. If it changes, Redis has lost its data
+--   totals         hash    counters for the metrics, over all runs ever
+--   charged        zset    the ids of the latest charges, so that a repeated command charges once
 --   celery:*               Celery's own. A run's queues are <run_id>:<lane> and <run_id>:<lane>:first
 --
 -- `fleet.py`, `quota.lua` and `cache.lua` describe theirs. Times are Redis's own, in milliseconds.
@@ -40,7 +41,7 @@ local STATE, MARKS = P .. 'state', P .. 'marks'
 local call = redis.call
 local LANES = {'fleet', 'local'}
 local SCHEDULE = {'waves', 'full', 'ready:fleet', 'ready:local', 'sent:fleet', 'sent:local', 'leases', 'owners',
-                  'delayed', 'tries', 'charged'}
+                  'delayed', 'tries'}
 local RECORD = {'state', 'spec', 'inputs', 'pairs', 'ids', 'produced', 'marks', 'log', 'failures', 'fresh', 'parts',
                 'usage', 'losses'}
 

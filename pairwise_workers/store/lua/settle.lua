@@ -1,5 +1,6 @@
 -- Record a unit's outcome, once. Returns whether the unit now has one, and the orders.
--- ARGV: epoch, unit, token, mark, outcome, event, produced trace, and for a failure that signals a fault, its message.
+-- ARGV: epoch, unit, token, mark, outcome, event, produced trace, and for a failure that signals a fault, its message;
+-- then a failure's kind.
 local unit, mark, outcome, fault = tonumber(ARGV[4]), ARGV[6], ARGV[7], ARGV[10]
 if status ~= 'running' or epoch ~= ARGV[3] then return {0} end
 local wave = math.floor(unit / wave_size)
@@ -15,7 +16,7 @@ local entry = call('XADD', P .. 'log', '*', 'o', outcome)
 if mark == 'f' then call('HSET', P .. 'failures', unit, entry) end
 if call('HINCRBY', P .. 'waves', wave, -1) == 0 then call('ZADD', P .. 'full', now, wave) end
 drop_lease(unit)
-for _, name in ipairs({'tries', 'losses', 'charged'}) do call('HDEL', P .. name, unit) end
+for _, name in ipairs({'tries', 'losses'}) do call('HDEL', P .. name, unit) end
 if not owns then
   for _, name in ipairs({'ready:' .. lane_of(unit), 'sent:' .. lane_of(unit), 'delayed'}) do
     call('ZREM', P .. name, unit)
@@ -25,6 +26,7 @@ end
 if unit % width < variants then
   if mark == 'p' then call('HSET', P .. 'produced', unit, ARGV[9]) end
   call('HINCRBY', STATE, 'traces', 1)
+  call('HINCRBY', NS .. 'totals', 'trace:' .. mark, 1)
   local start = unit - unit % width
   local row = call('GETRANGE', MARKS, start, start + width - 1)
   if not row:sub(1, variants):find('[-r]') then
@@ -38,6 +40,8 @@ if unit % width < variants then
   end
 else
   call('HINCRBY', STATE, mark == 'f' and 'failed' or 'decided', 1)
+  call('HINCRBY', NS .. 'totals', 'case:' .. mark, 1)
+  if mark == 'f' then call('HINCRBY', NS .. 'totals', 'failure:' .. ARGV[11], 1) end
   publish(ARGV[8])
   -- The streak grows while more than ten cases in eleven fail. Failures are often quicker than verdicts, so each
   -- earlier case that is still running counts as evidence against it. A retry of failures is expected to fail a lot.
