@@ -34,10 +34,11 @@ def print_summary(result: "PairwiseResult", console: Console) -> None:
     from ..results.cautions import Caution, key_cautions, run_cautions
     from ..results.summary import title
 
-    table = new_table("Comparator", *wording.COLUMNS[1:])
+    table = new_table("Comparator", "B", "Ties", "A", "Failed", "B's win rate", "95% interval", "p")
     for key, verdict in result.verdicts.items():
         table.add_row(*map(plain, (key, *wording.cells(verdict)[1:])))
-    console.print(plain(title(result), "bold"), table)
+    console.print(plain(title(result), "bold"), soft_wrap=True)
+    console.print(table)
     for key, verdict in result.verdicts.items():
         claim = plain(f"{wording.claim(result, key)}.", _STYLES[verdict.decision])
         console.print(Text.assemble(plain(f"{key}: ", "bold"), claim, " ", wording.evidence(verdict)), soft_wrap=True)

@@ -149,5 +149,5 @@ def _find(baseline: str, named: dict[str, TraceSource | PathLike]) -> str:
 
 def _run_id(ranking_id: str, a: str, b: str) -> str:
     """It depends on the two names alone, so that a ranking with one more variant reuses the runs that it has."""
-    slugs = (re.sub(r"[^A-Za-z0-9]+", "-", name)[-24:].strip("-") for name in (a, b))
+    slugs = (re.sub(r"[^A-Za-z0-9]+", "-", name.rpartition("/")[2])[:24].strip("-") for name in (a, b))
     return ".".join((ranking_id, *slugs, hashlib.sha256(json.dumps([a, b]).encode()).hexdigest()[:6]))

@@ -13,12 +13,13 @@ from .biases import MIN_LABELS
 from .rows import hidden_failure
 from .sample import is_unlabelled
 from .verdict import Verdict
-from .wording import UNDEFINED, count, p_text, percent, side_name, span, status_sentence
+from .wording import UNDEFINED, count, percent, side_name, span, status_sentence
 
 if TYPE_CHECKING:
     from .result import PairwiseResult
 
 _MANY_FLIPS = 0.2
+_SHOWN_SLICES = 5
 _NOTABLE_SHIFT = 0.02
 
 
@@ -76,11 +77,15 @@ def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
 
 
 def _slices(verdict: Verdict) -> Iterator[Caution]:
-    for part in verdict.slices:
-        if part.decision == "a" and part.n < verdict.n:
-            figures = f"win rate {percent(part.win_rate)} over {count(part.n, 'task')}"
-            allowing = f"p {p_text(part.adjusted_p_value)} allowing for {count(len(verdict.slices), 'slice')}"
-            yield Caution("Regression", f"B is worse on {part.tag!r}: {figures}, {allowing}.", True)
+    worse = sorted((part for part in verdict.slices if part.decision == "a"), key=lambda part: part.win_rate or 0)
+    if worse and verdict.decision != "a":  # Otherwise it is no news.
+        shown = [
+            f"{shorten(part.tag, 60)!r} (win rate {percent(part.win_rate)} over {count(part.n, 'task')})"
+            for part in worse[:_SHOWN_SLICES]
+        ]
+        more = f" and {len(worse) - len(shown)} more" if len(worse) > len(shown) else ""
+        allowing = f"even allowing for the {count(len(verdict.slices), 'slice')} tested"
+        yield Caution("Regression", f"B is worse on {', '.join(shown)}{more}, {allowing}.", True)
     if verdict.slices_omitted:
         yield Caution("Slices", f"Left out the {count(verdict.slices_omitted, 'smallest slice')}.")
 

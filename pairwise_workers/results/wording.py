@@ -127,5 +127,6 @@ def _why_inconclusive(verdict: Verdict) -> str:
     return f"{leader} leads, but {count(verdict.tally.unknown, f'{kind} task')} could overturn that"
 
 
-def _listed(names: list[str]) -> str:
+def _listed(keys: list[str]) -> str:
+    names = [f"'{key}'" for key in keys]
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

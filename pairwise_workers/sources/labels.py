@@ -161,11 +161,11 @@ def _read_key(path: Path) -> LabelKey:
 def _of_criterion(
     rows: list[tuple[str, dict[str, Any]]], criterion: str | None, path: Path
 ) -> list[tuple[str, dict[str, Any]]]:
-    labelled = list(dict.fromkeys(_text(row.get("criterion")) for _, row in rows if _text(row.get("preferred"))))
-    wanted = labelled[0] if criterion is None and len(labelled) == 1 else _text(criterion)
+    labelled = list(dict.fromkeys(_folded(row.get("criterion")) for _, row in rows if _text(row.get("preferred"))))
+    wanted = labelled[0] if criterion is None and len(labelled) == 1 else _folded(criterion)
     if wanted not in labelled:
         raise InputError(f"{path} has labels for {sample(labelled, 20)}. Choose one of them with --criterion.")
-    return [(place, row) for place, row in rows if _text(row.get("criterion")) == wanted]
+    return [(place, row) for place, row in rows if _folded(row.get("criterion")) == wanted]
 
 
 def _from_manifest(rows: list[tuple[str, dict[str, Any]]]) -> Iterator[tuple[str, Label]]:
@@ -185,13 +185,17 @@ def _from_manifest(rows: list[tuple[str, dict[str, Any]]]) -> Iterator[tuple[str
 def _preferred(row: dict[str, Any], place: str) -> str | None:
     if not (text := _text(row.get("preferred"))):
         return None
-    if found := _CHOICE.fullmatch(unicodedata.normalize("NFKC", text).casefold()):
+    if found := _CHOICE.fullmatch(_folded(text)):
         return found[1] or found[2]
     raise InputError(f"{place}: {text!r:.60} is not a label. Write 1, 2 or tie, or leave it blank.")
 
 
 def _text(value: object) -> str:
     return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value).strip()
+
+
+def _folded(value: object) -> str:
+    return unicodedata.normalize("NFKC", _text(value)).casefold()
 
 
 def _last_answer(trace: Trace) -> str:

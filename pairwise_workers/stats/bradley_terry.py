@@ -51,7 +51,7 @@ def fit_strengths(games: Sequence[Game], players: int, resamples: int = 1000) ->
         raise NeverMet([np.flatnonzero(groups == group).tolist() for group in range(count)])
 
     smoothed = not _is_bounded(wins)
-    estimate = _maximise(wins + met if smoothed else wins, np.zeros(players))
+    estimate = _maximise(wins + met if smoothed else wins, np.zeros(players), 1e-11)
 
     rows = np.unique(tasks, return_inverse=True)[1]
     by_task = sparse.csr_array((points, (np.tile(rows, 2), places)), shape=(rows.max() + 1, players**2))
@@ -61,7 +61,7 @@ def fit_strengths(games: Sequence[Game], players: int, resamples: int = 1000) ->
     rng, size, draws = np.random.default_rng(0), by_task.shape[0], []
     for _ in range(resamples):
         drawn = (np.bincount(rng.integers(size, size=size), minlength=size) @ by_task).reshape(players, players)
-        draws.append(_maximise(drawn if _is_bounded(drawn) else drawn + met, estimate))
+        draws.append(_maximise(drawn if _is_bounded(drawn) else drawn + met, estimate, 1e-7))
     low, high = np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     ends = zip(np.minimum(low, estimate).tolist(), np.maximum(high, estimate).tolist(), strict=True)
     return Fit(estimate.tolist(), list(ends), smoothed)
@@ -72,7 +72,7 @@ def _is_bounded(wins: NDArray[np.number]) -> bool:
     return bool(wins[~np.eye(len(wins), dtype=bool)].all() or connected_components(wins, connection="strong")[0] == 1)
 
 
-def _maximise(wins: NDArray[np.number], start: Floats) -> Floats:
+def _maximise(wins: NDArray[np.number], start: Floats, tolerance: float) -> Floats:
     """`wins[i, j]` is i's points against j. The term in sum(theta) fixes the scale, which the games leave free."""
     shares = wins / wins.sum()
 
@@ -88,6 +88,6 @@ def _maximise(wins: NDArray[np.number], start: Floats) -> Floats:
         matrix: Floats = 1 + np.diag(weights.sum(axis=1)) - weights
         return matrix
 
-    best = optimize.minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-11).x
+    best = optimize.minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=tolerance).x
     centred: Floats = best - best.mean()
     return centred
