@@ -3,19 +3,17 @@
 import json
 import random
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pytest
-from ag2.eval import PairwiseCase, Task, Trace
-from ag2.events import ModelMessage, ModelResponse
+from ag2.eval import PairwiseCase, Task
 
 from pairwise_workers.model.codec import Pair, encode_pair
 from pairwise_workers.model.outcome import Failure
 from pairwise_workers.results.archive import StoredPair, archive_path, write_archive
 from pairwise_workers.results.result import PairInfo, PairwiseResult, RunFacts
+from tests.support.samples import SHARED_DATA, trace
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data is not in ../shared/data")
+needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the public data is not in ../shared/data")
 
 
 @dataclass
@@ -31,10 +29,6 @@ class Made:
     orders: tuple = ()
     reasons: tuple = (None, None)
     events_b: list = field(default_factory=list)
-
-
-def trace(answer, events=()):
-    return Trace(events=[*events, ModelResponse(ModelMessage(answer))], exception=None, duration_ms=1)
 
 
 def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False, names=("A", "B"), **facts):
@@ -58,7 +52,7 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
             pairs.append(PairInfo(task_id, item.marks, position, item.tags, len(item.a), len(item.b)))
         if store_dir:
             task = Task(task_id=task_id, inputs={"input": item.question}, tags=item.tags)
-            pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, item.events_b))
+            pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, events=item.events_b))
             stored.append(StoredPair(position, encode_pair(pair)[0]))
     result = PairwiseResult(
         run_id="made",
@@ -84,7 +78,7 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
 def llmbar(judge):
     """LLMBar's Natural set with one judge's recorded verdicts, and the gold winners that its authors gave."""
     made, gold = [], []
-    for item in json.loads((DATA / "llmbar/Natural" / judge / "Vanilla/result.json").read_text()):
+    for item in json.loads((SHARED_DATA / "llmbar/Natural" / judge / "Vanilla/result.json").read_text()):
         straight, swapped = (item["results"][0][f"swap = {swap}"] for swap in (False, True))
         winners = straight["winner"], swapped["winner"]
         mark = "f" if None in winners else {("1", "1"): "a", ("2", "2"): "b"}.get(winners, "t")

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import expit, softmax
 
 from pairwise_workers.stats.bradley_terry import Game, NeverMet, fit_strengths
-from tests.results.building import DATA, needs_data
+from tests.results.building import needs_data
+from tests.support.samples import SHARED_DATA
 
 TRUTH = np.array([-0.6, 0.0, 0.1, 0.5])
 
@@ -23,12 +24,12 @@ def tournament(tasks, seed=0):
 
 @needs_data
 def test_the_fit_reproduces_the_golden_scores_of_llmfao():
-    with (DATA / "bradley_terry/llmfao-golden.csv").open(encoding="utf-8") as file:
+    with (SHARED_DATA / "bradley_terry/llmfao-golden.csv").open(encoding="utf-8") as file:
         golden = {
             row["item"]: float(row["score"]) for row in csv.DictReader(file) if row["algorithm"] == "bradley_terry"
         }
     names, scores = list(golden), {"left": 0, "tie": 0.5, "right": 1}
-    with (DATA / "bradley_terry/llmfao.csv").open(encoding="utf-8") as file:
+    with (SHARED_DATA / "bradley_terry/llmfao.csv").open(encoding="utf-8") as file:
         games = [
             Game(int(vote["prompt"]), names.index(vote["left"]), names.index(vote["right"]), scores[vote["winner"]])
             for vote in csv.DictReader(file)
