@@ -34,7 +34,7 @@ def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
     """Those that bear on every comparator."""
     if result.status is Status.STOPPED_EARLY:
         text = "Verdicts rest on those pairs. A win rate at the moment of stopping tends to overstate the lead."
-        yield Caution("Stopped early", f"{status_sentence(result)} {text}")
+        yield Caution("Status", f"{status_sentence(result)} {text}")
     elif result.status is not Status.COMPLETE:
         yield Caution("Incomplete", f"{status_sentence(result)} Verdicts cover only those, and no gate passes.", True)
     elif any(verdict.method is Method.SEQUENTIAL for verdict in result.verdicts.values()):
@@ -72,7 +72,7 @@ def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
     for kind, number in kinds.most_common():
         yield Caution("Failures", f"{count(number, 'case')} failed as {kind}, such as {examples[kind]}", True)
     if verdict.n and (unknown := verdict.tally.unknown):
-        text = f"Had the {count(unknown, 'undecided task')} all gone one way, B's win rate would be anywhere from"
+        text = f"Depending on the {count(unknown, 'undecided task')}, B's win rate could be anywhere from"
         yield Caution("Bounds", f"{text} {span(verdict.bounds)}.")
 
 

@@ -88,7 +88,7 @@ def evidence(verdict: Verdict) -> str:
     if verdict.reason == "too_close" and verdict.wins == verdict.losses:
         return f"{text} Neither side leads, so more tasks may only narrow the interval."
     if verdict.reason is not None:
-        return f"{text} Retry or resume the run before adding tasks."
+        return f"{text} Deal with the undecided tasks before adding more."
     return text
 
 
