@@ -134,6 +134,8 @@ class Connection:
         except IndexError:
             connection = self._pool.make_connection()
         try:
+            if not connection.is_connected:
+                connection.connect()  # Sending would connect too, but without asking the sentinels where to.
             connection.send_packed_command(connection.pack_commands(commands), check_health=False)
             replies = [connection.read_response() for _ in commands]
         except BaseException as error:
