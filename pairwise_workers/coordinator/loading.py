@@ -13,7 +13,7 @@ from ..model.codec import Pair
 from ..model.errors import InputError, PairwiseError
 from ..model.secrets import describe
 from ..model.text import sample
-from ..sources import FileSource, open_pair, open_source
+from ..sources import FileSource, align, open_pair, open_source
 from .pairing import Pairing, pair_sources
 
 _BATCH = 16  # Traces loaded at once from a source that may be remote.
@@ -27,6 +27,8 @@ def as_sources(a: Any, b: Any, suite: Suite | None) -> tuple[TraceSource, TraceS
     for name, source in (("source_a", a), ("source_b", b)):
         if not isinstance(source, TraceSource):
             raise InputError(f"{name} is a {type(source).__name__}. Pass an AG2 TraceSource, or the path of a file.")
+    if isinstance(a, FileSource) and isinstance(b, FileSource):
+        align(a, b, suite)
     return a, b
 
 

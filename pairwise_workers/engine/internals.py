@@ -67,6 +67,8 @@ class _Backend(RedisBackend):  # type: ignore[misc]
         """A failed chord stores nothing: the reconciler closes its wave."""
 
     def forget_chord(self, group_id: str) -> None:
+        """Celery's own mark of a finished chord keeps a late member from bringing its keys back."""
+        self.client.set(self.get_key_for_group(group_id, ".c"), "done", ex=300)
         self.client.delete(*(self.get_key_for_group(group_id, suffix) for suffix in (".j", ".t", ".s", ".d")))
 
 

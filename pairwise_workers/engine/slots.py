@@ -73,6 +73,13 @@ class Slots:
                 return None
             self._waves.carry_out(plan.spec, claim.orders)
             return self._run(ledger, plan, job, claim)
+        except Disconnected:
+            raise
+        except Exception as error:  # Damaged data, or a bug of ours. Sending the unit again would only loop.
+            logger.exception("The run cannot go on.", extra={"run": message.run_id})
+            ledger.halt(Status.FAILED, f"A worker could not handle a case: {describe(error)}")
+            ledger.hand_back(job.lease, delay=0, attempts=claim.attempts, hold=0, before=())
+            return None
         finally:
             self.jobs.discard(job)
 
@@ -81,11 +88,7 @@ class Slots:
         performer, lane = plan.performers[unit % spec.width], spec.column(unit).lane
         loop = self._loops["caller" if lane == "local" else "judge" if isinstance(performer, Judge) else "users"]
         meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, self._io)
-        try:
-            pair = _pair(claim)
-        except DamagedDataError as error:
-            ledger.halt(Status.FAILED, str(error))
-            return self._hand_back(ledger, plan, job, meter, Postponed())
+        pair = _pair(claim)
         facts = work.facts_of(pair)
         try:
             if claim.failed_sides:

@@ -37,6 +37,7 @@ class OpenAIRequest:
         self.query = {name: str(value) for name, value in (config.default_query or {}).items()} or None
         strict = {"name": schema.__name__, "strict": True}
         self.body = {
+            "stream": False,
             "response_format": {
                 "type": "json_schema",
                 "json_schema": strict | {"schema": schema.model_json_schema() | {"additionalProperties": False}},

@@ -36,7 +36,9 @@ def assign_ids(source: FileSource) -> None:
 
 
 def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
-    """Do what needs both sides in view. `open_pair` calls this; call it on sources that were opened one by one."""
+    """Do what needs both sides in view. `open_pair` calls this; so does a run, for sources opened singly."""
+    if a.aligned_with is b:
+        return
     for source in (a, b):
         if not any(source.ids):
             raise InputError(
@@ -61,6 +63,7 @@ def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
             "Check that both files number their tasks alike, or use --pair-by input."
         )
     _set_own_prompts(a, b)
+    a.aligned_with = b
 
 
 def _lacking(source: FileSource) -> str:

@@ -41,6 +41,7 @@ class FileSource:
 
         self._named_rows = {name: row for row, name in index.trace_ids.items()}
         self._last: tuple[int, Record] | None = None
+        self.aligned_with: FileSource | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

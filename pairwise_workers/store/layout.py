@@ -28,7 +28,7 @@ def queue_name(run_id: str, lane: Lane, *, first: bool = False) -> str:
     return f"{run_id}:{lane}:first" if first else f"{run_id}:{lane}"
 
 
-def event_json(spec: RunSpec, kind: str, **fields: Any) -> str:
+def event_json(spec: RunSpec, kind: str, /, **fields: Any) -> str:
     """An event as it goes out on `<namespace>:<run_id>:events`."""
     return json.dumps({"type": kind, "run_id": spec.run_id, "label": spec.label, **fields})
 

@@ -1,0 +1,106 @@
+"""Controllers that are killed, interrupted, doubled or out of disk."""
+
+import json
+import resource
+import signal
+import subprocess
+from contextlib import suppress
+
+import psutil
+
+from tests.support.samples import longer_wins, write_answers
+from tests.support.servers import PAIRWISE, environment, pairwise, wait_until
+
+
+def judged(provider, *flags):
+    judge = ["--judge-model", "m", "--judge-url", provider.url, "--criterion", "Better?"]
+    return ["compare", "a.jsonl", "b.jsonl", *judge, "--run-id", "night", "--json", "--no-cache", *flags]
+
+
+def start(arguments, cwd, env=None):
+    return subprocess.Popen(
+        [*PAIRWISE, *arguments], cwd=cwd, env=env or environment(), stderr=subprocess.PIPE, text=True
+    )
+
+
+def winners(done):
+    assert done.returncode == 0, done.stderr
+    return [(case["task_id"], case["winner"]) for case in json.loads(done.stdout)["cases"]]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_a_killed_embedded_controller_leaves_nothing_behind_and_the_same_command_goes_on(provider, tmp_path):
+    write_answers(tmp_path, 80)
+    provider.delay = 0.1
+    command = judged(provider, "--concurrency", "4")
+    for flags, calls in ((["--workers", "1"], 20), ([], 60)):  # Killed while running, and again after resuming.
+        controller = start([*command, *flags], tmp_path)
+        wait_until(lambda calls=calls: len(provider.calls) >= calls)
+        children = psutil.Process(controller.pid).children(recursive=True)
+        controller.kill()
+        controller.communicate()
+        assert any(child.pid for child in children)
+        wait_until(lambda children=children: not any(map(is_alive, children)), 15, "its children to end")
+
+    provider.delay = 0
+    assert winners(pairwise(*command, cwd=tmp_path)) == longer_wins(80)
+    assert len(provider.calls) <= 160 + 2 * 4 * 2
+
+
+def test_a_controller_killed_while_uploading_is_followed_by_the_same_command(new_fleet, tmp_path):
+    fleet = new_fleet()
+    write_answers(tmp_path, 1200)
+    command = ["compare", "a.jsonl", "b.jsonl", "--comparator", "shorter", "--run-id", "big", "--json"]
+    # A Redis with room for only some of the pairs holds the controller in the middle of its upload.
+    fleet.server.client.config_set("maxmemory", fleet.server.client.info("memory")["used_memory"] + 450_000)
+    controller = start(command, tmp_path, fleet.env)
+    assert any("out of memory" in line for line in controller.stderr)
+    controller.kill()
+    controller.communicate()
+    assert fleet.state("big")["status"] == "uploading"
+
+    fleet.server.client.config_set("maxmemory", 0)
+    fleet.start_workers(slots=16)
+    assert len(winners(pairwise(*command, cwd=tmp_path, env=fleet.env))) == 1200
+
+
+def test_ctrl_c_says_how_to_go_on_and_a_second_controller_gets_a_clear_message(provider, tmp_path):
+    write_answers(tmp_path, 200)
+    provider.delay = 0.3
+    controller = start(judged(provider), tmp_path)
+    wait_until(lambda: len(provider.calls) >= 10)
+
+    second = pairwise(*judged(provider), cwd=tmp_path)
+    assert second.returncode == 2 and "Another embedded run is using" in second.stderr
+    assert json.loads(pairwise("status", "night", "--json", cwd=tmp_path).stdout)["status"] == "running"
+
+    controller.send_signal(signal.SIGINT)
+    said = controller.communicate(timeout=60)[1]
+    assert controller.returncode == 130 and "--run-id night" in said and "Traceback" not in said
+    provider.delay = 0
+    assert winners(pairwise("resume", "night", "--json", cwd=tmp_path)) == longer_wins(200)
+
+
+def test_a_full_disk_leaves_the_old_file_and_the_result_can_be_fetched_again(fleet, tmp_path):
+    write_answers(tmp_path, 100)
+    pairwise(
+        "compare", "a.jsonl", "b.jsonl", "--comparator", "shorter", "--run-id", "disk", cwd=tmp_path, env=fleet.env
+    )
+    saved = tmp_path / "runs" / "disk.json"
+    old = saved.read_bytes()
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) // 2, len(old) // 2))
+
+    command = [*PAIRWISE, "result", "disk"]
+    full = subprocess.run(command, cwd=tmp_path, env=fleet.env, capture_output=True, text=True, preexec_fn=little_room)
+    assert full.returncode == 3 and "pairwise result disk" in full.stderr and "Traceback" not in full.stderr
+    assert saved.read_bytes() == old and sorted(path.name for path in saved.parent.iterdir()) == [
+        "disk.json",
+        "disk.pairs",
+    ]
+    assert len(winners(pairwise("result", "disk", "--json", cwd=tmp_path, env=fleet.env))) == 100

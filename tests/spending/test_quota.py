@@ -1,0 +1,98 @@
+"""One quota for the fleet. Only the provider's side is checked: how well the quota is used is a benchmark."""
+
+import asyncio
+import time
+from email.utils import formatdate
+
+import pytest
+
+from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise
+from pairwise_workers.llm.headers import retry_after, stated_limits
+from tests.support.allowance import Bucket
+from tests.support.parts import part
+from tests.support.provider import Error, prefers_longer
+from tests.support.samples import longer_wins, sources, suite, winners
+
+
+def judged(fleet, provider, count, **options):
+    return evaluate_pairwise(
+        *sources(count),
+        comparators=[provider.judge()],
+        store_dir=None,
+        options=RunOptions(**options),
+        settings=fleet.settings,
+    )
+
+
+async def test_a_declared_rpm_holds_across_workers_runs_judges_and_variants(fleet, provider):
+    provider.script = lambda call: prefers_longer(call) if len(call.body["messages"]) > 1 and call.answers[0] else "Hi"
+    variant = part("remote", url=provider.url, model="test-model")
+    options = RunOptions(rpm={"test-model": 1200})
+    started = time.monotonic()
+    await asyncio.gather(
+        judged(fleet, provider, 20, rpm=1200),
+        run_pairwise(
+            suite(15),
+            variant_a=variant,
+            variant_b=variant,
+            comparators=["shorter"],
+            options=options,
+            settings=fleet.settings,
+        ),
+    )
+    assert len(provider.calls) == 70
+    assert all(call.at - started >= number / 20 for number, call in enumerate(provider.calls))
+
+
+async def test_a_declared_tpm_holds_and_waiting_for_it_is_no_timeout(fleet, provider):
+    started = time.monotonic()
+    result = await judged(fleet, provider, 10, tpm=60_000, timeout=2)
+    assert winners(result) == longer_wins(10)
+    spent = 0
+    for call in provider.calls:
+        assert spent <= 1000 * (call.at - started)
+        spent += call.input_tokens + call.output_tokens
+
+
+@pytest.mark.parametrize("says", [{"retry_after": True}, {"retry_after": False}, {"headers": True}])
+async def test_an_undeclared_limit_is_found(fleet, provider, says):
+    provider.script = Bucket(40, 40, **says)
+    result = await judged(fleet, provider, 120)
+    assert winners(result) == longer_wins(120)
+    assert sum(call.status == 429 for call in provider.calls) < 0.2 * len(provider.calls)
+
+
+async def test_the_whole_fleet_keeps_quiet_for_retry_after(fleet, provider):
+    provider.delay = 0.2
+    provider.script = lambda call: (
+        Error(429, headers={"Retry-After": "3"}) if len(provider.calls) == 20 else prefers_longer(call)
+    )
+    assert len((await judged(fleet, provider, 30)).cases) == 30
+    refused_at = provider.calls[19].at
+    assert not [call for call in provider.calls if 1.5 < call.at - refused_at < 3]
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after": "2"}, 2),
+        ({"retry-after": "9", "retry-after-ms": "250"}, 0.25),
+        ({"retry-after": formatdate(0, usegmt=True)}, 0),
+        ({"retry-after": "99999"}, 3600),
+        ({"retry-after": "soon"}, None),
+        ({"retry-after": "nan"}, None),
+    ],
+)
+def test_retry_after_is_read_in_every_form(headers, seconds):
+    assert retry_after(headers) == seconds
+
+
+def test_limits_are_read_from_openais_and_anthropics_headers_once_half_is_used():
+    openai = {
+        "x-ratelimit-limit-tokens": "9000",
+        "x-ratelimit-remaining-tokens": "10",
+        "x-ratelimit-reset-tokens": "6m0s",
+    }
+    anthropic = {f"anthropic-ratelimit-requests-{part}": value for part, value in (("limit", "50"), ("remaining", "3"))}
+    assert stated_limits(openai | anthropic) == (50, 9000)
+    assert stated_limits(openai | {"x-ratelimit-remaining-tokens": "8000"}) == (0, 0)
