@@ -122,7 +122,7 @@ async def test_ended_runs_free_their_traces_at_once_and_let_everything_else_expi
     variants = {"variant_a": part("terse"), "variant_b": part("thorough")}
     await run_pairwise(suite(5), **variants, comparators=["shorter"], store_dir=tmp_path, settings=fleet.settings)
     await evaluate_pairwise(*sources(600), comparators=["shorter"], store_dir=tmp_path, settings=fleet.settings)
-    assert not [key for key in client.keys() if key.endswith((b":pairs", b":produced"))]
+    assert client.keys("*:pairs") + client.keys("*:produced") == []
 
     cancelled = await submit(*sources(600), comparators=[part("Longer", delay=0.1)], settings=fleet.settings)
     await until(lambda: fleet.decided(cancelled.id))

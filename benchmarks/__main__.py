@@ -1,0 +1,20 @@
+"""python -m benchmarks [NAME...]. Run it on an idle machine. Only `million` is left out by default."""
+
+import sys
+
+from . import cpu, quota, size, slots, startup
+
+BENCHMARKS = {
+    "cpu": cpu.main,
+    "slots": slots.use,
+    "scaling": slots.scaling,
+    "quota": quota.main,
+    "size": size.main,
+    "startup": startup.main,
+    "million": size.million,
+}
+
+for name in sys.argv[1:] or [name for name in BENCHMARKS if name != "million"]:
+    if name not in BENCHMARKS:
+        sys.exit(f"There is no benchmark {name!r}. Choose from {', '.join(BENCHMARKS)}.")
+    BENCHMARKS[name]()
