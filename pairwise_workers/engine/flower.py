@@ -42,6 +42,7 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
     redis = Connection(settings)
     redis.check()
     redis.stop_waiting()
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # It warns whenever there is no worker to ask.
     flower = _Flower(redis)
     try:
         port = flower.start_http_server()

@@ -1,0 +1,31 @@
+"""Comparators that misbehave in ways that matter to an operator."""
+
+import logging
+import os
+import threading
+
+from ag2.eval import PairwiseOutcome
+
+
+class Indiscreet:
+    """Logs its worker's secrets, and then raises them."""
+
+    key = "indiscreet"
+
+    async def compare(self, *, task, trace_a, trace_b, reference_outputs):
+        secrets = f"{os.environ['OPENAI_API_KEY']} and {os.environ['PAIRWISE_REDIS_URL']}"
+        logging.getLogger(__name__).warning("My secrets are %s", secrets)
+        raise ValueError(secrets)
+
+
+class NeverBuilt:
+    """On a worker its constructor hangs, and with it the thread that finds the worker its work."""
+
+    key = "never"
+
+    def __init__(self):
+        if "PAIRWISE_HEALTH_FILE" in os.environ:
+            threading.Event().wait()
+
+    async def compare(self, **case):
+        return PairwiseOutcome(winner="tie")
