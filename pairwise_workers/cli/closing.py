@@ -34,7 +34,7 @@ def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False)
     if cut_short:
         more = " with a larger --max-tokens or --max-cost" if result.status is Status.BUDGET_EXHAUSTED else ""
         console.print(plain(f"To go on: pairwise resume {result.run_id}{more}"), soft_wrap=True)
-    if cut_short or (result.status.ended and not result.cases):
+    if cut_short or (result.status.ended and not all(verdict.n for verdict in result.verdicts.values())):
         raise typer.Exit(Exit.RUN_FAILED)
     if gate is not None and not gate:
         raise typer.Exit(Exit.GATE_NOT_PASSED)

@@ -36,7 +36,7 @@ def comparators_of(command: Command) -> list[Any]:
 
 def _judges(command: Command) -> list[Any]:
     if not command.criterion:
-        if command.judge_model and not command.comparator:
+        if command.judge_model:
             raise InputError('The judge has no criterion. Add --criterion "Which answer is more helpful?".')
         return []
     if command.judge_model is None:

@@ -76,15 +76,20 @@ def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOu
 
 def forfeit(a: Trace, b: Trace) -> PairwiseOutcome | None:
     """A side that crashed without an answer loses. Two such sides are a failure."""
+    fail_if_both_crashed(a, b)
     out_a, out_b = crashed_silently(a), crashed_silently(b)
-    if out_a and out_b:
-        raise CaseFailed(FailureKind.NO_ANSWER, f"Both sides crashed. A: {a.exception}. B: {b.exception}")
     if not out_a and not out_b:
         return None
     loser = "a" if out_a else "b"
     answer_of(b if out_a else a, "B" if out_a else "A")
     reasoning = f"{loser.upper()} crashed without an answer."
     return PairwiseOutcome(winner="b" if out_a else "a", reasoning=reasoning, detail={"crashed": loser})
+
+
+def fail_if_both_crashed(a: Trace, b: Trace) -> None:
+    """As ties, they would let two variants that never answered pass a gate."""
+    if crashed_silently(a) and crashed_silently(b):
+        raise CaseFailed(FailureKind.NO_ANSWER, f"Both sides crashed. A: {a.exception}. B: {b.exception}")
 
 
 def crashed_silently(trace: Trace) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, cast
 
+import ag2.eval.scorers
 from ag2.config import ModelConfig, OpenAIConfig
 from ag2.eval import PairwiseOutcome, Task, Trace
 from ag2.middleware.base import MiddlewareFactory
@@ -139,6 +140,11 @@ class Judge(BuiltIn):
         if settings is None:
             return None
         return json.dumps([endpoint_of(self.config).url, settings, self.system], sort_keys=True, default=str).encode()
+
+
+def is_ag2s_judge(comparator: object) -> bool:
+    """It works here like any live object, but makes its calls past the meter."""
+    return type(comparator).__module__ == ag2.eval.scorers.pairwise_judge.__module__
 
 
 def pairwise_judge(

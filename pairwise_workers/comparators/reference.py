@@ -6,7 +6,7 @@ from typing import Any
 from ag2.eval import PairwiseOutcome, Trace
 
 from ..model.outcome import CaseFailed, FailureKind
-from .base import Free, answer_of, by_score, crashed_silently
+from .base import Free, answer_of, by_score, crashed_silently, fail_if_both_crashed
 
 
 class AgainstReference(Free):
@@ -19,6 +19,7 @@ class AgainstReference(Free):
         accepted = accepted_answers(reference_outputs)
         if not accepted:
             raise CaseFailed(FailureKind.MISSING_DATA, 'The task has no reference (reference_outputs["answer"]).')
+        fail_if_both_crashed(a, b)
         return by_score(self._is_right(a, "A", accepted), self._is_right(b, "B", accepted))
 
     def _is_right(self, trace: Trace, side: str, accepted: list[str]) -> bool:

@@ -12,7 +12,7 @@ from ..model.errors import InputError
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.refs import Ref
 from ..model.spec import Column
-from .base import BuiltIn, by_score
+from .base import BuiltIn, by_score, fail_if_both_crashed
 
 
 class ScorerComparator(BuiltIn):
@@ -42,6 +42,7 @@ class ScorerComparator(BuiltIn):
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
     ) -> PairwiseOutcome:
+        fail_if_both_crashed(trace_a, trace_b)
         a = await self._score(task, trace_a, reference_outputs, "A")
         b = await self._score(task, trace_b, reference_outputs, "B")
         return by_score(a, b, higher_is_better=self._higher_is_better)

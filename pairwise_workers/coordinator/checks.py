@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..comparators.judge import Judge
+from ..comparators.base import Free
+from ..comparators.judge import Judge, is_ag2s_judge
 from ..comparators.reference import AgainstReference, accepted_answers
 from ..engine.plan import ModelConfigs, Performer, configs_in
 from ..llm.endpoint import endpoint_of
@@ -15,6 +16,8 @@ from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.options import RunOptions
+from ..model.text import sample
+from ..variants.variant import Variant
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +45,30 @@ def check_concurrency(concurrency: object) -> int | None:
 
 
 def check_limits(performers: Sequence[Performer], model_config: ModelConfigs, options: RunOptions) -> None:
-    if options.max_cost is not None:
-        for config in configs_in(performers, model_config):
-            if problem := missing_price(endpoint_of(config), options.prices):
-                raise InputError(problem)
+    """A limit that cannot hold is refused, and one that may not is warned of."""
+    endpoints = {endpoint_of(config) for config in configs_in(performers, model_config)}
+    for endpoint in endpoints if options.max_cost is not None else ():
+        if problem := missing_price(endpoint, options.prices):
+            raise InputError(problem)
+    limits = " and ".join(name for name in ("max_cost", "max_tokens", "rpm", "tpm") if getattr(options, name))
+    for performer in performers:
+        if is_ag2s_judge(performer):
+            problem = (
+                "AG2's own pairwise_judge makes calls that are neither counted, cached nor limited. "
+                "Import pairwise_judge from pairwise_workers, which takes the same arguments."
+            )
+            if limits:
+                raise InputError(f"{limits} cannot be kept. {problem}")
+            logger.warning("%s", problem)
+        elif limits and not isinstance(performer, Variant | Judge | Free):
+            logger.warning("If %r calls a model by itself, those calls escape %s.", performer.key, limits)
+    # A factory's model is not known until it is called.
+    if not any(isinstance(performer, Variant) and performer.agent is None for performer in performers):
+        models = sorted(endpoint.model for endpoint in endpoints)
+        for name in ("rpm", "tpm"):
+            by_model = getattr(options, name)
+            if isinstance(by_model, dict) and by_model and not set(by_model) & set(models):
+                logger.warning("%s names %s, but this run calls %s.", name, sample(list(by_model)), sample(models))
 
 
 class PairChecks:

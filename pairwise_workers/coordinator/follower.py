@@ -127,10 +127,10 @@ class Follower:
         return ((Outcome.from_bytes(outcome), trace) for outcome, trace in self._received or ())
 
     def _mention_waiting(self, status: RunStatus) -> None:
-        if status.status is not Status.WAITING_FOR_WORKERS:
+        if status.status.ended or status.cause is None:
             self._waiting_since = None
         elif self._waiting_since is None:
             self._waiting_since = time.monotonic()
         elif time.monotonic() - self._waiting_since > _WAITING_WORTH_A_WORD:
             self._waiting_since = float("inf")
-            logger.warning("Run %s is waiting for workers. %s", status.run_id, status.cause)
+            logger.warning("Run %s is %s. %s", status.run_id, status.status.replace("_", " "), status.cause)

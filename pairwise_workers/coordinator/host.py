@@ -54,7 +54,7 @@ class Host:
             self._worker = Worker(self.site.settings, role, spec.concurrency or CONTROLLER_SLOTS)
 
     async def close(self) -> None:
-        """Hand back what is in flight. An embedded run ends here, as cancelled."""
+        """Hand back what is in flight. A run that cannot finish without this process ends here, as cancelled."""
         worker, self._worker = self._worker, None
         with suppress(TimeoutError, RunError):
             await asyncio.wait_for(in_thread(self._stop, worker), _STOP_SECONDS + 5)
@@ -65,13 +65,15 @@ class Host:
         spec, self._hosted = self._hosted, None
         if worker is not None:
             worker.ask_to_stop(grace_seconds=0)
-        if spec is not None and self.site.embedded:
+        if spec is not None and (self.site.embedded or worker is not None):
             ledger = Ledger(self.site.redis, self._run_id)
             ledger.halt(Status.CANCELLED, CONTROLLER_ENDED)
             # Worker processes get a moment to hand back, so that their cases do not count as having lost a lease.
             deadline = time.monotonic() + 1.5
             while ledger.in_flight() and time.monotonic() < deadline:
                 time.sleep(0.05)
-            self.site.waves.carry_out(spec, ledger.halt(Status.CANCELLED, CONTROLLER_ENDED, workers_dead=True))
+            self.site.waves.carry_out(
+                spec, ledger.halt(Status.CANCELLED, CONTROLLER_ENDED, workers_dead=self.site.embedded)
+            )
         if worker is not None:
             worker.join(_STOP_SECONDS)

@@ -24,6 +24,7 @@ class Keepsakes(NamedTuple):
 
 
 NOTHING = Keepsakes((), {})
+RANDOM_IDS = "(A Task made without a task_id gets a new one each time.)"
 
 
 def saved_result(store_dir: Path | None, spec: RunSpec) -> PairwiseResult | None:
@@ -35,7 +36,9 @@ def saved_result(store_dir: Path | None, spec: RunSpec) -> PairwiseResult | None
         result = load_result(path)
         if result.facts.fingerprint == spec.fingerprint:
             return result
-    raise InputError(f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file.")
+    raise InputError(
+        f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file. {RANDOM_IDS}"
+    )
 
 
 def from_files(result: PairwiseResult, spec: RunSpec) -> Keepsakes:

@@ -10,7 +10,7 @@ from ..model.spec import RunSpec
 from ..model.status import Status
 from ..store.ledger import Ledger
 from ..store.runs import Redo, RunRecord, RunState
-from .keepsakes import Keepsakes
+from .keepsakes import RANDOM_IDS, Keepsakes
 from .site import Site
 from .staffing import check_fleet, optional_keys
 from .submission import Submission
@@ -29,7 +29,7 @@ def launch(site: Site, submission: Submission, keepsakes: Keepsakes) -> tuple[Ru
     if fingerprint != spec.fingerprint:
         raise InputError(
             f"Run {spec.run_id!r} exists with other inputs (pairs, tasks, comparators, variants or model configs). "
-            f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`."
+            f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`. {RANDOM_IDS}"
         )
     state = settled_state(site, record, spec)
     redo = what_to_redo(state.status, state.failed, spec.options)

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
 from ag2.eval import Suite, Task, Trace, TraceRef, TraceSource
 
 from ..engine.plan import ModelConfigs
 from ..llm import configs
+from ..llm.faults import Remedy, diagnose
 from ..model.codec import Pair
 from ..model.errors import InputError, PairwiseError
 from ..model.secrets import describe
@@ -17,6 +18,7 @@ from ..sources import FileSource, align, open_pair, open_source
 from .pairing import Pairing, pair_sources
 
 _BATCH = 16  # Traces loaded at once from a source that may be remote.
+_WAITS = (0.2, 1.0, 3.0)
 
 
 def as_sources(a: Any, b: Any, suite: Suite | None) -> tuple[TraceSource, TraceSource]:
@@ -51,10 +53,7 @@ async def pairs_from_sources(
         carried: list[Task | None] = []
         for side, source, ref in (("a", a, ref_a), ("b", b, ref_b)):
             try:
-                trace = await source.load(ref)
-                if not isinstance(trace, Trace):
-                    raise TypeError(f"the source returned a {type(trace).__name__}")
-                traces[side] = trace
+                traces[side] = await _load(source, ref)
                 carried.append(None if task else await _carried(source, ref))
             except Exception as error:
                 traces["problem"] = f"{side.upper()}'s trace could not be loaded: {describe(error)}"
@@ -66,6 +65,21 @@ async def pairs_from_sources(
         indexes = range(start, min(start + _BATCH, len(pairing.pairs)))
         for pair in [await load(index) for index in indexes] if local else await asyncio.gather(*map(load, indexes)):
             yield pair
+
+
+async def _load(source: TraceSource, ref: TraceRef, waits: Sequence[float] = _WAITS) -> Trace:
+    """A remote source gets a few tries, since a trace that fails now is missing for the whole run."""
+    try:
+        trace = await source.load(ref)
+    except Exception as error:
+        fault = diagnose(error)
+        if not waits or fault is None or fault.remedy not in (Remedy.RETRY, Remedy.SLOW_DOWN):
+            raise
+        await asyncio.sleep(waits[0])
+        return await _load(source, ref, waits[1:])
+    if not isinstance(trace, Trace):
+        raise TypeError(f"the source returned a {type(trace).__name__}")
+    return trace
 
 
 async def _carried(source: TraceSource, ref: TraceRef) -> Task | None:

@@ -23,7 +23,7 @@ from ..store.runs import RunRecord
 from .private_redis import PrivateRedis, data_folder, live_url
 from .tether import Tethered
 
-CONTROLLER_ENDED = "Its controller ended, and an embedded run cannot go on without one."
+CONTROLLER_ENDED = "Its controller ended, and the run cannot go on without it."
 
 # Runs of one process on one store folder share its Redis, as they may share the folder in AG2.
 _servers: dict[object, tuple[PrivateRedis, set["Site"]]] = {}

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_REVIEW = 60.0  # A worker imports the run's refs before it answers.
 _WAIT_FOR_OTHERS = 1.5
+_REST_WORTH_A_WORD = 5.0
 
 
 def optional_keys(redis: Connection, submission: Submission) -> tuple[str, ...]:
@@ -55,6 +56,7 @@ def check_fleet(record: RunRecord, spec: RunSpec) -> None:
 def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
     status, cause, workers = state.status, state.cause, 0
     if status is Status.RUNNING:
+        cause = cause if state.stopping else None
         cards = Fleet(redis).workers()
         served = [_lanes(card, spec, state) for card in cards]
         workers = sum(map(bool, served))
@@ -65,6 +67,8 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         elif unserved:
             status = Status.WAITING_FOR_WORKERS
             cause = "Its live objects need their controller. Run it again with this run_id and resume=True."
+        elif state.resting_seconds > _REST_WORTH_A_WORD:
+            cause = "It is waiting out a provider's rate limit or errors."
     return RunStatus(
         run_id=spec.run_id,
         label=spec.label,

@@ -28,7 +28,6 @@ def make_app(address: Address, settings: Settings, *, poll_seconds: float = 0.25
         worker_pool=Pool,
         worker_concurrency=settings.worker_concurrency,
         worker_disable_rate_limits=True,
-        worker_send_task_events=True,
         worker_hijack_root_logger=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,

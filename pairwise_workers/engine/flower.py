@@ -19,8 +19,10 @@ from ..model.errors import InputError
 from ..model.secrets import describe, remember_secret
 from ..model.settings import Settings
 from ..store.connection import Connection
+from ..store.fleet import Fleet
 from ..store.layout import celery_prefix
 from .app import make_app
+from .pulse import Beat
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +32,11 @@ _DEFAULTS = {
     "max_workers": 1000,
     "purge_offline_workers": 600,
     "tasks_columns": "name,args,result,state,received,runtime,worker",
-    "enable_events": False,  # Our workers always send them.
+    "enable_events": False,  # That never turns them off again. `Fleet.watch` lapses.
 }
 _MOST_WAITING_EVENTS = 20_000
 _TIDY_SECONDS = 30
+_WATCH_SECONDS = 15
 
 
 def serve_flower(settings: Settings, address: str, port: int) -> None:
@@ -43,6 +46,8 @@ def serve_flower(settings: Settings, address: str, port: int) -> None:
     redis.check()
     redis.stop_waiting()
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # It warns whenever there is no worker to ask.
+    Fleet(redis).watch(_WATCH_SECONDS)
+    Beat("watch", 1, lambda _: Fleet(redis).watch(_WATCH_SECONDS))
     flower = _Flower(redis)
     try:
         port = flower.start_http_server()

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -196,6 +197,16 @@ def follow_queues(consumer: Any, wanted: Iterable[str], on_done: Callable[[], No
     consumer.call_soon(adjust)
 
 
+def send_task_events(consumer: Any, wanted: bool, were_wanted: bool) -> bool:
+    """Task events cost a sixth of a worker's CPU, so they are sent only while Flower is there. Returns `wanted`."""
+    if (dispatcher := consumer.event_dispatcher) is not None:
+        if wanted:
+            dispatcher.groups.add("task")
+        elif were_wanted:  # Otherwise whoever turned them on with `enable_events` keeps them.
+            dispatcher.groups.discard("task")
+    return wanted
+
+
 def answer_questions_only(consumer: Any) -> None:
     """Refuse remote commands that change a worker. After a `revoke` it would drop a unit each time it is re-sent."""
 
@@ -205,6 +216,19 @@ def answer_questions_only(consumer: Any) -> None:
     for step in consumer.steps:
         if isinstance(step, Control):
             step.box.node.handlers = {name: do if name in _QUESTIONS else refuse for name, do in Panel.data.items()}
+
+
+def _spare_registrations(hub: Any) -> None:
+    """kombu registers every socket with the poller again on each turn of its loop. Once a second is enough."""
+    add_reader, registered_at = hub.add_reader, dict[int, float]()
+
+    def add_unless_fresh(descriptor: int, callback: Any, *arguments: Any) -> None:
+        now = time.monotonic()
+        if hub.readers.get(descriptor) != (callback, arguments) or now - registered_at.get(descriptor, 0) > 1:
+            registered_at[descriptor] = now
+            add_reader(descriptor, callback, *arguments)
+
+    hub.add_reader = add_unless_fresh
 
 
 class Controller(WorkController):  # type: ignore[misc]
@@ -219,6 +243,7 @@ class Controller(WorkController):  # type: ignore[misc]
             finally:
                 asynchronous.set_event_loop(shared_hub)
         self._leaving = False
+        _spare_registrations(self.hub)
         # With Redis away, the hub does not run, and the consumer sits in its reconnect loop.
         self.consumer.ensure_connected = self._connect_unless_leaving
 

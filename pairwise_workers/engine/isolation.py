@@ -114,12 +114,8 @@ def _serve(descriptor: int, include: list[str] | None) -> None:
     redis = Connection(settings)
     plans = Plans(redis, Role(include=include))
     slots = Slots(redis, Waves(redis, make_app(redis.address, settings)), plans.get, isolate=None)
-
-    def keep_time(seconds: float) -> None:
-        die_if_silent(12 * settings.lease_seconds)
-        slots.tick(seconds)
-
-    Beat("clock", CLOCK_SECONDS, keep_time)
+    die_if_silent(settings.lease_seconds)
+    Beat("clock", CLOCK_SECONDS, slots.tick)
     Beat("leases", RENEW_SECONDS, lambda _: renew_leases(redis, list(slots.jobs)))
     channel = socket.socket(fileno=descriptor)
     requests: SimpleQueue[str] = SimpleQueue()

@@ -15,7 +15,10 @@ from ..llm.clients import Clients
 from ..llm.interruptions import Postponed
 from ..llm.meter import current_meter
 from ..model.outcome import CaseFailed, FailureKind
+from ..store.batcher import Batcher
+from ..store.connection import Connection
 from .job import Job
+from .turnstile import Turnstile
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +29,10 @@ _current_job: contextvars.ContextVar[Job] = contextvars.ContextVar("current_job"
 class Loop:
     """Runs jobs on an event loop that belongs to someone else: the controller's caller."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, context: contextvars.Context) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, context: contextvars.Context, redis: Connection) -> None:
         self.clients = Clients()
+        self.batcher = Batcher(redis)
+        self.turnstile = Turnstile()
         self._loop = loop
         self._context = context
         self._jobs: set[Job] = set()
@@ -89,17 +94,25 @@ class Loop:
                 continue
             job.elapsed += seconds
             if job.timeout is not None and job.elapsed > job.timeout:
+                if job is culprit:
+                    self._name_blocker(job)
                 job.abort(CaseFailed(FailureKind.TIMEOUT, f"No result within the timeout of {job.timeout:g} s."))
 
     def _is_to_blame(self, job: Job, culprit: Job | None) -> bool:
         return job is culprit
 
+    def _name_blocker(self, job: Job) -> None:
+        message = (
+            "A live object blocks your event loop, and the run waits for it. Name it with ref() to be rid of that."
+        )
+        logger.warning(message, extra={"run": job.run_id})
+
 
 class OwnLoop(Loop):
     """A loop on a thread of ours, which can be abandoned if a job blocks it for good."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(asyncio.new_event_loop(), contextvars.Context())
+    def __init__(self, name: str, redis: Connection) -> None:
+        super().__init__(asyncio.new_event_loop(), contextvars.Context(), redis)
         self.abandoned = False
         self._stuck_for = 0.0
         self._loop.set_task_factory(self._make_task)
@@ -124,6 +137,9 @@ class OwnLoop(Loop):
 
     def _is_to_blame(self, job: Job, culprit: Job | None) -> bool:
         return culprit is None or job is culprit
+
+    def _name_blocker(self, job: Job) -> None:
+        """`tick` says so, if it has to move the others."""
 
     def tick(self, seconds: float) -> None:
         blocked = self._pinged

@@ -2,7 +2,6 @@
 
 import faulthandler
 import logging
-import sys
 import threading
 import time
 from collections import defaultdict
@@ -63,10 +62,10 @@ def renew_leases(redis: Connection, jobs: Iterable[Job]) -> None:
                 job.recall()
 
 
-def die_if_silent(seconds: float) -> None:
-    """End this process, with a traceback, unless this is called again in time.
+def die_if_silent(lease_seconds: float) -> Beat:
+    """End this process, with a traceback, if no thread gets to run for twelve leases and half a minute.
 
     Code that never releases the GIL, such as a runaway regular expression, stops every thread that could time it
     out. This timer needs no GIL.
     """
-    faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
+    return Beat("lifeline", 5, lambda _: faulthandler.dump_traceback_later(12 * lease_seconds + 30, exit=True, file=2))

@@ -14,7 +14,7 @@ from ..store.connection import Connection
 from ..store.fleet import Fleet, WorkerCard
 from ..store.layout import queue_name
 from ..store.ledger import Ledger
-from .internals import App, follow_queues
+from .internals import App, follow_queues, send_task_events
 from .isolation import Quarantine
 from .loops import Loop
 from .plans import Plans, Role
@@ -26,7 +26,6 @@ from .waves import Waves
 _RECONCILE_SECONDS = 0.25
 _CARD_SECONDS = 2.0
 _HANDBACK_SECONDS = 3.0
-_LEASES_OF_SILENCE = 12
 
 
 class Runtime:
@@ -38,13 +37,16 @@ class Runtime:
         self.grace_seconds = redis.settings.grace_seconds
         self.waves = Waves(redis, app)
         self.plans = Plans(redis, role)
-        self.callers_loop = None if role.callers_loop is None else Loop(role.callers_loop, contextvars.copy_context())
+        self.callers_loop = (
+            None if role.callers_loop is None else Loop(role.callers_loop, contextvars.copy_context(), redis)
+        )
         self._redis = redis
         self._role = role
         self._fleet = Fleet(redis)
         self._quarantine = Quarantine(redis.settings, role.include)
         self._id = uuid4().hex
         self._slot_count = 0
+        self._sends_events = False
         self._beats: list[Beat] = []
         self._draining_since: float | None = None
         self._announced: tuple[float, object] = (0, None)
@@ -59,6 +61,8 @@ class Runtime:
             Beat("leases", RENEW_SECONDS, self._keep_alive),
             Beat("reconciler", _RECONCILE_SECONDS, self._reconcile),
         ]
+        if self._role.only_run is None:
+            self._beats.append(die_if_silent(self._redis.settings.lease_seconds))
         if self._redis.settings.health_file and self._role.only_run is None:
             self._beats.append(Vitals(self._redis, self._card, lambda: self._draining_since is not None))
 
@@ -78,8 +82,6 @@ class Runtime:
         self._redis.close()
 
     def _keep_time(self, seconds: float) -> None:
-        if self._role.only_run is None:
-            die_if_silent(_LEASES_OF_SILENCE * self._redis.settings.lease_seconds + 30)
         self.slots.tick(seconds)
         self._quarantine.tick()
         if self._draining_since is not None:
@@ -103,11 +105,12 @@ class Runtime:
         if self.consumer is not None and self._draining_since is None:
             served = [(run_id, lane) for run_id, stance in self.plans.stances.items() for lane in stance.lanes]
             queues = [queue_name(run_id, lane, first=first) for run_id, lane in served for first in (True, False)]
+            self._sends_events = send_task_events(self.consumer, self._fleet.is_watched(), self._sends_events)
             follow_queues(self.consumer, queues, self._consumer_answered)
         self._announce()
         for run_id, plan in plans.items():
             if plan:
-                self.waves.sweep(plan.spec)
+                self.waves.sweep(plan.spec, is_host="local" in plan.lanes)
             elif not active[run_id]:
                 Ledger(self._redis, run_id).sweep()  # It has ended, so this only tidies up.
 

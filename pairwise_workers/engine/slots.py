@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from secrets import token_hex
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from ag2.eval import Trace
 
 from ..comparators.base import Free
+from ..comparators.faster import Faster
 from ..comparators.judge import Judge
 from ..llm.faults import Remedy, diagnose
 from ..llm.interruptions import Postponed, Refused
@@ -20,6 +21,7 @@ from ..model.secrets import describe
 from ..model.status import Status
 from ..store.connection import Connection, Disconnected
 from ..store.ledger import Claim, Lease, Ledger
+from ..variants.variant import Variant
 from . import work
 from .job import Job
 from .loops import Loop, OwnLoop
@@ -52,9 +54,8 @@ class Slots:
         self._waves = waves
         self._plan_for = plan_for
         self._isolate = isolate
-        self._io = ThreadPoolExecutor(8, "pairwise-redis")
         # The judge has a loop to itself, so that users' code can never block it.
-        self._loops: dict[str, Loop] = {"judge": OwnLoop("pairwise-judge"), "users": OwnLoop("pairwise-users")}
+        self._loops: dict[str, Loop] = {name: OwnLoop(f"pairwise-{name}", redis) for name in ("judge", "users")}
         if callers_loop is not None:
             self._loops["caller"] = callers_loop
 
@@ -87,7 +88,7 @@ class Slots:
         spec, unit = plan.spec, job.lease.unit
         performer, lane = plan.performers[unit % spec.width], spec.column(unit).lane
         loop = self._loops["caller" if lane == "local" else "judge" if isinstance(performer, Judge) else "users"]
-        meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, self._io)
+        meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
         pair = _pair(claim)
         facts = work.facts_of(pair)
         try:
@@ -113,11 +114,13 @@ class Slots:
 
     def _attempt(self, plan: Plan, performer: Performer, pair: Pair, job: Job, meter: RunMeter, loop: Loop) -> Any:
         """Returns the work's value, or raises CaseFailed, Postponed or Refused."""
-        job.timeout = plan.spec.options.timeout
+        job.timeout, key, attempts = plan.spec.options.timeout, plan.spec.column(job.lease.unit).key, meter.attempts
+        is_timed = isinstance(performer, Variant) and any(c.kind == Faster.name for c in plan.spec.comparators)
         try:
             if isinstance(performer, Free) and type(performer).compare is Free.compare:
                 return work.decide_at_once(performer, pair)
-            returned = loop.run(job, lambda: work.perform(plan, performer, pair, meter))
+            with loop.turnstile.turn(key, job) if is_timed else nullcontext():
+                returned = loop.run(job, lambda: work.perform(plan, performer, pair, meter))
         except (CaseFailed, Postponed, Refused, Disconnected):
             raise
         except Exception as error:
@@ -126,7 +129,8 @@ class Slots:
             fault = diagnose(error)
             if fault is None or fault.remedy is Remedy.GIVE_UP:
                 raise CaseFailed(FailureKind.ERROR, describe(error)) from error
-            raise Postponed(delay=meter.backoff(fault, plan.spec.column(job.lease.unit).key)) from error
+            meter.attempts = attempts  # The whole unit starts again, so its answered calls do not reset the count.
+            raise Postponed(delay=meter.backoff(fault, key)) from error
         if isinstance(meter.interruption, Postponed | Refused):
             raise meter.interruption  # The user's code swallowed it, so what it returned is not to be trusted.
         return returned
@@ -154,13 +158,12 @@ class Slots:
         for name, loop in list(self._loops.items()):
             loop.tick(seconds)
             if isinstance(loop, OwnLoop) and loop.abandoned:
-                self._loops[name] = OwnLoop(f"pairwise-{name}")
+                self._loops[name] = OwnLoop(f"pairwise-{name}", self._redis)
 
     def close(self) -> None:
         for loop in self._loops.values():
             if isinstance(loop, OwnLoop):
                 loop.close()
-        self._io.shutdown(wait=False)
 
 
 def _pair(claim: Claim) -> Pair:

@@ -31,9 +31,9 @@ class Waves:
             orders = self._close(spec, orders.epoch, wave, "reconciler")
             self._send(spec, orders)
 
-    def sweep(self, spec: RunSpec) -> None:
+    def sweep(self, spec: RunSpec, *, is_host: bool = False) -> None:
         """Send what has come due, and recover what has been lost."""
-        self.carry_out(spec, Ledger(self._redis, spec.run_id).sweep())
+        self.carry_out(spec, Ledger(self._redis, spec.run_id).sweep(is_host=is_host))
 
     def call_back(self, spec: RunSpec, epoch: str, wave: int) -> None:
         """What a wave's chord callback does."""

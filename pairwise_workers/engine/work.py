@@ -8,6 +8,7 @@ from typing import Any
 from ag2.eval import PairwiseComparator, PairwiseOutcome, Trace
 
 from ..comparators.base import BuiltIn, Free
+from ..comparators.judge import is_ag2s_judge
 from ..llm.run_meter import RunMeter
 from ..model.answers import answers
 from ..model.codec import Pair
@@ -20,6 +21,11 @@ from .logs import name_unit
 from .plan import Performer, Plan
 
 _MARKS = {"a": "a", "b": "b", "tie": "t"}
+# AG2's own comparators answer these with a tie, and give them as its reasoning.
+_AG2S_DISGUISED_FAILURES = {
+    "no human label": FailureKind.MISSING_DATA,
+    "judge returned no verdict": FailureKind.NO_VERDICT,
+}
 
 
 async def perform(plan: Plan, performer: Performer, pair: Pair, meter: RunMeter) -> Any:
@@ -27,6 +33,8 @@ async def perform(plan: Plan, performer: Performer, pair: Pair, meter: RunMeter)
     name_unit(plan.spec.run_id, pair.task.task_id, plan.spec.columns[meter.column].key)
     if isinstance(performer, Variant):
         return await produce(performer, pair.task, plan.config_for(pair), meter)
+    if is_ag2s_judge(performer):
+        meter.count_unknown()
     return await _compare(performer, pair)
 
 
@@ -71,12 +79,8 @@ def decided(unit: int, facts: PairFacts, returned: Any, attempts: int) -> Outcom
         detail = json.dumps(dict(returned.detail), default=str) if returned.detail else None
     except Exception as error:
         raise _invalid(f"a detail that cannot be written as JSON ({describe(error)})") from error
-    # AG2's own human_labels answers a missing label with a tie.
-    if type(returned) is PairwiseOutcome and (returned.reasoning, returned.detail) == (
-        "no human label",
-        {"missing": True},
-    ):
-        raise CaseFailed(FailureKind.MISSING_DATA, "The task has no label.")
+    if returned.winner == "tie" and (kind := _AG2S_DISGUISED_FAILURES.get(str(returned.reasoning))):
+        raise CaseFailed(kind, f"AG2's comparator says: {returned.reasoning}.")
     texts = (returned.reasoning, detail, getattr(returned, "swapped_reasoning", None))
     reasoning, detail, swapped = (None if text is None else redact(str(text), urls=False) for text in texts)
     return Outcome(unit, _MARKS[returned.winner], facts, reasoning, detail, swapped, attempts)

@@ -56,11 +56,13 @@ def diagnose(error: BaseException) -> Fault | None:
     """None if the error is not a provider's or the network's."""
     status, headers = _http_parts(error)
     if status is None:
-        broken = any(kind.__name__ in _BROKEN_CONNECTION for kind in type(error).__mro__)
+        # An SDK's bare APIError, or one with a 200, is a server's error in the middle of a stream.
+        names = {kind.__name__ for kind in type(error).__mro__}
+        broken = names & _BROKEN_CONNECTION or ("APIError" in names and is_from_provider(error))
         return Fault(Remedy.RETRY, describe(error), {}) if broken else None
     message = describe(error)
     # A 404 from some other service, inside a comparator or a tool, says nothing about the next case.
-    from_provider = type(error).__module__.partition(".")[0] in _SDKS
+    from_provider = is_from_provider(error)
     set_up_wrong = status in (401, 402, 404) or (status == 403 and not _MODERATED.search(message))
     if (
         from_provider
@@ -73,6 +75,10 @@ def diagnose(error: BaseException) -> Fault | None:
     if status in (408, 409) or status >= 500:
         return Fault(Remedy.RETRY, message, headers)
     return Fault(Remedy.GIVE_UP, message, headers) if from_provider else None
+
+
+def is_from_provider(error: object) -> bool:
+    return type(error).__module__.partition(".")[0] in _SDKS
 
 
 def _http_parts(error: BaseException) -> tuple[int | None, Headers]:

@@ -8,6 +8,7 @@ from ag2.middleware import BaseMiddleware, LLMCall
 
 from .clients import seen_headers
 from .endpoint import Endpoint
+from .faults import ProviderError
 from .meter import Answer, Meter
 from .prices import Tokens, guess_tokens
 
@@ -27,6 +28,10 @@ class Metered(BaseMiddleware):
             headers: dict[str, str] = {}
             seen_headers.set(headers)
             response = await call_next(events, context)
+            if self._endpoint.url and not (
+                response.message or response.tool_calls or response.finish_reason or response.usage
+            ):
+                raise ProviderError(502, "the reply is no completion", headers)  # A gateway's error, sent with a 200.
             return Answer(response, tokens_of(response.usage, self._endpoint.provider), headers)
 
         characters = sum(map(len, context.prompt)) + sum(len(render_for_prompt(event)) for event in events)

@@ -1,5 +1,6 @@
 """What a call costs, by the genai-prices table or the user's own prices."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -9,6 +10,9 @@ from ..model.options import Price
 from .endpoint import Endpoint
 
 _TABLE_NAMES = {"gemini": "google", "vertexai": "google", "bedrock": "aws", "xai": "x-ai"}
+# The table's tiers change at whole thousands of prompt tokens, and its off-peak prices on the quarter hour.
+_STEP_TOKENS = 1000
+_STEP_SECONDS = 900
 
 
 class Tokens(NamedTuple):
@@ -23,21 +27,8 @@ def cost(endpoint: Endpoint, tokens: Tokens, overrides: Mapping[str, Price]) -> 
     """US dollars, or None if the model's price is unknown."""
     if price := overrides.get(endpoint.model):
         return (tokens.input * price.input + tokens.output * price.output) / 1e6
-    provider = _table_provider(endpoint)
-    if provider is None:
-        return None
-    import genai_prices
-
-    usage = genai_prices.Usage(
-        input_tokens=tokens.input,
-        output_tokens=tokens.output,
-        cache_read_tokens=tokens.cache_read,
-        cache_write_tokens=tokens.cache_write,
-    )
-    try:
-        return float(genai_prices.calc_price(usage, endpoint.model, provider_id=provider).total_price)
-    except ValueError:  # The provider's counts contradict each other.
-        return None
+    rates = _rates(endpoint, max(tokens.input - 1, 0) // _STEP_TOKENS, int(time.time()) // _STEP_SECONDS)
+    return None if rates is None else sum(rate * count for rate, count in zip(rates, (1, *tokens), strict=True))
 
 
 def missing_price(endpoint: Endpoint, overrides: Mapping[str, Price]) -> str | None:
@@ -50,17 +41,25 @@ def missing_price(endpoint: Endpoint, overrides: Mapping[str, Price]) -> str | N
     )
 
 
-@lru_cache(maxsize=256)
-def _table_provider(endpoint: Endpoint) -> str | None:
-    """The host decides. Behind an unknown host, such as a proxy, a provider's own models keep their price."""
+@lru_cache(maxsize=1024)
+def _rates(endpoint: Endpoint, size: int, period: int) -> tuple[float, ...] | None:
+    """Dollars for a call, and for a token of each kind. Asking the table for every call took a tenth of its CPU."""
     import genai_prices  # A quarter of a second, which a run without model calls never pays.
 
-    one = genai_prices.Usage(input_tokens=1)
-    with suppress(LookupError):
-        return genai_prices.calc_price(one, endpoint.model, provider_api_url=endpoint.url).provider.id
-    with suppress(LookupError):
-        provider = _TABLE_NAMES.get(endpoint.provider, endpoint.provider)
-        return genai_prices.calc_price(one, endpoint.model, provider_id=provider).provider.id
+    def table(where: dict[str, str], prompt: int, **others: int) -> float:
+        usage = genai_prices.Usage(input_tokens=prompt, **others)
+        return float(genai_prices.calc_price(usage, endpoint.model, **where).total_price)  # type: ignore[call-overload]
+
+    prompt, half = (size + 1) * _STEP_TOKENS, _STEP_TOKENS // 2
+    # The host decides. Behind an unknown host, such as a proxy, a provider's own models keep their price.
+    provider = _TABLE_NAMES.get(endpoint.provider, endpoint.provider)
+    for where in ({"provider_api_url": endpoint.url}, {"provider_id": provider}):
+        with suppress(LookupError):
+            base = table(where, prompt)
+            per_input = (base - table(where, prompt - half)) / half
+            kinds = ("output_tokens", "cache_read_tokens", "cache_write_tokens")
+            others = [(table(where, prompt, **{kind: half}) - base) / half for kind in kinds]
+            return base - per_input * prompt, per_input, *others
     return None
 
 

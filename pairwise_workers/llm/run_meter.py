@@ -1,14 +1,13 @@
 """The meter of a unit in a run: the fleet's quota, the cache, the budget and the bill."""
 
-import asyncio
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from typing import Any, cast
 
 from ..model.outcome import CaseFailed
 from ..model.spec import RunSpec
 from ..model.usage import Spend
+from ..store.batcher import Batcher
 from ..store.cache import Cache
 from ..store.connection import Command
 from ..store.layout import RunKeys
@@ -30,7 +29,7 @@ _LONGEST_WAIT_IN_SLOT = 2.0
 class RunMeter(Meter):
     """Writes are held back to share a round trip with the next read, or with the unit's outcome."""
 
-    def __init__(self, run: RunKeys, spec: RunSpec, unit: int, attempts: int, clients: Clients, io: Executor) -> None:
+    def __init__(self, run: RunKeys, spec: RunSpec, unit: int, attempts: int, clients: Clients, io: Batcher) -> None:
         super().__init__(spec.options, clients, attempts)
         self._run = run
         self.column = unit % spec.width
@@ -66,9 +65,19 @@ class RunMeter(Meter):
         self._has_paid = True
         if tokens is None:
             self._charge(Spend(calls=1, cost_usd=None))
-        else:
-            dollars = cost(endpoint, tokens, self.options.prices)
-            self._charge(Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars))
+            if endpoint.url and (self.options.max_tokens or self.options.max_cost):
+                self.interrupt(
+                    Refused(f"{endpoint} reports no token counts, so no budget can be kept. Run without one.")
+                )
+            return
+        dollars = cost(endpoint, tokens, self.options.prices)
+        self._charge(Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars))
+        if dollars is None and self.options.max_cost:
+            self.interrupt(Refused(missing_price(endpoint, self.options.prices)))
+
+    def count_unknown(self) -> None:
+        """Calls were made that this meter could not see, so the cost is unknown."""
+        self._charge(Spend(cost_usd=None))
 
     async def _admit(self, endpoint: Endpoint, tokens: int) -> Turn:
         if self.closed:
@@ -113,11 +122,8 @@ class RunMeter(Meter):
         self._writes.append(charge(self._run, self.column, spend))
 
     async def _ask(self, command: Command) -> Any:
-        # Shielded: if the unit is cancelled first, the writes must still go out.
-        commands = [*self.take_writes(), command]
-        sent = asyncio.get_running_loop().run_in_executor(self._io, self._run.redis.run, *commands)
         with self.off_the_clock():
-            return (await asyncio.shield(sent))[-1]
+            return await self._io.ask([*self.take_writes(), command])
 
 
 def _for_model(limit: float | dict[str, float] | None, endpoint: Endpoint) -> float:

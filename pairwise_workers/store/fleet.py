@@ -59,6 +59,13 @@ class Fleet:
     def forget_workers(self) -> None:
         self._redis.call("DEL", self._cards, f"{self._cards}:alive")
 
+    def watch(self, seconds: int) -> None:
+        """Ask the workers to send Celery's task events for so long."""
+        self._redis.call("SET", f"{self._redis.namespace}:watched", 1, "EX", seconds)
+
+    def is_watched(self) -> bool:
+        return bool(self._redis.call("EXISTS", f"{self._redis.namespace}:watched"))
+
     def birth(self) -> bytes:
         """A token that lasts as long as Redis's data. It tells a run that was deleted from one that was lost."""
         key = f"{self._redis.namespace}:birth"

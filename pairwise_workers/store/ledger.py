@@ -99,8 +99,8 @@ class Ledger(RunKeys):
         found = {unit: outcome for unit, outcome in zip(units, outcomes, strict=True) if outcome is not None}
         return Orders.read(self.evaluate(_CLOSE_WAVE, epoch, wave, by, pack_small(list(found.values())), *found))
 
-    def sweep(self) -> Orders:
-        return Orders.read(self.evaluate(_SWEEP, self._lease_ms // 2))
+    def sweep(self, *, is_host: bool = False) -> Orders:
+        return Orders.read(self.evaluate(_SWEEP, self._lease_ms // 2, int(is_host)))
 
     def halt(self, status: Status, cause: str, *, workers_dead: bool = False, **notes: int) -> Orders:
         """Stop the run. It ends with `status` once the units in flight have come back."""

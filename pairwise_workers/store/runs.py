@@ -46,6 +46,8 @@ class RunState:
     failed: int
     traces: int
     in_flight: int
+    resting_seconds: float
+    """How long the run will send nothing, because of a rate limit or a backoff."""
     duration_ms: int
     stopped_at: int | None
     counters: dict[str, int]
@@ -123,8 +125,13 @@ class RunRecord(RunKeys):
         self.evaluate(_FORGET, "all")
 
     def state(self) -> RunState | None:
-        flat, usage, in_flight, clock = self.redis.run(
-            ("HGETALL", self.key("state")), ("HGETALL", self.key("usage")), ("ZCARD", self.key("leases")), ("TIME",)
+        flat, usage, in_flight, clock, due, *queued = self.redis.run(
+            ("HGETALL", self.key("state")),
+            ("HGETALL", self.key("usage")),
+            ("ZCARD", self.key("leases")),
+            ("TIME",),
+            ("ZRANGE", self.key("delayed"), 0, 0, "WITHSCORES"),
+            *(("ZCARD", self.key(f"sent:{lane}")) for lane in ("fleet", "local")),
         )
         fields = {name: value.decode(errors="replace") for name, value in as_dict(flat).items()}
         if "status" not in fields:
@@ -134,6 +141,8 @@ class RunRecord(RunKeys):
         status = Status(fields["status"])
         now_ms = int(clock[0]) * 1000 + int(clock[1]) // 1000
         running_ms = now_ms - int(fields["resumed_at"]) if status is Status.RUNNING else 0
+        wakes_at = max(float(fields.get("hold", 0)), float(due[1]) if due else 0)
+        is_resting = status is Status.RUNNING and not in_flight and not any(queued)
         return RunState(
             status=status,
             creator=fields["creator"],
@@ -146,6 +155,7 @@ class RunRecord(RunKeys):
             failed=int(fields.get("failed", 0)),
             traces=int(fields.get("traces", 0)),
             in_flight=in_flight,
+            resting_seconds=max(0, wakes_at - now_ms) / 1000 if is_resting else 0,
             duration_ms=int(fields.get("duration_ms", 0)) + running_ms,
             stopped_at=int(fields["stopped_at"]) if "stopped_at" in fields else None,
             counters={name: int(amount) for name, amount in as_dict(usage).items()},

@@ -8,23 +8,24 @@ import os
 import time
 from typing import Any
 
-from ag2 import Agent, Middleware
+from ag2 import Agent, MemoryStream, Middleware
 from ag2.config import ModelConfig
 from ag2.eval import Task, Trace, readable_spans_to_trace
-from ag2.events import UsageEvent
+from ag2.events import TaskFailed, ToolErrorEvent, UsageEvent
 from ag2.middleware.builtin import TelemetryMiddleware
 from opentelemetry import context as otel_context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from ..llm.endpoint import Endpoint, endpoint_of, missing_key
+from ..llm.endpoint import endpoint_of, missing_key
 from ..llm.faults import Remedy, diagnose
 from ..llm.interruptions import Refused
-from ..llm.middleware import Metered, tokens_of
+from ..llm.middleware import Metered
 from ..llm.run_meter import RunMeter
 from ..model.errors import InputError
 from ..model.secrets import remember_secret
+from .delegation import Delegation
 from .variant import Variant
 
 _NO_LIMITS = SpanLimits(
@@ -38,14 +39,11 @@ _NO_LIMITS = SpanLimits(
 
 
 async def produce(variant: Variant, task: Task, config: ModelConfig | None, meter: RunMeter) -> Trace:
-    """A crash of the variant is part of its trace. Trouble with the provider is raised, and is never a loss."""
+    """A crash of the variant is part of its trace. Trouble with its factory or provider is raised: it is no loss."""
     try:
         agent, config = await variant.build(config)
     except InputError as error:
         raise Refused(str(error)) from error
-    except Exception as error:
-        _raise_if_not_its_fault(error, meter)
-        return Trace(events=(), exception=error, duration_ms=0)
     if config is None:
         raise Refused(
             f"{variant.name} has no model for task {task.task_id!r}. Give the agent a config, or pass model_config."
@@ -53,13 +51,12 @@ async def produce(variant: Variant, task: Task, config: ModelConfig | None, mete
     if problem := missing_key(config):
         raise Refused(problem)
     remember_secret(getattr(config, "api_key", None))
-    trace = await _ask(agent, task, config, meter)
-    _count_subagents(trace, endpoint_of(config), meter)
-    return trace
+    return await _ask(agent, task, config, meter)
 
 
 async def _ask(agent: Agent[Any], task: Task, config: ModelConfig, meter: RunMeter) -> Trace:
-    recorder = _Recorder()
+    recorder, stream, delegation = _Recorder(), MemoryStream(), Delegation(endpoint_of(config), meter)
+    stream.where(UsageEvent | TaskFailed | ToolErrorEvent).subscribe(delegation.see)
     middleware = [
         TelemetryMiddleware(tracer_provider=recorder.provider, agent_name=agent.name, capture_content=True),
         Middleware(Metered, meter=meter, endpoint=endpoint_of(config)),
@@ -69,10 +66,12 @@ async def _ask(agent: Agent[Any], task: Task, config: ModelConfig, meter: RunMet
     crash = None
     started = time.perf_counter()
     try:
-        await agent.ask(task.inputs["input"], middleware=middleware, config=config)
+        await agent.ask(task.inputs["input"], stream=stream, middleware=middleware, config=config)
     except Exception as error:
         _raise_if_not_its_fault(error, meter)
         crash = error
+    if delegation.provider_error is not None:
+        raise delegation.provider_error
     # Waiting for quota is the run's doing. It must not make one variant look slower than the other.
     duration_ms = max(1, int((time.perf_counter() - started - meter.seconds_waited) * 1000))
     recorded = readable_spans_to_trace(recorder.spans, duration_ms=duration_ms)
@@ -85,14 +84,6 @@ def _raise_if_not_its_fault(error: Exception, meter: RunMeter) -> None:
     fault = diagnose(error)
     if fault is not None and fault.remedy is not Remedy.GIVE_UP:
         raise error
-
-
-def _count_subagents(trace: Trace, own: Endpoint, meter: RunMeter) -> None:
-    """Sub-agents and history compaction call their models past the meter, but report what they used."""
-    for event in trace.events_of(UsageEvent):
-        if event.kind != "model_call":
-            endpoint = own if event.model == own.model else Endpoint(event.provider or "", "", event.model or "")
-            meter.count(endpoint, tokens_of(event.usage, endpoint.provider))
 
 
 class _Recorder(SpanProcessor):

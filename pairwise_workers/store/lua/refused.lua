@@ -1,6 +1,7 @@
 -- A call got a 429. ARGV: gate, the call's round, Retry-After or -1, rpm and tpm from its headers.
 -- Returns 1 if the refusal was our own doing: the endpoint works, and the call went out at a pace since corrected.
-local SHORT_ROUND, LONGEST_PAUSE = 30, 8000
+-- The refused case waits as long as it was told. The fleet asks again after a minute, in case that no longer holds.
+local SHORT_ROUND, LONGEST_PAUSE, PROBE_AFTER = 30, 8000, 60000
 local pause, accepted = tonumber(ARGV[3]), math.max(0, sent - 1)
 state_limit('headers:rpm', ARGV[4])
 state_limit('headers:tpm', ARGV[5])
@@ -27,6 +28,6 @@ if tonumber(ARGV[2]) == round then
   call('HSET', GATE, 'rate', rate, 'best', best, 'blanks', blanks, 'round', round + 1, 'since', now, 'sent', 0,
        'next_call', restart, 'next_token', math.min(gate.next_token or 0, now + 2000))
 end
-if pause > 0 then call('HSET', GATE, 'pause', math.max(gate.pause or 0, now + pause)) end
+if pause > 0 then call('HSET', GATE, 'pause', math.max(gate.pause or 0, now + math.min(pause, PROBE_AFTER))) end
 call('PEXPIRE', GATE, math.ceil(math.max(pause, 0)) + IDLE_LIFE)
 return gate.answered and tonumber(ARGV[2]) ~= round and 1 or 0

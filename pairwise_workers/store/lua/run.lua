@@ -30,6 +30,7 @@
 --   birth          string  a random token. If it changes, Redis has lost its data
 --   totals         hash    counters for the metrics, over all runs ever
 --   charged        zset    the ids of the latest charges, so that a repeated command charges once
+--   watched        string  there while Flower is
 --   celery:*               Celery's own. A run's queues are <run_id>:<lane> and <run_id>:<lane>:first
 --
 -- `fleet.py`, `quota.lua` and `cache.lua` describe theirs. Times are Redis's own, in milliseconds.

@@ -10,6 +10,23 @@ if not is_open(call('GETRANGE', MARKS, unit, unit)) then return {call('HEXISTS',
 local owns = call('HGET', P .. 'owners', unit) == ARGV[5]
 if not owns and (mark == 'f' or stop) then return {0} end
 
+local COSTLY = {no_verdict = true, provider_error = true, transient = true, timeout = true}
+
+-- A streak grows while more than ten cases in eleven fail. Failures are often quicker than verdicts, so each earlier
+-- case that is still running counts as evidence against it. A retry of failures is expected to fail a lot.
+local function count_fault(streak)
+  local spare = call('HINCRBY', STATE, streak, 1) - 20
+  local counts = call('HMGET', STATE, 'decided', 'fallback')
+  if spare < 0 or counts[2] then return end
+  -- A run that has gone well gets the benefit of the doubt, in proportion, up to 100 more failures.
+  spare = spare - math.min(100, (tonumber(counts[1]) or 0) / 4 / width)
+  for _, other in ipairs(call('ZRANGE', P .. 'leases', 0, -1)) do
+    if tonumber(other) < unit then spare = spare - 5 end
+  end
+  local whose = streak == 'streak' and '' or ' of one comparator'
+  if spare >= 0 then halt('failed', 'Nearly every case' .. whose .. ' was failing. The latest: ' .. fault) end
+end
+
 call('SETRANGE', MARKS, unit, mark)
 call('HSET', P .. 'fresh', unit, outcome)
 local entry = call('XADD', P .. 'log', '*', 'o', outcome)
@@ -43,25 +60,19 @@ else
   call('HINCRBY', NS .. 'totals', 'case:' .. mark, 1)
   if mark == 'f' then call('HINCRBY', NS .. 'totals', 'failure:' .. ARGV[11], 1) end
   publish(ARGV[8])
-  -- The streak grows while more than ten cases in eleven fail. Failures are often quicker than verdicts, so each
-  -- earlier case that is still running counts as evidence against it. A retry of failures is expected to fail a lot.
+  -- A comparator whose calls keep failing is costing money or time, even while the others do fine.
+  local own = 'streak:' .. unit % width
   if mark ~= 'f' then
-    local streak = tonumber(call('HGET', STATE, 'streak'))
-    if streak > 0 then call('HSET', STATE, 'streak', math.max(0, streak - 10)) end
+    local streaks = call('HMGET', STATE, 'streak', own)
+    for i, name in ipairs({'streak', own}) do
+      if (tonumber(streaks[i]) or 0) > 0 then call('HSET', STATE, name, math.max(0, streaks[i] - 10)) end
+    end
   elseif fault == '' then
     call('HINCRBY', STATE, 'excused', 1)
   else
     call('HSET', STATE, 'latest', fault)
-    local spare = call('HINCRBY', STATE, 'streak', 1) - 20
-    local counts = call('HMGET', STATE, 'decided', 'fallback')
-    if spare >= 0 and not counts[2] then
-      -- A run that has gone well gets the benefit of the doubt, in proportion, up to 100 more failures.
-      spare = spare - math.min(100, (tonumber(counts[1]) or 0) / 2)
-      for _, other in ipairs(call('ZRANGE', P .. 'leases', 0, -1)) do
-        if tonumber(other) < unit then spare = spare - 5 end
-      end
-      if spare >= 0 then halt('failed', 'Nearly every case was failing. The latest: ' .. fault) end
-    end
+    count_fault('streak')
+    if COSTLY[ARGV[11]] then count_fault(own) end
   end
 end
 return {1, advance('worker')}

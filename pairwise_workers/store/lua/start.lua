@@ -7,9 +7,10 @@ if call('HLEN', P .. 'pairs') * width < total then return nil end
 
 local what = ARGV[4]
 epoch, cursor, hold, stop, wave_size = ARGV[3], 0, 0, false, tonumber(ARGV[6])
-call('HSET', STATE, 'status', 'running', 'epoch', epoch, 'cursor', 0, 'resumed_at', now, 'streak', 0,
+call('HSET', STATE, 'status', 'running', 'epoch', epoch, 'cursor', 0, 'resumed_at', now, 'hosted_at', now,
      'wave_size', wave_size)
-call('HDEL', STATE, 'stop', 'hold', 'fallback', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local')
+for column = 0, width - 1 do call('HDEL', STATE, 'streak:' .. column) end
+call('HDEL', STATE, 'stop', 'hold', 'streak', 'fallback', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local')
 if what == 'failures' then
   call('HSET', STATE, 'fallback', status)  -- The status to end with, if cases that were never run remain.
 else

@@ -1,6 +1,6 @@
 -- Release what is due, and recover what is lost. Everyone calls it; `swept_at` lets one through at a time.
--- ARGV: how long a message or a callback may be late.
-local SPACING, OUTAGE, COOLING, REORDERING = 200, 3000, 5000, 2000
+-- ARGV: how long a message or a callback may be late; "1" if the caller holds the run's live objects.
+local SPACING, OUTAGE, COOLING, REORDERING, ORPHANED = 200, 3000, 5000, 2000, 3600000
 local grace = tonumber(ARGV[3])
 
 if status ~= 'running' then
@@ -13,7 +13,8 @@ if status ~= 'running' then
   return advance('reconciler')
 end
 
-local times = call('HMGET', STATE, 'swept_at', 'quiet_until')
+if ARGV[4] == '1' then call('HSET', STATE, 'hosted_at', now) end
+local times = call('HMGET', STATE, 'swept_at', 'quiet_until', 'hosted_at')
 local gap, quiet_until = now - (tonumber(times[1]) or now - SPACING), tonumber(times[2]) or 0
 if gap >= 0 and gap < SPACING then return {epoch, wave_size, {}, {}, {}} end
 -- If nobody could sweep, then nobody could renew a lease either. Give the workers time to come back.
@@ -25,6 +26,10 @@ for _, unit in ipairs(call('ZRANGEBYSCORE', P .. 'delayed', '-inf', now)) do
   call('ZADD', P .. 'ready:' .. lane_of(tonumber(unit)), unit, unit)
 end
 if now < quiet_until then return advance('reconciler') end
+
+if lanes:find('l') and now - times[3] > ORPHANED then
+  halt('cancelled', 'Its controller has been gone for an hour, and the run cannot go on without it.')
+end
 
 local function resend(unit, lost_leases)
   call('HINCRBY', P .. 'losses', unit, lost_leases)
