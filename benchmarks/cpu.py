@@ -1,10 +1,13 @@
 """CPU for one judged case: the difference between a larger and a smaller run, so that start-up cancels out."""
 
+from statistics import median
+
 from tests.support.servers import ROOT
 
 from .rig import compare_command, cpu_seconds, judge_flags, measure, peer_command, rig, show, write_pairs
 
 SLOTS = 32
+ROUNDS = 3
 
 
 def main():
@@ -31,20 +34,23 @@ def main():
                 *paths, provider.url, SLOTS, python=ROOT / ".venv/inspect/bin/python", script="inspect_peer.py"
             )
 
+        def ag2(mode):
+            return lambda paths: peer_command(*paths, mode, provider.url, SLOTS)
+
         cost(ours, 100)  # The worker's first call imports and connects.
-        controller, worker, redis = per_case(ours, 500, 6500)
-        total = controller + worker + redis
-        peers = {
-            "`ag2.eval` with its own judge": per_case(
-                lambda paths: peer_command(*paths, "own", provider.url, SLOTS), 40, 240
-            ),
-            "The same with a shared HTTP client": per_case(
-                lambda paths: peer_command(*paths, "shared", provider.url, SLOTS), 100, 900
-            ),
-            "Inspect AI": per_case(inspect, 100, 700),
+        contestants = {
+            "pairwise-workers": (ours, 200, 4200),
+            "`ag2.eval` with its own judge": (ag2("own"), 20, 200),
+            "The same with a shared HTTP client": (ag2("shared"), 50, 1000),
+            "Inspect AI": (inspect, 50, 550),
         }
-    rows = [
-        (f"pairwise-workers (controller {controller:.2f}, worker {worker:.2f}, Redis {redis:.2f})", f"{total:.2f}", "1")
-    ]
-    rows += [(name, f"{costs[0]:.1f}", f"{costs[0] / total:.1f}") for name, costs in peers.items()]
-    show("CPU per judged case", ("", "ms", "Times ours"), rows)
+        # In turns, since a shared machine's speed drifts.
+        rounds = [{name: per_case(*sizes) for name, sizes in contestants.items()} for _ in range(ROUNDS)]
+    rows = []
+    for name in contestants:
+        totals = [sum(costs[name]) if name == "pairwise-workers" else costs[name][0] for costs in rounds]
+        ratios = sorted(total / sum(costs["pairwise-workers"]) for total, costs in zip(totals, rounds, strict=True))
+        rows.append((name, f"{median(totals):.1f}", f"{median(ratios):.1f}", f"{ratios[0]:.1f} to {ratios[-1]:.1f}"))
+    show(f"CPU per judged case, median of {ROUNDS} rounds", ("", "ms", "Times ours", "Range"), rows)
+    parts = (median(part) for part in zip(*(costs["pairwise-workers"] for costs in rounds), strict=True))
+    print("\nOurs: controller {:.2f} ms, worker {:.2f} ms, Redis {:.2f} ms.".format(*parts))

@@ -21,7 +21,7 @@ from ..model.answers import questions
 from ..model.errors import InputError
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import pack, unpack
-from ..model.secrets import remember_secret
+from ..model.secrets import redact, remember_secret
 from ..model.spec import Column, ConfigSpec, Frozen
 from ..model.text import shorten
 from .base import BuiltIn, JudgedOutcome, answer_of, forfeit
@@ -121,7 +121,7 @@ class Judge(BuiltIn):
             if verdict := read_verdict(reply.text, prompt):
                 return verdict
         problem = reply.defect or "held no verdict"
-        raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(reply.text, 300)!r}")
+        raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(redact(reply.text), 300)!r}")
 
     def _chat(self, meter: Meter) -> Chat:
         if self._request is not None:

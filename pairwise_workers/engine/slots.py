@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from secrets import token_hex
 from typing import Any
 
 from ag2.eval import Trace
@@ -16,6 +15,7 @@ from ..llm.faults import Remedy, diagnose
 from ..llm.interruptions import Postponed, Refused
 from ..llm.run_meter import RunMeter
 from ..model.codec import DamagedDataError, Pair, decode_pair, decode_trace, encode_trace
+from ..model.ids import new_token
 from ..model.outcome import CaseFailed, FailureKind, Outcome, PairFacts
 from ..model.secrets import describe
 from ..model.status import Status
@@ -62,7 +62,7 @@ class Slots:
     def handle(self, message: UnitMessage, token: str | None = None) -> str | None:
         """Returns a word for Flower if the unit's chord should count this Celery task, and None if it must not."""
         ledger = Ledger(self._redis, message.run_id)
-        job = Job(message.run_id, Lease(message.epoch, message.unit, token or token_hex(6)))
+        job = Job(message.run_id, Lease(message.epoch, message.unit, token or new_token()))
         claim = ledger.claim(job.lease)
         if not isinstance(claim, Claim):
             return "done already" if claim == "done" else None

@@ -1,5 +1,6 @@
 """Starting and stopping a worker: as a process of its own, or on a thread of the controller."""
 
+import gc
 import logging
 import os
 import signal
@@ -55,6 +56,9 @@ def serve(settings: Settings, name: str | None = None) -> NoReturn:
     redis.check()
     redis.close()
     worker = Worker(settings, Role.of_fleet_worker(settings), settings.worker_concurrency, name)
+    # The imports leave a million objects that never die. Walking them again and again took a tenth of the CPU.
+    gc.freeze()
+    gc.set_threshold(20_000)
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))

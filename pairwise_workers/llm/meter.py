@@ -63,7 +63,7 @@ class Meter:
                     raise
             else:
                 self.attempts = 0
-                self._answered(endpoint, answer, tokens)
+                self._answered(endpoint, turn, answer, tokens)
                 return answer.value
             finally:
                 self.calling -= 1
@@ -115,7 +115,7 @@ class Meter:
         """Wait for the call's turn."""
         return None
 
-    def _answered(self, endpoint: Endpoint, answer: Answer[T], booked_tokens: int) -> None:
+    def _answered(self, endpoint: Endpoint, turn: object, answer: Answer[T], booked_tokens: int) -> None:
         """Count an answered call."""
 
     async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:

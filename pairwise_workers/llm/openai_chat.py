@@ -11,6 +11,7 @@ from ag2.config import ModelConfig, OpenAIConfig
 from pydantic import BaseModel
 
 from ..model.packing import is_plain
+from ..model.secrets import redact
 from ..model.text import shorten
 from .chat import Chat, Quirk, Reply
 from .configs import chosen_settings
@@ -132,7 +133,7 @@ def _error_text(content: bytes) -> str:
         labels = {str(error[name]) for name in ("code", "type", "param") if error.get(name)}
         return str(error["message"]) + (f" ({', '.join(sorted(labels))})" if labels else "")
     except (ValueError, LookupError, TypeError, AttributeError):
-        return shorten(content.decode(errors="replace"), 1000)
+        return shorten(redact(content.decode(errors="replace")), 1000)
 
 
 @cache

@@ -101,11 +101,13 @@ class RunMeter(Meter):
             await super()._back_off(turn.seconds)
             booked = turn
 
-    def _answered(self, endpoint: Endpoint, answer: Answer[Any], booked_tokens: int) -> None:
+    def _answered(self, endpoint: Endpoint, turn: object, answer: Answer[Any], booked_tokens: int) -> None:
         tokens = answer.tokens
         self.count(endpoint, tokens)
-        beyond = 0 if tokens is None else tokens.input + tokens.output - booked_tokens
-        self._writes.append(Quota(self._run, endpoint.digest).answered(beyond, stated_limits(answer.headers)))
+        stated = stated_limits(answer.headers)
+        if any(stated) or cast(Turn, turn).wants_answer:
+            beyond = 0 if tokens is None else tokens.input + tokens.output - booked_tokens
+            self._writes.append(Quota(self._run, endpoint.digest).answered(beyond, stated))
 
     async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
         quota = Quota(self._run, endpoint.digest)

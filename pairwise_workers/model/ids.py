@@ -1,11 +1,19 @@
 """Task ids and run ids."""
 
+import random
 import re
 
 from .errors import InputError
 
 _RUN_ID = re.compile(r"\w[\w.+=@-]*")
 _MAX_RUN_ID_BYTES = 150  # Leaves room for suffixes in a 255-byte file name.
+
+_random = random.Random()  # Its own, so that a user's `random.seed` cannot make two workers draw alike.
+
+
+def new_token() -> str:
+    """Unique, not secret. Unlike `secrets`, it makes no system call, each of which hands the GIL to another thread."""
+    return f"{_random.getrandbits(64):016x}"
 
 
 def id_text(task_id: object) -> str:

@@ -24,10 +24,11 @@ class Turn(NamedTuple):
     """A "wait" has booked a turn, and a "later" has not. A "stop" means that the run is stopping."""
     seconds: float
     round: int
+    wants_answer: bool = False
 
     @classmethod
     def read(cls, reply: list[Any]) -> "Turn":
-        return cls(reply[0].decode(), reply[1] / 1000, reply[2])
+        return cls(reply[0].decode(), reply[1] / 1000, reply[2], any(reply[3:]))
 
 
 class Quota:

@@ -1,7 +1,6 @@
 """Recording what a run spends."""
 
-from secrets import token_hex
-
+from ..model.ids import new_token
 from ..model.usage import Spend
 from .connection import Command, Script
 from .layout import RunKeys
@@ -23,9 +22,9 @@ def charge(run: RunKeys, column: int, spend: Spend) -> Command:
         "unpriced": int(spend.cost_usd is None),
     }
     counters = (part for name, amount in amounts.items() if amount for part in (name, amount))
-    return run.command(_CHARGE, token_hex(8), column, *counters)
+    return run.command(_CHARGE, new_token(), column, *counters)
 
 
 def count_rate_limited(run: RunKeys) -> Command:
     """The command that adds one 429 to the fleet's totals, likewise."""
-    return run.command(_CHARGE, token_hex(8), "", "rate_limited", 1)
+    return run.command(_CHARGE, new_token(), "", "rate_limited", 1)

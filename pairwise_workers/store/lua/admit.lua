@@ -1,5 +1,6 @@
 -- Ask to make a call. ARGV: gate, the run's state key, tokens, rpm, tpm, longest wait, round of a turn already booked.
--- Returns "go", "wait" (a turn is booked), "later" (nothing is booked) or "stop"; the wait; the round.
+-- Returns "go", "wait" (a turn is booked), "later" (nothing is booked) or "stop"; the wait; the round;
+-- and with a "go", 1 if the quota needs to hear of the answer even when its headers say nothing.
 local run = call('HMGET', ARGV[2], 'status', 'stop', 'max_tokens', 'spent_tokens', 'max_cost', 'spent_cost')
 if run[1] ~= 'running' or run[2] then return {'stop', 0, 0} end
 for i, name in pairs({[3] = 'max_tokens', [5] = 'max_cost'}) do
@@ -27,4 +28,4 @@ if turn > now then return {'wait', math.ceil(turn - now), round} end
 if not gate.rate and now - since > 10000 then since, sent = now, 0 end
 call('HSET', GATE, 'since', since, 'sent', sent + 1)
 if #flat == 0 then call('PEXPIRE', GATE, IDLE_LIFE) end
-return {'go', 0, round}
+return {'go', 0, round, (not gate.answered or limit('tpm') < math.huge) and 1 or 0}

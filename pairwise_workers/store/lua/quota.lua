@@ -6,7 +6,7 @@
 --   round                   counts the corrections of `rate`. A 429 for a call of an earlier round is old news
 --   rate                    calls a second, as learned from 429s. Absent until the first one
 --   since, sent             when the round began, and the calls let through in it
---   answered                calls answered, ever
+--   answered                whether any call has been answered
 local call, GATE = redis.call, ARGV[1]
 local clock = call('TIME')
 local now = clock[1] * 1000 + clock[2] / 1000
