@@ -198,7 +198,7 @@ def follow_queues(consumer: Any, wanted: Iterable[str], on_done: Callable[[], No
 
 
 def send_task_events(consumer: Any, wanted: bool, were_wanted: bool) -> bool:
-    """Task events cost a sixth of a worker's CPU, so they are sent only while Flower is there. Returns `wanted`."""
+    """Task events cost three round trips a task, so they are sent only while Flower is there. Returns `wanted`."""
     if (dispatcher := consumer.event_dispatcher) is not None:
         if wanted:
             dispatcher.groups.add("task")

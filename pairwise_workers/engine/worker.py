@@ -56,7 +56,7 @@ def serve(settings: Settings, name: str | None = None) -> NoReturn:
     redis.check()
     redis.close()
     worker = Worker(settings, Role.of_fleet_worker(settings), settings.worker_concurrency, name)
-    # The imports leave a million objects that never die. Walking them again and again took a tenth of the CPU.
+    # What the imports left never dies, so the garbage collector need not walk it again and again.
     gc.freeze()
     gc.set_threshold(20_000)
     signals: list[int] = []

@@ -43,7 +43,7 @@ def missing_price(endpoint: Endpoint, overrides: Mapping[str, Price]) -> str | N
 
 @lru_cache(maxsize=1024)
 def _rates(endpoint: Endpoint, size: int, period: int) -> tuple[float, ...] | None:
-    """Dollars for a call, and for a token of each kind. Asking the table for every call took a tenth of its CPU."""
+    """Dollars for a call, and for a token of each kind. Asking the table takes 0.2 ms, too long for every call."""
     import genai_prices  # A quarter of a second, which a run without model calls never pays.
 
     def table(where: dict[str, str], prompt: int, **others: int) -> float:

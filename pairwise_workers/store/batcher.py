@@ -12,7 +12,7 @@ _Request = tuple[list[Command], "asyncio.Future[Any]"]
 
 
 class Batcher:
-    """For one event loop. Handing each command to a thread of its own cost a fifth of a judged case's CPU."""
+    """For one event loop. Handing each command to a thread by itself costs more CPU than the command."""
 
     def __init__(self, redis: Connection) -> None:
         self._redis = redis

@@ -74,6 +74,7 @@ def test_the_exit_status_tells_a_gate_from_a_fault(cli, provider):
     [
         (FILES, "no comparators"),
         ((*FILES, "--criterion", "Better?"), "needs a judge"),
+        ((*FILES, "--judge-model", "m", "--comparator", "shorter"), "no criterion"),
         ((*FILES, "--judge-model", "gpt-4o", "--criterion", "Better?"), "OPENAI_API_KEY"),
         ((*FILES, "--judge-model", "m", "--judge-url", "localhost:1", "--criterion", "Better?"), "http://"),
         (("compare", "a.jsonl", "gone.jsonl", "--comparator", "shorter"), "gone.jsonl"),

@@ -75,6 +75,12 @@ async def test_what_cannot_be_measured_is_a_failure(comparator, a, reference, me
         await decide(comparator, a, using(5), reference)
 
 
+@pytest.mark.parametrize("comparator", [Contains(), ExactMatch(), Shorter(), from_scorer(final_answer_matches())])
+async def test_two_crashes_are_no_tie(comparator):
+    with pytest.raises(CaseFailed, match="Both sides crashed"):
+        await decide(comparator, CRASHED, CRASHED, PARIS)
+
+
 async def test_a_scorer_travels_by_ref(fleet):
     scorers = [
         part("answer_length"),

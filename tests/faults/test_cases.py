@@ -1,13 +1,17 @@
 """Cases that hang, block or keep failing."""
 
+import asyncio
 import time
 
+import httpx2
+import openai
 import pytest
 from ag2.eval import PairwiseOutcome
 
-from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise
+from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise, submit
+from pairwise_workers.llm.faults import Remedy, diagnose
 from tests.support.parts import Longer, part, started
-from tests.support.provider import RESET, Error, prefers_longer
+from tests.support.provider import RESET, Error, Reply, prefers_longer
 from tests.support.samples import longer_wins, sources, suite, winners
 
 AT_ONCE = {"Retry-After": "0"}
@@ -112,3 +116,53 @@ async def test_many_quick_failures_among_slow_verdicts_do_not_stop_a_run(compare
     trouble = {f"t{n}": "raise" if n % 4 else 0.5 for n in range(200)}
     result = await compare(200, part("Longer", trouble=trouble))
     assert (result.status, len(result.cases)) == ("complete", 50)
+
+
+async def test_a_judge_that_always_fails_stops_the_run_even_beside_a_comparator_that_works(fleet, provider):
+    provider.script = lambda call: Reply("", "length")
+    comparators = [provider.judge(), "shorter"]
+    result = await evaluate_pairwise(
+        *sources(300), comparators=comparators, store_dir=None, concurrency=4, settings=fleet.settings
+    )
+    assert result.status == "failed" and "cut off" in result.cause and len(provider.calls) < 100
+
+
+@pytest.mark.parametrize(
+    ("variant", "arguments", "kind"),
+    [
+        ("delegating", {}, "transient"),
+        ("guarded", {}, "transient"),
+        ("remote", {"model": "gateway"}, "transient"),
+        ("unbuildable", {}, "error"),
+    ],
+)
+async def test_trouble_around_a_variant_is_a_failure_and_not_a_loss(fleet, provider, variant, arguments, kind):
+    errors = {"sub": Error(503, headers=AT_ONCE), "gateway": Error(200, headers=AT_ONCE)}
+    provider.script = lambda call: errors.get(call.body["model"], "Fine.")
+    variants = {"variant_a": part("terse"), "variant_b": part(variant, url=provider.url, **arguments)}
+    options = RunOptions(max_attempts=2)
+    result = await run_pairwise("Hi", **variants, comparators=["shorter"], options=options, settings=fleet.settings)
+    assert (result.cases, [failure.kind for failure in result.failures]) == ((), [kind]) and len(provider.calls) <= 2
+
+
+def test_an_error_in_the_middle_of_a_stream_is_transient():
+    error = openai.APIError("The server had an error.", httpx2.Request("POST", "http://127.0.0.1/"), body=None)
+    assert diagnose(error).remedy is Remedy.RETRY
+
+
+async def test_a_variant_that_blocks_the_loop_does_not_make_the_other_look_slow(fleet):
+    variants = {
+        "variant_a": part("taking", seconds=0.05, blocking=False),
+        "variant_b": part("taking", seconds=0.5, blocking=True),
+    }
+    result = await run_pairwise(suite(6), **variants, comparators=["faster"], settings=fleet.settings)
+    assert result.tally("faster") == (6, 0, 0)
+
+
+async def test_a_long_retry_after_is_shown_as_the_reason_for_waiting(fleet, provider):
+    provider.script = lambda call: Error(429, headers={"Retry-After": "3000"})
+    run = await submit(*sources(1), comparators=[provider.judge()], settings=fleet.settings)
+    while (status := await run.status()).cause is None:
+        await asyncio.sleep(0.05)
+    await run.cancel()
+    assert (status.status, len(provider.calls)) == ("running", 1) and "rate limit" in status.cause

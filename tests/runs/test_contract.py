@@ -59,9 +59,12 @@ async def test_a_trace_that_cannot_be_loaded_fails_its_own_cases_only(compare):
         async def load(self, ref):
             if ref.task_id == "t1":
                 raise OSError("bad sector")
+            if hiccups and ref.task_id == "t2":
+                raise hiccups.pop()
             return await self._load(ref)
 
     a, b = sources(3)
+    hiccups = [ConnectionResetError()]
     result = await compare(a, Damaged(b), comparators=["shorter", part("Longer")])
     assert [(f.task_id, f.key, f.kind) for f in result.failures] == [
         ("t1", "shorter", "unreadable_trace"),

@@ -177,3 +177,18 @@ async def test_a_small_run_does_not_wait_behind_a_large_or_throttled_one(fleet, 
     await large.cancel()
     assert len(small.cases) == 5
     assert status.status == "running" and status.done < (400 if not limits else 20)
+
+
+async def test_a_run_with_live_objects_stops_spending_when_its_controller_is_interrupted(fleet, provider):
+    provider.delay = 0.2
+    comparators = [provider.judge(), Longer(delay=0.2)]
+    running = asyncio.ensure_future(
+        evaluate_pairwise(
+            *sources(300), comparators=comparators, store_dir=None, run_id="left", settings=fleet.settings
+        )
+    )
+    await until(lambda: fleet.decided("left") > 10)
+    running.cancel()
+    await asyncio.gather(running, return_exceptions=True)
+    await until(lambda: fleet.state("left")["status"] == "cancelled")
+    assert len(provider.calls) < 600

@@ -1,8 +1,21 @@
 """The cache, the bill and the budgets."""
 
+import genai_prices
 import pytest
+from ag2.eval.scorers import pairwise_judge as ag2_judge
 
-from pairwise_workers import Price, RunOptions, RunRefusedError, evaluate_pairwise, run_pairwise, submit
+from pairwise_workers import (
+    InputError,
+    Price,
+    RunOptions,
+    RunRefusedError,
+    Settings,
+    evaluate_pairwise,
+    run_pairwise,
+    submit,
+)
+from pairwise_workers.llm.endpoint import Endpoint
+from pairwise_workers.llm.prices import Tokens, cost
 from tests.support.parts import part
 from tests.support.provider import Error, Reply, prefers_longer
 from tests.support.samples import answers, longer_wins, source, sources, suite, winners
@@ -55,8 +68,6 @@ async def test_a_failed_second_order_keeps_the_first_and_is_not_cached(compare, 
 
 
 async def test_the_cache_drops_its_oldest_replies_to_stay_within_its_size(provider, tmp_path):
-    from pairwise_workers import Settings
-
     arguments = {"comparators": [provider.judge()], "store_dir": tmp_path, "settings": Settings(cache_mb=0.005)}
     await evaluate_pairwise(*sources(40), **arguments)
     a, b = (dict(reversed(side.items())) for side in answers(40))
@@ -125,3 +136,40 @@ async def test_a_cost_budget_is_refused_for_a_factorys_unpriced_model_before_its
             settings=fleet.settings,
         )
     assert not provider.calls
+
+
+async def test_a_sub_agents_calls_are_on_the_bill(fleet, provider):
+    provider.script = lambda call: "Helped."
+    variants = {"variant_a": part("terse"), "variant_b": part("delegating", url=provider.url)}
+    spend = (
+        await run_pairwise(suite(3), **variants, comparators=["shorter"], settings=fleet.settings)
+    ).usage.by_variant["b"]
+    assert billed(spend) == (3 * 2 + len(provider.calls), *counted(provider.calls)[1:]) and len(provider.calls) == 3
+
+
+async def test_a_budget_is_refused_where_the_server_reports_no_tokens(compare, provider):
+    provider.script = lambda call: Reply(prefers_longer(call), reports_usage=False)
+    with pytest.raises(RunRefusedError, match="reports no token counts"):
+        await compare(sources(20), provider.judge(), options={"max_tokens": 100}, concurrency=1)
+    assert len(provider.calls) == 1
+
+
+async def test_ag2s_own_judge_has_an_unknown_cost_no_disguised_ties_and_no_budget(compare, provider, caplog):
+    provider.script = lambda call: Reply(None)
+    judge = ag2_judge(provider.config(api_key="none"), criterion="Better?", key="theirs")
+    result = await compare(sources(1), judge)
+    assert (result.usage.cost_usd, result.cases, result.failures[0].kind) == (None, (), "no_verdict")
+    assert "Import pairwise_judge from pairwise_workers" in caplog.text
+    with pytest.raises(InputError, match="max_tokens cannot be kept"):
+        await compare(sources(1), judge, options={"max_tokens": 10})
+
+
+@pytest.mark.parametrize(("provider_id", "model"), [("openai", "gpt-4o-mini"), ("anthropic", "claude-sonnet-4-5")])
+@pytest.mark.parametrize("prompt", [1, 1000, 1001, 200_000, 200_001])
+def test_a_calls_cost_is_the_price_tables_across_its_tiers(provider_id, model, prompt):
+    cached = prompt // 3
+    usage = genai_prices.Usage(
+        input_tokens=prompt, output_tokens=77, cache_read_tokens=cached, cache_write_tokens=cached
+    )
+    expected = float(genai_prices.calc_price(usage, model, provider_id=provider_id).total_price)
+    assert cost(Endpoint(provider_id, "", model), Tokens(prompt, 77, cached, cached), {}) == pytest.approx(expected)

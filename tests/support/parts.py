@@ -6,10 +6,11 @@ import signal
 import time
 from pathlib import Path
 
-from ag2 import Agent
+from ag2 import Agent, Middleware
 from ag2.config import OpenAIConfig
 from ag2.eval import PairwiseOutcome, scorer
 from ag2.events import ModelMessage, ModelResponse, ToolCallEvent, Usage
+from ag2.middleware import BaseMiddleware
 from ag2.testing import TestConfig
 
 from pairwise_workers import ref
@@ -132,3 +133,31 @@ def stuck():
     agent = Agent("stuck", config=TestConfig("never"))
     agent.prompt(hang)
     return agent
+
+
+def unbuildable(url):
+    return os.environ["A_VARIABLE_THAT_IS_NOT_SET"]
+
+
+def delegating(url):
+    sub = Agent("sub", config=OpenAIConfig("sub", base_url=url, api_key="none", max_retries=0))
+    script = TestConfig(ToolCallEvent("task_sub", arguments='{"objective": "Help."}'), "Done.")
+    return Agent("boss", config=script, tools=[sub.as_tool(description="Helps.")])
+
+
+def guarded(url):
+    class GuardIsDown(BaseMiddleware):
+        async def on_turn(self, call_next, event, context):
+            await call_next(event, context)
+            raise ConnectionRefusedError("the moderation service is down")
+
+    return remote(url, "m").add_middleware(Middleware(GuardIsDown))
+
+
+def taking(seconds, blocking):
+    async def work():
+        await asyncio.sleep(0 if blocking else seconds)
+        time.sleep(seconds if blocking else 0)
+        return "Answer."
+
+    return Agent("timed", work, config=TestConfig("Done."))

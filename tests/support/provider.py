@@ -40,6 +40,7 @@ class Reply:
     finish_reason: str = "stop"
     headers: dict = field(default_factory=dict)
     message: dict = field(default_factory=dict)
+    reports_usage: bool = True
 
 
 @dataclass
@@ -133,9 +134,10 @@ class Provider:
 
     def close(self):
         async def stop():
-            await self._runner.cleanup()
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 task.cancel()
+            await asyncio.sleep(0.01)
+            await self._runner.cleanup()
 
         asyncio.run_coroutine_threadsafe(stop(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -151,7 +153,9 @@ def _openai(call, reply):
             "prompt_tokens": call.input_tokens,
             "completion_tokens": call.output_tokens,
             "total_tokens": call.input_tokens + call.output_tokens,
-        },
+        }
+        if reply.reports_usage
+        else None,
     }
 
 
