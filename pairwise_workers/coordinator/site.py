@@ -45,7 +45,7 @@ class Site:
             is_new = self.embedded and self._key not in _servers
             self.settings = self._embed(settings, store_dir, visit) if self.embedded else settings
             self.redis = Connection(self.settings)
-            self.waves = Waves(self.redis, make_app(self.redis.address, self.settings))
+            self.waves = Waves(self.redis, make_app(self.redis))
             if is_new and not self.is_guest:
                 self._end_leftover_runs()
         if not self.embedded:

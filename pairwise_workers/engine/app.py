@@ -1,18 +1,16 @@
-"""The Celery app and its settings."""
+"""The Celery app and its redis.settings."""
 
-from ..model.settings import Settings
-from ..store.address import Address
-from ..store.connection import SOCKET_TIMEOUT
+from ..store.connection import SOCKET_TIMEOUT, Connection
 from ..store.layout import celery_prefix
 from .internals import App, Pool, plain_queue
 
 _IDLE_QUEUE = "idle"  # Celery needs a queue to start with. Nothing is sent to it.
 
 
-def make_app(address: Address, settings: Settings, *, poll_seconds: float = 0.25) -> App:
+def make_app(redis: Connection, *, poll_seconds: float = 0.25) -> App:
     """`poll_seconds` is how long a worker takes to notice a queue that it has just joined."""
-    prefix = celery_prefix(settings.namespace)
-    app = App(address)
+    prefix = celery_prefix(redis.settings.namespace)
+    app = App(redis)
     app.conf.update(
         task_serializer="msgpack",
         result_serializer="msgpack",
@@ -26,7 +24,7 @@ def make_app(address: Address, settings: Settings, *, poll_seconds: float = 0.25
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_pool=Pool,
-        worker_concurrency=settings.worker_concurrency,
+        worker_concurrency=redis.settings.worker_concurrency,
         worker_disable_rate_limits=True,
         worker_hijack_root_logger=False,
         broker_connection_retry_on_startup=True,

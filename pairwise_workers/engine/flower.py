@@ -92,7 +92,7 @@ def _is_loopback(address: str) -> bool:
 
 class _Flower(Flower):  # type: ignore[misc]
     def __init__(self, redis: Connection) -> None:
-        super().__init__(capp=make_app(redis.address, redis.settings), options=options, **urls.settings)
+        super().__init__(capp=make_app(redis), options=options, **urls.settings)
         self.redis = redis
         self.broker_uri = f"Redis at {redis.address}, namespace {redis.namespace}"
         pages = [("/broker", _BrokerView), ("/api/queues/length", _QueueLengths)]

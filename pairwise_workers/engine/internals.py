@@ -9,26 +9,27 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
+import kombu
 from celery import Celery, _state
 from celery.app.amqp import AMQP, Queues
-from celery.backends.redis import RedisBackend
+from celery.backends.redis import CHORD_PART_RETURN_LUA, RedisBackend
 from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
 from celery.worker import WorkController
 from celery.worker.consumer import Control
 from celery.worker.control import Panel
-from kombu import Connection, Exchange, Queue, asynchronous
+from kombu import Exchange, Queue, asynchronous
 from kombu.pools import ProducerPool
 from redis.credentials import UsernamePasswordCredentialProvider
 
 from ..model.secrets import describe
-from ..store.address import Address
-from ..store.connection import new_pool, sentinel_options
+from ..store.connection import Connection, Script, new_pool, sentinel_options
 
 logger = logging.getLogger(__name__)
 
 _creating_worker = threading.Lock()
 _ANONYMOUS = Exchange("")
+_CHORD_PART_RETURN = Script(source=CHORD_PART_RETURN_LUA.encode())
 _QUESTIONS = {
     *("ping", "heartbeat", "clock", "stats", "conf", "registered", "active_queues", "enable_events"),
     *("active", "reserved", "scheduled", "revoked", "query_task"),
@@ -55,7 +56,11 @@ class _AMQP(AMQP):  # type: ignore[misc]
 
 class _Backend(RedisBackend):  # type: ignore[misc]
     def _get_pool(self, **params: Any) -> Any:
-        return new_pool(self.app.address)
+        return new_pool(self.app.redis.address)
+
+    def _chord_part_return_script(self, keys: list[bytes], args: list[Any], client: Any) -> Any:
+        """Celery's own script, over the ledger's connection, which is cheaper and waits out an outage."""
+        return self.app.redis.run(_CHORD_PART_RETURN(*args, keys=keys))[0]
 
     def on_chord_part_return(self, *args: Any, **kwargs: Any) -> None:
         # An error here would escape Celery's tracer, and the task's slot would never be freed.
@@ -73,25 +78,25 @@ class _Backend(RedisBackend):  # type: ignore[misc]
         self.client.delete(*(self.get_key_for_group(group_id, suffix) for suffix in (".j", ".t", ".s", ".d")))
 
 
-class _Broker(Connection):  # type: ignore[misc]
+class _Broker(kombu.Connection):  # type: ignore[misc]
     def info(self) -> dict[str, Any]:
         """A worker sends this through Redis to whoever asks for its `stats`, so it leaves out the logins."""
         return dict(super().info(), transport_options={}, credential_provider=None)
 
 
 class App(Celery):  # type: ignore[misc]
-    """Connects to `address` whatever CELERY_* variables say. The login stays out of `conf`, which Flower shows."""
+    """Connects to our Redis whatever CELERY_* variables say. The login stays out of `conf`, which Flower shows."""
 
     builtin_fixups: set[str] = set()
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, redis: Connection) -> None:
         super().__init__("pairwise", amqp=_AMQP, set_as_current=False)
-        self.address = address
+        self.redis = redis
         self.pool_listener: Any = None
         """Told `start`, `drain` and `stop` by a worker's pool."""
 
     def _connection(self, url: str | None = None, *args: Any, **kwargs: Any) -> Any:
-        address = self.address
+        address = self.redis.address
         options = dict(self.conf.broker_transport_options)
         # kombu drops a plain login on a Unix socket, and when it moves on to the next sentinel.
         login = UsernamePasswordCredentialProvider(address.username, address.password) if address.password else None

@@ -113,7 +113,7 @@ def _serve(descriptor: int, include: list[str] | None) -> None:
     trust_modules(include or ())
     redis = Connection(settings)
     plans = Plans(redis, Role(include=include))
-    slots = Slots(redis, Waves(redis, make_app(redis.address, settings)), plans.get, isolate=None)
+    slots = Slots(redis, Waves(redis, make_app(redis)), plans.get, isolate=None)
     die_if_silent(settings.lease_seconds)
     Beat("clock", CLOCK_SECONDS, slots.tick)
     Beat("leases", RENEW_SECONDS, lambda _: renew_leases(redis, list(slots.jobs)))

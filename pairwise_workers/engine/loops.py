@@ -11,6 +11,8 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import uvloop
+
 from ..llm.clients import Clients
 from ..llm.interruptions import Postponed
 from ..llm.meter import current_meter
@@ -22,6 +24,7 @@ from .turnstile import Turnstile
 
 logger = logging.getLogger(__name__)
 
+JUDGES, USERS = "pairwise-judges", "pairwise-users"
 _STUCK_SECONDS = 1.0
 _current_job: contextvars.ContextVar[Job] = contextvars.ContextVar("current_job")
 
@@ -112,7 +115,10 @@ class OwnLoop(Loop):
     """A loop on a thread of ours, which can be abandoned if a job blocks it for good."""
 
     def __init__(self, name: str, redis: Connection) -> None:
-        super().__init__(asyncio.new_event_loop(), contextvars.Context(), redis)
+        # uvloop is cheaper. Users' code gets the standard loop, which is what it was written and tested on.
+        super().__init__(
+            uvloop.new_event_loop() if name == JUDGES else asyncio.new_event_loop(), contextvars.Context(), redis
+        )
         self.abandoned = False
         self._stuck_for = 0.0
         self._loop.set_task_factory(self._make_task)

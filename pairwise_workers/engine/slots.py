@@ -24,7 +24,7 @@ from ..store.ledger import Claim, Lease, Ledger
 from ..variants.variant import Variant
 from . import work
 from .job import Job
-from .loops import Loop, OwnLoop
+from .loops import JUDGES, USERS, Loop, OwnLoop
 from .messages import UnitMessage
 from .plan import Performer, Plan
 from .waves import Waves
@@ -55,7 +55,7 @@ class Slots:
         self._plan_for = plan_for
         self._isolate = isolate
         # The judge has a loop to itself, so that users' code can never block it.
-        self._loops: dict[str, Loop] = {name: OwnLoop(f"pairwise-{name}", redis) for name in ("judge", "users")}
+        self._loops: dict[str, Loop] = {name: OwnLoop(name, redis) for name in (JUDGES, USERS)}
         if callers_loop is not None:
             self._loops["caller"] = callers_loop
 
@@ -87,7 +87,7 @@ class Slots:
     def _run(self, ledger: Ledger, plan: Plan, job: Job, claim: Claim) -> str | None:
         spec, unit = plan.spec, job.lease.unit
         performer, lane = plan.performers[unit % spec.width], spec.column(unit).lane
-        loop = self._loops["caller" if lane == "local" else "judge" if isinstance(performer, Judge) else "users"]
+        loop = self._loops["caller" if lane == "local" else JUDGES if isinstance(performer, Judge) else USERS]
         meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
         pair = _pair(claim)
         facts = work.facts_of(pair)
@@ -158,7 +158,7 @@ class Slots:
         for name, loop in list(self._loops.items()):
             loop.tick(seconds)
             if isinstance(loop, OwnLoop) and loop.abandoned:
-                self._loops[name] = OwnLoop(f"pairwise-{name}", self._redis)
+                self._loops[name] = OwnLoop(name, self._redis)
 
     def close(self) -> None:
         for loop in self._loops.values():

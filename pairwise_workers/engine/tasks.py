@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 def worker_app(redis: Connection, role: Role) -> tuple[App, Runtime]:
     """An app that a Celery worker can run. It takes over the connection."""
-    app = make_app(redis.address, redis.settings, poll_seconds=0.25 if role.only_run is None else 0.05)
+    app = make_app(redis, poll_seconds=0.25 if role.only_run is None else 0.05)
     runtime = app.pool_listener = Runtime(redis, app, role)
 
     def run_unit(payload: Any) -> str | None:

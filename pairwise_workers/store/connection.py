@@ -4,9 +4,11 @@ import hashlib
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -36,13 +38,13 @@ class Disconnected(RunError):
 class Script:
     """Files of the `lua` folder, joined into one script."""
 
-    def __init__(self, *names: str) -> None:
-        source = b"\n".join((files(__package__) / "lua" / f"{name}.lua").read_bytes() for name in names)
+    def __init__(self, *names: str, source: bytes = b"") -> None:
+        source += b"\n".join((files(__package__) / "lua" / f"{name}.lua").read_bytes() for name in names)
         self._digest = hashlib.sha1(source, usedforsecurity=False).hexdigest()
         _sources[self._digest] = source
 
-    def __call__(self, *arguments: Any) -> Command:
-        return ("EVALSHA", self._digest, 0, *arguments)
+    def __call__(self, *arguments: Any, keys: Sequence[Any] = ()) -> Command:
+        return ("EVALSHA", self._digest, len(keys), *keys, *arguments)
 
 
 class Connection:
@@ -127,7 +129,7 @@ class Connection:
         if self._impatient.wait(_RETRY_SECONDS):
             raise Disconnected(f"{self.trouble}.") from None
 
-    def _exchange(self, commands: list[Command] | tuple[Command, ...]) -> list[Any]:
+    def _exchange(self, commands: Sequence[Command]) -> list[Any]:
         # Straight on a connection: the client's bookkeeping around a command costs more than the command.
         try:
             connection = self._idle.pop()
@@ -136,7 +138,7 @@ class Connection:
         try:
             if not connection.is_connected:
                 connection.connect()  # Sending would connect too, but without asking the sentinels where to.
-            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            connection.send_packed_command([b"".join(map(_packed, commands))], check_health=False)
             replies = [connection.read_response() for _ in commands]
         except BaseException as error:
             connection.disconnect()
@@ -166,6 +168,16 @@ class Connection:
         self._drop_idle()
 
 
+def _packed(command: Command) -> bytes:
+    """redis-py first takes every argument through Python code of its own, which is ten times the work."""
+    try:
+        return bytes(hiredis.pack_command(command))
+    except UnicodeEncodeError:  # A lone surrogate, in a task id or a message.
+        return _packed(
+            tuple(part.encode(errors="surrogatepass") if isinstance(part, str) else part for part in command)
+        )
+
+
 def _will_pass(error: Exception) -> bool:
     if isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError | OSError):
         return True
@@ -189,7 +201,6 @@ def new_pool(address: Address) -> Any:
         "db": address.db,
         "username": address.username,
         "password": address.password,
-        "encoding_errors": "surrogatepass",
         "max_connections": 2**20,
     }
     if address.master is not None:

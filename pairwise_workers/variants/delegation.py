@@ -1,6 +1,6 @@
 """Sub-agents and history compaction call their models past the meter. The agent's stream tells of them."""
 
-from ag2.events import TaskFailed, ToolErrorEvent, UsageEvent
+from ag2.events import BaseEvent, TaskFailed, ToolErrorEvent, UsageEvent
 
 from ..llm.endpoint import Endpoint
 from ..llm.faults import Remedy, diagnose, is_from_provider
@@ -15,13 +15,13 @@ class Delegation:
         self._own = own
         self._meter = meter
 
-    async def see(self, event: UsageEvent | TaskFailed | ToolErrorEvent) -> None:
+    async def see(self, event: BaseEvent) -> None:
         if isinstance(event, UsageEvent) and event.kind != "model_call":
             for call in event.parts or [event]:
                 same = call.model == self._own.model
                 endpoint = self._own if same else Endpoint(call.provider or "", "", call.model or "a sub-agent's model")
                 self._meter.count(endpoint, tokens_of(call.usage, endpoint.provider))
-        elif isinstance(event, TaskFailed | ToolErrorEvent) and is_from_provider(event.error):
+        elif isinstance(event, (TaskFailed, ToolErrorEvent)) and is_from_provider(event.error):
             fault = diagnose(event.error)
             if fault is not None and fault.remedy is not Remedy.GIVE_UP:
                 self.provider_error = event.error

@@ -98,7 +98,7 @@ async def test_remote_control_cannot_lose_a_case(guarded, tmp_path):
     ids = [f"steered.{epoch}.{unit}" for unit in range(20)]
     for path in (f"task/revoke/{ids[-1]}", "worker/shutdown/ours@test", "task/send-task/pairwise.compare"):
         assert fetch(f"{guarded.flower}/api/{path}", FLOWER_LOGIN, b"")[0] == 403
-    with closing(make_app(Connection(guarded.settings).address, guarded.settings)) as app:
+    with closing(make_app(Connection(guarded.settings))) as app:
         for command, arguments in [("revoke", {"task_id": ids}), ("shutdown", {})]:
             replies = app.control.broadcast(command, arguments, reply=True, limit=2, timeout=60)
             assert ["takes no remote commands" in str(reply) for reply in replies] == [True, True]

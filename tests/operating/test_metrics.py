@@ -12,7 +12,7 @@ from pairwise_workers.store.connection import Connection
 from pairwise_workers.store.ledger import Lease, Ledger
 from pairwise_workers.store.runs import RunRecord
 from pairwise_workers.store.spending import charge, count_rate_limited
-from tests.operating.rigs import cards, metrics, program
+from tests.operating.rigs import metrics, program
 from tests.support.parts import Longer, part, started
 from tests.support.provider import Error, prefers_longer
 from tests.support.samples import sources, suite
@@ -94,11 +94,10 @@ async def test_work_that_needs_its_controller_holds_no_worker_up(unstaffed, tmp_
         evaluate_pairwise(*sources(6), comparators=[live, *travelling], store_dir=None, settings=unstaffed)
     )
     await until(lambda: started(live.journal) and metrics(unstaffed)["slots_wanted"] == wanted)
+    assert metrics(unstaffed)["outstanding_cases"] == 6 + wanted
     running.cancel()
     await asyncio.wait([running])
-    await until(lambda: not cards(unstaffed))
-    found = metrics(unstaffed)
-    assert (found["outstanding_cases"], found["slots_wanted"]) == (6 + wanted, 0)
+    assert metrics(unstaffed)["slots_wanted"] == 0
 
 
 def test_the_example_alerts_fire_when_they_should():

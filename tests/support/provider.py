@@ -103,7 +103,7 @@ class Provider:
         return self._runner.addresses[0][1]
 
     async def _handle(self, request):
-        call = Call(await request.json(), dict(request.headers))
+        call = Call(await request.json(), request.headers.copy())
         self.calls.append(call)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
