@@ -48,4 +48,4 @@ def main(counts=(10_000, 100_000), answer_bytes=ANSWER_BYTES):
 
 
 def million():
-    main([1_000_000])
+    main([1_000_000], answer_bytes=200)
