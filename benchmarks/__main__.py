@@ -2,7 +2,7 @@
 
 import sys
 
-from . import cpu, quota, size, slots, startup
+from . import churn, cpu, quota, size, slots, startup
 
 BENCHMARKS = {
     "cpu": cpu.main,
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "scaling": slots.scaling,
     "quota": quota.main,
     "size": size.main,
+    "churn": churn.main,
     "startup": startup.main,
     "million": size.million,
 }

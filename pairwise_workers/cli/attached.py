@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import TypeVar, cast
@@ -19,6 +20,7 @@ from ..model.errors import InputError, UnknownRunError
 from ..model.status import RunStatus
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
+from ..store.connection import Disconnected
 from .choices import Choices
 from .closing import close_with
 from .launching import print_detached
@@ -43,7 +45,10 @@ def with_run(choices: Choices, run_id: str, action: Callable[[Run, OnStatus], Aw
                     typer.echo(f"What is done is kept. To go on: pairwise {again} {run_id}", err=True)
                     raise
 
-    return asyncio.run(go())
+    try:
+        return asyncio.run(go())
+    except Disconnected:  # It was visiting an embedded run whose controller has ended. The folder is free now.
+        return asyncio.run(go())
 
 
 def result_of(choices: Choices, run_id: str, *, partial: bool) -> PairwiseResult:
@@ -62,11 +67,21 @@ async def cancel_run(run: Run, on_status: OnStatus) -> RunStatus:
     return await run.status()
 
 
-async def print_events(run: Run, on_status: OnStatus) -> PairwiseResult:
-    async for event in run.events(on_status=on_status):
-        fields = {name: value for name, value in vars(event).items() if name not in ("created_at", "result")}
-        print(json.dumps({"type": type(event).__name__, **fields}), file=sys.__stdout__, flush=True)
-    return cast(PairwiseResult, cast(PairwiseCompleted, event).result)
+def watch_events(choices: Choices, run_id: str) -> PairwiseResult:
+    printed: Counter[str] = Counter()
+
+    async def action(run: Run, on_status: OnStatus) -> PairwiseResult:
+        seen: Counter[str] = Counter()  # A second call starts from the first event again.
+        async for event in run.events(on_status=on_status):
+            fields = {name: value for name, value in vars(event).items() if name not in ("created_at", "result")}
+            line = json.dumps({"type": type(event).__name__, **fields})
+            seen[line] += 1
+            if seen[line] > printed[line]:
+                printed[line] += 1
+                print(line, file=sys.__stdout__, flush=True)
+        return cast(PairwiseResult, cast(PairwiseCompleted, event).result)
+
+    return with_run(choices, run_id, action)
 
 
 def restart(choices: Choices, run_id: str, how: Callable[[Run], Awaitable[None]]) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from ..model.errors import InputError
 from ..model.text import printable, sample, shorten
-from . import reading
+from .flags import JSON, PLACE, READING, Flags, with_flags
 
 if TYPE_CHECKING:
     from ag2.eval import TraceRef
@@ -18,40 +18,21 @@ _SHOWN_CHARACTERS = 300
 _SHOWN_SKIPS = 20
 
 
+@with_flags({"config": PLACE["config"]}, JSON, READING)
 def check(
-    a: Annotated[str, typer.Argument(help="A's answers: a file, folder or glob. Alone, it holds both variants.")],
+    flags: Flags,
+    a: Annotated[str | None, typer.Argument(help="A's answers: a file, folder or glob. Alone, it holds both.")] = None,
     b: Annotated[str | None, typer.Argument(help="B's answers.", show_default=False)] = None,
     suite: Annotated[str | None, typer.Option(metavar="FILE", help="The tasks: questions, references, tags.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
-    format: reading.Format = None,
-    id_field: reading.IdField = None,
-    input_field: reading.InputField = None,
-    output_field: reading.OutputField = None,
-    reference_field: reading.ReferenceField = None,
-    a_field: reading.AField = None,
-    b_field: reading.BField = None,
-    variant_field: reading.VariantField = None,
-    a_value: reading.AValue = None,
-    b_value: reading.BValue = None,
-    suite_id_field: reading.SuiteIdField = None,
-    suite_input_field: reading.SuiteInputField = None,
-    pair_by: reading.PairBy = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    epoch: reading.Epoch = None,
-    skip_bad_records: reading.SkipBadRecords = None,
 ) -> None:
     """Show how the files are read and paired, before anything is paid for."""
-    flags = dict(locals())
-
     import asyncio
-    from pathlib import Path
 
-    from ..sources import ReadOptions, load_suite, open_pair
+    from .choices import choose
 
-    options = ReadOptions.checked({name: flags[name] for name in ReadOptions.model_fields if flags[name] is not None})
-    tasks = None if suite is None else load_suite(Path(suite), options)
-    found = asyncio.run(_examine(*open_pair(a, b, options, tasks), tasks))
+    choices = choose(flags, a=a, b=b, suite=suite)
+    as_json = choices.command.as_json
+    found = asyncio.run(_examine(*choices.open_files()))
     typer.echo(json.dumps(found, indent=2, default=str) if as_json else printable("\n".join(_lines(found))))
     if not found["pairs"]:
         raise InputError("There are no pairs. Name the ids with --id-field, or use --pair-by input.")

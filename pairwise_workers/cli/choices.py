@@ -6,7 +6,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -17,7 +17,10 @@ from ..model.spec import Frozen
 from ..sources import ReadOptions
 from ..sources.text import read_text
 
-_PATHS = ("a", "b", "suite", "store_dir")
+if TYPE_CHECKING:
+    from ..sources import FileSource, FileSuite
+
+_PATHS = ("a", "b", "suite", "labels", "store_dir")
 _PRICE = re.compile(r"(.+)=\s*([^,\s]+)\s*,\s*(\S+)")
 
 
@@ -38,6 +41,7 @@ class Command(Frozen):
     name_b: str | None = None
     comparator: list[str | RefTable] = []
     criterion: list[str] | dict[str, str] = []
+    labels: str | None = None
     judge_model: str | None = None
     judge_url: str | None = None
     judge_provider: str = "openai"
@@ -78,9 +82,20 @@ class Choices:
     options: RunOptions
     reading: ReadOptions
 
+    def open_files(self) -> "tuple[FileSource, FileSource, FileSuite | None]":
+        from ..sources import load_suite, open_pair
+
+        command = self.command
+        if command.a is None:
+            raise InputError("Name the files to compare: A and B, or one file that holds both.")
+        tasks = None if command.suite is None else load_suite(Path(command.suite), self.reading)
+        return *open_pair(command.a, command.b, self.reading, tasks), tasks
+
 
 def choose(flags: dict[str, Any], **arguments: Any) -> Choices:
     given = flags | {name: value for name, value in arguments.items() if value is not None}
+    if "a" in given:
+        given.setdefault("b", None)  # An A on the command line is not to be compared with the run file's B.
     path = given.pop("config", None) or os.environ.get("PAIRWISE_CONFIG")
     variables = {key: value for key in _KNOWN if (value := os.environ.get(f"PAIRWISE_{key.upper()}"))}
     values: dict[str, Any] = (_run_file(Path(path)) if path else {}) | variables | given

@@ -6,6 +6,7 @@ from typing import Any
 import ag2.config
 
 from ..comparators.judge import pairwise_judge
+from ..comparators.labels import human_labels
 from ..llm.configs import from_spec
 from ..model.errors import InputError
 from ..model.refs import Ref, ref
@@ -26,6 +27,8 @@ def named(choice: str | RefTable) -> str | Ref:
 
 def comparators_of(command: Command) -> list[Any]:
     chosen = [*_judges(command), *map(named, command.comparator)]
+    if command.labels is not None:
+        chosen.append(human_labels(command.labels, key="human"))
     if not chosen:
         raise InputError(
             'There are no comparators. Add a judge (--judge-model MODEL --criterion "Which is more helpful?") '

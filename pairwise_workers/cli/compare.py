@@ -1,12 +1,11 @@
 """`pairwise compare` and `pairwise run`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..model.errors import InputError
-from .flags import COMPARATORS, LIMITS, NAMES, OUTPUT, PLACE, READING, RUN, START, WORKERS, Flags, with_flags
+from .flags import COMPARATORS, LABELS, LIMITS, NAMES, OUTPUT, PLACE, READING, RUN, START, WORKERS, Flags, with_flags
 
 if TYPE_CHECKING:
     from ..coordinator.submission import Submission
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 _SHARED = (COMPARATORS, PLACE, RUN, WORKERS, NAMES, START, LIMITS, OUTPUT)
 
 
-@with_flags(*_SHARED, READING)
+@with_flags(*_SHARED, LABELS, READING)
 def compare(
     flags: Flags,
     a: Annotated[str | None, typer.Argument(help="A's answers: a file, folder or glob. Alone, it holds both.")] = None,
@@ -23,19 +22,13 @@ def compare(
 ) -> None:
     """Compare two sets of answers or traces."""
     from ..coordinator.submission import prepare_comparison
-    from ..sources import load_suite, open_pair
     from .choices import choose
     from .launching import launch, request_of
 
-    # A on the command line is not to be compared with the run file's B.
-    choices = choose(flags, a=a, b=b if a is None else b or "", suite=suite)
-    command = choices.command
+    choices = choose(flags, a=a, b=b, suite=suite)
 
     async def prepare() -> "Submission":
-        if command.a is None:
-            raise InputError("Name the files to compare: pairwise compare A B.")
-        tasks = None if command.suite is None else load_suite(Path(command.suite), choices.reading)
-        source_a, source_b = open_pair(command.a, command.b or None, choices.reading, tasks)
+        source_a, source_b, tasks = choices.open_files()
         return await prepare_comparison(source_a, source_b, tasks, request_of(choices, source_a.name, source_b.name))
 
     launch(choices, prepare)

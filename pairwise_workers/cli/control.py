@@ -42,14 +42,13 @@ def watch(
     ] = False,
 ) -> None:
     """Follow a run to its end, and save its result."""
-    from .attached import print_events, with_run
+    from .attached import watch_events, with_run
     from .choices import choose
     from .closing import close_with
 
     choices = choose(flags)
     if events:
-        ended = with_run(choices, run_id, print_events)
-        close_with(ended, choices.command, quiet=True)
+        close_with(watch_events(choices, run_id), choices.command, quiet=True)
     else:
         close_with(with_run(choices, run_id, lambda run, on_status: run.result(on_status=on_status)), choices.command)
 

@@ -42,6 +42,7 @@ COMPARATORS = _group(
     criterion=(list[str], "[KEY=]TEXT", "What makes an answer better. Repeatable."),
     judge_trace=(bool, None, "Show the judge the tool calls too."),
 )
+LABELS = _group("Comparators", labels=(str, "FILE", "People's labels of these answers, as the comparator 'human'."))
 LIMITS = _group(
     "Limits and budgets",
     timeout=(float, "SECONDS", "For one case or trace. Default: 600."),

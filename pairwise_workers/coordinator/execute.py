@@ -46,7 +46,7 @@ async def execute(
     *,
     flower: bool = False,
 ) -> PairwiseResult:
-    _check_own_keys(submission, everything=settings.redis_url is None)
+    check_own_keys(submission, settings)
     async with open_site(settings, submission.store_dir) as site, dashboard(site.settings) if flower else nullcontext():
         return await execute_at(site, submission, stream, on_status)
 
@@ -113,11 +113,10 @@ def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
     return f"Run {run_id} is interrupted, and what is done is kept. To go on, run it again with --run-id {run_id}."
 
 
-def _check_own_keys(submission: Submission, *, everything: bool) -> None:
+def check_own_keys(submission: Submission, settings: Settings) -> None:
     """Workers of a fleet check their own."""
-    check_keys(
-        submission.performers if everything else list(submission.live.performers.values()), submission.model_config
-    )
+    here = submission.performers if settings.redis_url is None else submission.live.performers.values()
+    check_keys(here, submission.model_config)
 
 
 def _saved_and_not_in_redis(site: Site, submission: Submission) -> PairwiseResult | None:

@@ -15,7 +15,6 @@ from uuid import uuid4
 from ag2.eval import TraceSource
 from ag2.stream import Stream
 
-from ..engine.plan import check_keys
 from ..model.errors import InputError, RunRefusedError
 from ..model.ids import check_run_id
 from ..model.options import RunOptions
@@ -26,7 +25,7 @@ from ..model.usage import total
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..sources import ReadOptions, load_suite, open_pair, open_source
-from .execute import execute_at, open_site
+from .execute import check_own_keys, execute_at, open_site
 from .run import OnStatus
 from .site import Site
 from .submission import Request, Submission, prepare_comparison
@@ -86,7 +85,7 @@ async def rank(
             raise InputError(f"{a} and {b} share no task id, so they cannot be compared. Try `pairwise check` on them.")
 
     first = submissions[0]
-    check_keys(first.performers if settings.redis_url is None else list(first.live.performers.values()), None)
+    check_own_keys(first, settings)
     async with open_site(settings, first.store_dir) as site:
         try:
             results = await _run_in_turn(site, submissions, stream, on_status)

@@ -48,6 +48,8 @@ class Site:
             self.waves = Waves(self.redis, make_app(self.redis))
             if is_new and not self.is_guest:
                 self._end_leftover_runs()
+        if self.is_guest:
+            self.redis.stop_waiting()  # Once that Redis has gone, it does not come back.
         if not self.embedded:
             self.redis.check()
 

@@ -1,7 +1,6 @@
 """Everything that a worker does besides what Celery does for it."""
 
 import contextvars
-import os
 import time
 from typing import Any
 from uuid import uuid4
@@ -132,7 +131,6 @@ class Runtime:
         return WorkerCard(
             id=self._id,
             name=self.name,
-            pid=os.getpid(),
             version=__version__,
             slots=self._slot_count,
             busy=len(jobs),

@@ -1,13 +1,9 @@
 """Several variants on one scale, and the file that keeps it."""
 
-import json
 import os
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from ..model.errors import InputError, MissingFileError
-from ..model.options import explain
+from ..model.documents import read_document
 from ..model.spec import Frozen
 from ..model.status import Status
 from ..model.usage import Spend
@@ -78,16 +74,6 @@ def ranking_path(store_dir: Path, ranking_id: str) -> Path:
 
 
 def load_ranking(path: str | os.PathLike[str]) -> Ranking:
-    try:
-        document = json.loads(Path(path).read_bytes())
-        is_later = document["format_version"] > FORMAT_VERSION
-    except FileNotFoundError:
-        raise MissingFileError(f"There is no ranking file {path}.") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a ranking file.") from error
-    if is_later:
-        raise InputError(f"{path} was written by a later release. Upgrade pairwise-workers.")
-    try:
-        return Ranking.model_validate(document)
-    except ValidationError as error:
-        raise explain(error, f"{path} is not a ranking file", Ranking.model_fields) from error
+    return read_document(
+        Path(path), Ranking, missing=f"There is no ranking file {path}.", wrong=f"{path} is not a ranking file"
+    )

@@ -1,6 +1,5 @@
 """Files of people's labels: our blinded sheet with its key file, and AG2's manifest, which carries its own key."""
 
-import json
 import math
 import re
 import unicodedata
@@ -12,12 +11,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ag2.eval import Trace
-from pydantic import ValidationError
 
 from ..model.answers import answers, final_answer
-from ..model.errors import InputError, MissingFileError
+from ..model.documents import read_document
+from ..model.errors import InputError
 from ..model.ids import id_text
-from ..model.options import explain
 from ..model.spec import Frozen
 from ..model.text import sample
 from .tables import read_rows
@@ -143,19 +141,12 @@ def _from_sheet(rows: list[tuple[str, dict[str, Any]]], key_file: Path) -> Itera
 
 
 def _read_key(path: Path) -> LabelKey:
-    try:
-        document = json.loads(path.read_bytes())
-        is_later = document["format_version"] > KEY_FORMAT_VERSION
-    except FileNotFoundError:
-        raise MissingFileError(f"There is no key file {path} to unblind the labels. Name it with --key-file.") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a key file. Use the one that `pairwise labels export` wrote.") from error
-    if is_later:
-        raise InputError(f"{path} was written by a later release. Upgrade pairwise-workers.")
-    try:
-        return LabelKey.model_validate(document)
-    except ValidationError as error:
-        raise explain(error, f"{path} is not a key file", LabelKey.model_fields) from error
+    return read_document(
+        path,
+        LabelKey,
+        missing=f"There is no key file {path} to unblind the labels. Name it with --key-file.",
+        wrong=f"{path} is not a key file. Use the one that `pairwise labels export` wrote",
+    )
 
 
 def _of_criterion(

@@ -123,7 +123,8 @@ class Connection:
     def _wait(self, error: Exception) -> None:
         full = isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM " in str(error)
         self.trouble = f"Redis at {self.address} is {'out of memory' if full else 'away'} ({describe(error)})"
-        if time.monotonic() - self._warned_at > _REMINDER_SECONDS or not self._warned_at:
+        is_due = time.monotonic() - self._warned_at > _REMINDER_SECONDS or not self._warned_at
+        if is_due and not self._impatient.is_set():
             self._warned_at = time.monotonic()
             logger.warning("%s. Waiting for it.", self.trouble)
         if self._impatient.wait(_RETRY_SECONDS):

@@ -28,7 +28,6 @@ class WorkerCard(BaseModel):
     id: str
     name: str
     version: str
-    pid: int = 0
     slots: int = 0
     busy: int = 0
     stalled_seconds: float = 0

@@ -183,3 +183,14 @@ def test_help_imports_nothing_heavy():
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout and not imported & {"ag2", "celery", "pydantic", "numpy", "redis", "aiohttp"}
+
+
+def test_peoples_labels_can_be_a_comparator(cli, tmp_path):
+    cli(*FILES, "--comparator", "shorter", "--run-id", "unlabelled")
+    cli("labels", "export", "runs/unlabelled.json", "--size", 8, "-o", "sheet.jsonl")
+    sheet = tmp_path / "sheet.jsonl"
+    sheet.write_text(
+        "\n".join(json.dumps(json.loads(row) | {"preferred": "Tie"}) for row in sheet.read_text().splitlines())
+    )
+    result = json.loads(cli(*FILES, "--labels", sheet, "--json").stdout)
+    assert [(case["key"], case["winner"]) for case in result["cases"]] == [("human", "tie")] * 8

@@ -78,9 +78,15 @@ def test_ctrl_c_says_how_to_go_on_and_a_second_controller_gets_a_clear_message(p
     assert second.returncode == 2 and "Another embedded run is using" in second.stderr
     assert json.loads(pairwise("status", "night", "--json", cwd=tmp_path).stdout)["status"] == "running"
 
+    command = [*PAIRWISE, "watch", "night", "--events"]
+    watcher = subprocess.Popen(command, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE, text=True)
+    assert "PairwiseStarted" in watcher.stdout.readline()
+
     controller.send_signal(signal.SIGINT)
     said = controller.communicate(timeout=60)[1]
     assert controller.returncode == 130 and "--run-id night" in said and "Traceback" not in said
+    watched = watcher.stdout.readlines()
+    assert watcher.wait(60) == 3 and "PairwiseCompleted" in watched[-1] and len(set(watched)) == len(watched)
     provider.delay = 0
     assert winners(pairwise("resume", "night", "--json", cwd=tmp_path)) == longer_wins(200)
 
