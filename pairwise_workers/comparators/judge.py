@@ -1,6 +1,5 @@
 """`pairwise_judge`: a model decides, in both orders."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from functools import cached_property
@@ -18,6 +17,7 @@ from ..llm.endpoint import endpoint_of
 from ..llm.meter import Meter, metering
 from ..llm.openai_chat import OpenAIChat, OpenAIRequest
 from ..model.answers import questions
+from ..model.digests import sha256
 from ..model.errors import InputError
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import pack, unpack
@@ -102,7 +102,7 @@ class Judge(BuiltIn):
         """One order after the other, so that `concurrency` also bounds calls, and a failure saves the second."""
         if self._identity is None:
             return [await self._ask(meter, prompt) for prompt in prompts]
-        digests = [hashlib.sha256(self._identity + pack(prompt)).digest()[:20] for prompt in prompts]
+        digests = [sha256(self._identity + pack(prompt))[:20] for prompt in prompts]
         verdicts = []
         for prompt, digest, cached in zip(prompts, digests, await meter.recall(digests), strict=True):
             if cached is None:

@@ -1,11 +1,12 @@
 """What the judge is shown."""
 
-import hashlib
 import json
 from typing import Any
 
 from ag2.eval import Trace
 from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, ToolResultEvent
+
+from ..model.digests import sha256
 
 REPLY_FORMAT = (
     'Reply with one JSON object and nothing else: {"reasoning": <one to three sentences>, '
@@ -48,7 +49,7 @@ def user_prompt(
     sections += [(f"first-{name}", text) for name, text in first] + [(f"second-{name}", text) for name, text in second]
     # The code is a digest of the very texts that it encloses, so none of them can contain it. Being no random
     # number, it also leaves the prompt the same from run to run, which the cache needs.
-    code = hashlib.sha256("\0".join(text for _, text in sections).encode(errors="surrogatepass")).hexdigest()[:12]
+    code = sha256("\0".join(text for _, text in sections).encode(errors="surrogatepass")).hex()[:12]
     return f"CODE is {code}\n\n" + "\n\n".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in sections)
 
 

@@ -29,6 +29,7 @@ class Host:
         self._live = live or LiveObjects()
         self._worker: Worker | None = None
         self._hosted: RunSpec | None = None
+        self._closed = False
 
     def check_can_serve(self, spec: RunSpec) -> None:
         """For a run that was not submitted here."""
@@ -43,19 +44,19 @@ class Host:
             raise InputError(refusal)
 
     def start_processes(self, spec: RunSpec) -> None:
-        self._hosted = spec
         if self.site.embedded and self.site.settings.workers and "fleet" in spec.lanes:
             self.site.start_workers(modules_of(spec.columns), spec.concurrency)
 
     def start_own_worker(self, spec: RunSpec, loop: asyncio.AbstractEventLoop) -> None:
-        serve_fleet = self.site.controller_is_the_fleet
-        if self._worker is None and (serve_fleet or self._live.performers):
+        """Call this once the run has started. From then on, `close` ends a run that needs this process."""
+        self._hosted, serve_fleet = spec, self.site.controller_is_the_fleet
+        if self._worker is None and not self._closed and (serve_fleet or self._live.performers):
             role = Role(include=None, only_run=spec.run_id, serve_fleet=serve_fleet, live=self._live, callers_loop=loop)
             self._worker = Worker(self.site.settings, role, spec.concurrency or CONTROLLER_SLOTS)
 
     async def close(self) -> None:
         """Hand back what is in flight. A run that cannot finish without this process ends here, as cancelled."""
-        worker, self._worker = self._worker, None
+        worker, self._worker, self._closed = self._worker, None, True
         with suppress(TimeoutError, RunError):
             await asyncio.wait_for(in_thread(self._stop, worker), _STOP_SECONDS + 5)
         if worker is not None and worker.runtime.callers_loop is not None:

@@ -55,7 +55,9 @@ def check_fleet(record: RunRecord, spec: RunSpec) -> None:
 
 def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
     status, cause, workers = state.status, state.cause, 0
-    if status is Status.RUNNING:
+    if status is Status.UPLOADING:
+        cause = "If its controller has gone, submit it again with this run id."
+    elif status is Status.RUNNING:
         cause = cause if state.stopping else None
         cards = Fleet(redis).workers()
         served = [_lanes(card, spec, state) for card in cards]

@@ -58,7 +58,7 @@ def serve(settings: Settings, name: str | None = None) -> NoReturn:
     worker = Worker(settings, Role.of_fleet_worker(settings), settings.worker_concurrency, name)
     # What the imports left never dies, so the garbage collector need not walk it again and again.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(10_000, 2, 2)
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 from uuid import UUID
 
-from ag2.events import BaseEvent
+from ag2.events import BaseEvent, ToolErrorEvent
 from pydantic import BaseModel
 
 from . import classes
@@ -95,7 +95,9 @@ class Encoder:
         fields = vars(event)
         aside = {name: item for name, item in fields.items() if name in _INCIDENTAL and type(item) in _SCALARS}
         self.incidentals.append(aside)
-        return ["event", *self._object(type(event), (f for f in fields.items() if f[0] not in aside))[1:]]
+        encoded = ["event", *self._object(type(event), (f for f in fields.items() if f[0] not in aside))[1:]]
+        # A tool error's result is its traceback, which quotes the message.
+        return _redacted(encoded) if isinstance(event, ToolErrorEvent) else encoded
 
     def _exception(self, error: BaseException) -> list[Any]:
         kind = type(error)

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import socket
+import struct
 import threading
 import time
 from collections.abc import Sequence
@@ -61,6 +63,7 @@ class Connection:
         self._pool = new_pool(self.address)
         self._idle: list[Any] = []
         self._impatient = threading.Event()
+        self._closed = False
         self._warned_at = 0.0
 
     def check(self) -> None:
@@ -102,6 +105,8 @@ class Connection:
         """Send commands in one round trip, and return their replies. Waits while Redis is away or full."""
         waited = False
         while True:
+            if self._closed:  # Ends what a cancelled caller left running on a thread, such as an upload.
+                raise Disconnected("The connection to Redis has been closed.")
             try:
                 replies = self._exchange(commands)
             except redis.exceptions.NoScriptError:
@@ -139,6 +144,8 @@ class Connection:
         try:
             if not connection.is_connected:
                 connection.connect()  # Sending would connect too, but without asking the sentinels where to.
+                if self.address.tls is None:
+                    _leave_timeouts_to_the_kernel(connection._sock)
             connection.send_packed_command([b"".join(map(_packed, commands))], check_health=False)
             replies = [connection.read_response() for _ in commands]
         except BaseException as error:
@@ -165,8 +172,16 @@ class Connection:
         self._impatient.set()
 
     def close(self) -> None:
+        self._closed = True
         self.stop_waiting()
         self._drop_idle()
+
+
+def _leave_timeouts_to_the_kernel(sock: socket.socket) -> None:
+    """Python's own timeout polls before each send and receive, and every system call hands the GIL around."""
+    sock.settimeout(None)
+    for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+        sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SOCKET_TIMEOUT, 0))
 
 
 def _packed(command: Command) -> bytes:

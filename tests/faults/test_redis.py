@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 
 import pytest
 
@@ -87,6 +88,16 @@ async def test_an_attached_controller_rebuilds_a_run_that_redis_lost_and_others_
     assert seen[-1].result.tally("longer") == (0, 60, 0) and len(seen) == 62
     assert sum(task_id in received for task_id, _ in started(journal)) == len(received)
     assert len(provider.calls) < 120 + 20
+
+
+async def test_a_redis_that_stops_answering_is_noticed_and_waited_for(new_fleet, caplog):
+    fleet = new_fleet()
+    run = await submit(*sources(1), comparators=["shorter"], settings=fleet.settings)
+    fleet.server.process.send_signal(signal.SIGSTOP)
+    status = asyncio.ensure_future(run.status())
+    await until(lambda: "Waiting for it" in caplog.text)
+    fleet.server.process.send_signal(signal.SIGCONT)
+    assert (await status).status == "waiting_for_workers"
 
 
 async def test_a_full_redis_is_waited_for_and_wedges_no_worker(new_fleet, caplog, tmp_path):

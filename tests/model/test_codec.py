@@ -1,6 +1,7 @@
 import dataclasses
 import enum
 import sys
+import zlib
 
 import pydantic
 import pytest
@@ -122,6 +123,14 @@ def test_a_process_gets_its_own_classes_back(error):
     got = decode_trace(encode_trace(trace(None, events=[data], exception=error)))
     assert got.events == (data,)
     assert (type(got.exception), str(got.exception)) == (type(error), str(error))
+
+
+def test_a_key_in_an_error_is_not_stored(monkeypatch):
+    monkeypatch.setenv("SEARCH_API_KEY", "a-very-secret-key")
+    error = PermissionError("a-very-secret-key was refused")
+    failed = trace(None, events=[ToolErrorEvent.from_call(ToolCallEvent("search"), error)], exception=error)
+    assert b"very-secret" not in zlib.decompress(encode_trace(failed))
+    assert str(decode_trace(encode_trace(failed)).exception) == "*** was refused"
 
 
 def test_two_loads_of_one_file_have_the_same_content_though_their_ids_and_times_differ():

@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from pairwise_workers import RunOptions, evaluate_pairwise, load_result, run_pairwise
+from pairwise_workers.variants import recording
 from tests.support import parts
 from tests.support.parts import Longer, part
 from tests.support.samples import longer_wins, source, sources, suite, trace, winners
@@ -166,6 +167,7 @@ async def test_a_model_config_that_makes_two_models_the_same_is_warned_of(provid
 
 
 async def test_opentelemetry_settings_and_an_unsampled_span_cannot_empty_a_trace(monkeypatch):
+    recording._provider.cache_clear()  # As in a process that starts with these variables.
     with TracerProvider(ALWAYS_OFF).get_tracer("caller").start_as_current_span("outer"):
         monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
         monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
