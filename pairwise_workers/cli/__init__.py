@@ -1,5 +1,6 @@
 """The command line: parses and prints. Commands import what they need when they run, so that --help is instant."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -45,6 +46,8 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 def main() -> None:
     sys.path.append(os.getcwd())  # So that "module:name" finds a module in the current folder.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names in any script, on a terminal in any locale.
     try:
         app(prog_name="pairwise")
     except PairwiseError as error:

@@ -194,3 +194,10 @@ def test_peoples_labels_can_be_a_comparator(cli, tmp_path):
     )
     result = json.loads(cli(*FILES, "--labels", sheet, "--json").stdout)
     assert [(case["key"], case["winner"]) for case in result["cases"]] == [("human", "tie")] * 8
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(fleet, tmp_path):
+    write_answers(tmp_path, 2)
+    env = fleet.env | {"PYTHONIOENCODING": "ascii"}
+    done = pairwise(*FILES, "--comparator", "shorter", "--name-a", "café", cwd=tmp_path, env=env)
+    assert done.returncode == 0 and r"caf\xe9" in done.stdout
