@@ -7,7 +7,7 @@ from tests.support.servers import ROOT
 from .rig import compare_command, cpu_seconds, judge_flags, measure, peer_command, rig, show, write_pairs
 
 SLOTS = 32
-ROUNDS = 3
+ROUNDS = 5
 
 
 def main():
@@ -40,9 +40,9 @@ def main():
         cost(ours, 100)  # The worker's first call imports and connects.
         contestants = {
             "pairwise-workers": (ours, 200, 4200),
-            "`ag2.eval` with its own judge": (ag2("own"), 20, 200),
-            "The same with a shared HTTP client": (ag2("shared"), 50, 1000),
-            "Inspect AI": (inspect, 50, 550),
+            "`ag2.eval` with its own judge": (ag2("own"), 20, 140),
+            "The same with a shared HTTP client": (ag2("shared"), 50, 850),
+            "Inspect AI": (inspect, 50, 350),
         }
         # In turns, since a shared machine's speed drifts.
         rounds = [{name: per_case(*sizes) for name, sizes in contestants.items()} for _ in range(ROUNDS)]

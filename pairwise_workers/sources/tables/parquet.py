@@ -20,7 +20,7 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
     try:
         from pyarrow.parquet import ParquetFile
     except ImportError:
-        raise InputError(f"{file} is Parquet. To read it: pip install 'pairwise-workers[parquet]'") from None
+        raise InputError(f"{file} is Parquet. To read it: pip install pyarrow") from None
     reading.found("parquet")
     with damage_reported(file, "Parquet file"), ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as table:
         size = sum(table.metadata.row_group(group).total_byte_size for group in range(table.num_row_groups))
