@@ -92,8 +92,8 @@ async def test_remote_control_cannot_lose_a_case(guarded, tmp_path):
     held = part("Longer", trouble={"*": "wait"}, cure=cure, journal=journal)
     run = await submit(*sources(20), comparators=[held], run_id="steered", settings=guarded.settings)
     await until(lambda: len(started(journal)) == 8)
-    queues = fetch_json(f"{guarded.flower}/api/queues/length", FLOWER_LOGIN)["active_queues"]
-    assert {"name": "steered:fleet", "messages": 12} in queues
+    waiting = {"name": "steered:fleet", "messages": 12}
+    await until(lambda: waiting in fetch_json(f"{guarded.flower}/api/queues/length", FLOWER_LOGIN)["active_queues"])
     epoch = guarded.admin.hget("team:run:steered:state", "epoch").decode()
     ids = [f"steered.{epoch}.{unit}" for unit in range(20)]
     for path in (f"task/revoke/{ids[-1]}", "worker/shutdown/ours@test", "task/send-task/pairwise.compare"):
