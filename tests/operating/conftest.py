@@ -59,6 +59,7 @@ def _guarded(tmp_path_factory):
         wait_until(lambda: len(rigs.cards(settings)) == 2, what="the workers")
         listed = f"{flower}/workers?json=1"
         wait_until(lambda: len(rigs.fetch_json(listed, rigs.FLOWER_LOGIN)["data"]) == 2, what="Flower to see them")
+        wait_until(lambda: rigs.has_inspected(flower, "ours@test", "plain@test"))
         yield SimpleNamespace(
             settings=settings,
             server=server,

@@ -124,3 +124,9 @@ def certificate(folder):
 
 def as_flags(options):
     return [str(part) for name, value in options.items() for part in (f"--{name}", value)]
+
+
+def has_inspected(flower, *workers):
+    """Flower gives workers one second to answer, which a busy machine can miss. It keeps the answers that came."""
+    known = fetch_json(f"{flower}/api/workers?refresh=1", FLOWER_LOGIN)
+    return all({"stats", "conf", "registered", "active_queues"} <= set(known.get(name, ())) for name in workers)

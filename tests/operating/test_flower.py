@@ -62,6 +62,7 @@ async def test_a_browser_finds_a_run_and_sees_no_prompt_answer_secret_or_button(
             ("/worker/ours@test", "pairwise.compare"),
             ("/broker", "idle"),
         ]:
+            await until(lambda path=path, text=text: text in fetch(guarded.flower + path, FLOWER_LOGIN)[1])
             await page.goto(guarded.flower + path)
             seen.append(await page.content())
             assert text in seen[-1]

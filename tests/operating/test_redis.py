@@ -12,7 +12,7 @@ from pairwise_workers.model.errors import InputError, RedisUnreachableError, Run
 from pairwise_workers.store.address import Address
 from pairwise_workers.store.connection import Connection
 from tests.operating import rigs
-from tests.operating.rigs import FLOWER_LOGIN, PASSWORD, SECRET, fetch
+from tests.operating.rigs import FLOWER_LOGIN, PASSWORD, SECRET, fetch, has_inspected
 from tests.support.parts import Longer, part, started
 from tests.support.samples import longer_wins, sources, winners
 from tests.support.servers import PAIRWISE, ROOT, free_port, until
@@ -137,7 +137,7 @@ async def test_a_run_and_flower_outlive_a_sentinel_failover(processes, tmp_path)
     assert winners(await result) == longer_wins(60)
     assert watcher.sentinel_get_master_addr_by_name("main")[1] == replica
 
-    await until(lambda: "w@test" in fetch(f"{flower}/api/workers?refresh=1", FLOWER_LOGIN)[1])
+    await until(lambda: has_inspected(flower, "w@test"))
     shown = [fetch(flower + page, FLOWER_LOGIN) for page in ("/api/workers", "/worker/w@test", "/broker")]
     assert '"transport": "sentinel"' in shown[0][1]
     assert "idle" in shown[2][1]

@@ -38,9 +38,6 @@ async def test_no_secret_shows_anywhere_even_when_the_provider_echoes_the_key(gu
         await evaluate_pairwise(*sources(1), comparators=[provider.judge()], **common)
     assert {call.headers["Authorization"] for call in provider.calls} == {f"Bearer {API_KEY}"}
 
-    # Flower gives a worker one second to answer, which a busy machine can miss.
-    await until(lambda: "task_serializer" in fetch(f"{guarded.flower}/api/workers?refresh=1", FLOWER_LOGIN)[1])
-    await until(lambda: fetch(f"{guarded.flower}/worker/plain@test", FLOWER_LOGIN)[0] == 200)
     pages = ["/", "/broker", "/metrics", "/api/workers?refresh=1", "/api/tasks", "/worker/plain@test"]
     places = {page: fetch(guarded.flower + page, FLOWER_LOGIN) for page in pages}
     assert {status for status, _ in places.values()} == {200}
