@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, ValidationError, field_validator
 
 from ..model.errors import InputError
+from ..model.frozen import Frozen
 from ..model.options import RunOptions, explain
 from ..model.settings import Settings
-from ..model.spec import Frozen
 from ..sources import ReadOptions
 from ..sources.text import read_text
 
 if TYPE_CHECKING:
     from ..sources import FileSource, FileSuite
 
-_PATHS = ("a", "b", "suite", "labels", "store_dir")
+_PATHS = ("a", "b", "suite", "labels", "store_dir", "judge_prompt")
+# Names that a criterion may have although they are settings: ordinary words, and what an earlier release allowed.
+_ALSO_CRITERIA = {"format", "swap", "judge_prompt", "context_field", "keep_thinking", "allow_missing"}
 _PRICE = re.compile(r"(.+)=\s*([^,\s]+)\s*,\s*(\S+)")
 
 
@@ -46,6 +48,8 @@ class Command(Frozen):
     judge_url: str | None = None
     judge_provider: str = "openai"
     judge_trace: bool = False
+    judge_prompt: str | None = None
+    swap: bool = True
     judge_settings: dict[str, Any] = {}
     """Further arguments of the judge's model config."""
     store_dir: str | None = None
@@ -126,7 +130,9 @@ def _run_file(path: Path) -> dict[str, Any]:
             raise InputError(f"{path} sets {key!r} twice.")
         values[key] = str(path.parent / Path(value).expanduser()) if key in _PATHS and isinstance(value, str) else value
     # TOML puts every key below a [table] into that table, which silently turns a setting into a criterion.
-    if isinstance(criteria := values.get("criterion"), dict) and (strays := set(criteria) & set(_KNOWN) - {"format"}):
+    if isinstance(criteria := values.get("criterion"), dict) and (
+        strays := set(criteria) & set(_KNOWN) - _ALSO_CRITERIA
+    ):
         raise InputError(
             f"{path}: {min(strays)!r} stands below [criterion], so it is read as one. Move it above the tables."
         )

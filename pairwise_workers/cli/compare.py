@@ -38,7 +38,10 @@ def compare(
     *_SHARED,
     {
         name: READING[name]
-        for name in ("suite_id_field", "suite_input_field", "reference_field", "encoding", "sheet", "skip_bad_records")
+        for name in (
+            *("suite_id_field", "suite_input_field", "reference_field", "context_field", "keep_thinking"),
+            *("encoding", "sheet", "skip_bad_records"),
+        )
     },
 )
 def run(

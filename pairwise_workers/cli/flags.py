@@ -39,7 +39,9 @@ COMPARATORS = _group(
     judge_model=(str, "MODEL", "The model that judges each criterion."),
     judge_url=(str, "URL", "An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."),
     judge_provider=(str, "NAME", "openai (the default), anthropic, gemini, or another of AG2's."),
-    criterion=(list[str], "[KEY=]TEXT", "What makes an answer better. Repeatable."),
+    criterion=(list[str], "[KEY=]TEXT", "What makes an answer better, or @FILE to read that. Repeatable."),
+    judge_prompt=(str, "FILE", "Your own template for the judge's prompt."),
+    swap=(bool, None, "Judge both orders, the default; or one, drawn for each task.", "--swap/--no-swap"),
     judge_trace=(bool, None, "Show the judge the tool calls too."),
 )
 LABELS = _group("Comparators", labels=(str, "FILE", "People's labels of these answers, as the comparator 'human'."))
@@ -54,6 +56,7 @@ LIMITS = _group(
     price=(list[str], "MODEL=IN,OUT", "Dollars per million tokens, over the price table. Repeatable."),
     cache=(bool, None, "Reuse and keep judge replies. On by default.", "--cache/--no-cache"),
     stop_early=(bool, None, "End the run once the answer is certain.", "--stop-early/--no-stop-early"),
+    allow_changed_code=(bool, None, "The code behind a module:name differs on purpose, from the run's or a worker's."),
 )
 PLACE = _group(
     "The run",
@@ -84,6 +87,7 @@ OUTPUT = JSON | _group(
     gate=(str, "better|not-worse", "Exit with 1 unless B passes, for every comparator."),
     gate_margin=(float, "X", "How much worse not-worse allows. Default: 0.05."),
     gate_key=(str, "KEY", "Gate on this comparator alone."),
+    allow_missing=(bool, None, "B was run on a subset on purpose: the tasks that it lacks do not count against it."),
 )
 READING: Flags = {
     "".join(f"_{c.lower()}" if c.isupper() else c for c in name)[1:]: alias

@@ -22,6 +22,12 @@ IdField = Annotated[str | None, _flag("--id-field", "PATH", "The column or span 
 InputField = Annotated[str | None, _flag("--input-field", "PATH", "The column or span attribute with the question.")]
 OutputField = Annotated[str | None, _flag("--output-field", "PATH", "The column or span attribute with the answer.")]
 ReferenceField = Annotated[str | None, _flag("--reference-field", "PATH", "The column with the reference answer.")]
+ContextField = Annotated[
+    list[str] | None, _flag("--context-field", "PATH", "Show the judge this column too. Repeatable.")
+]
+KeepThinking = Annotated[
+    bool | None, _flag("--keep-thinking", None, "Compare <think> text as part of the answer. Normally it is left out.")
+]
 AField = Annotated[str | None, _flag("--a-field", "PATH", "The column with A's answer, if it is not B's.")]
 BField = Annotated[str | None, _flag("--b-field", "PATH", "The column with B's answer, if it is not A's.")]
 VariantField = Annotated[str | None, _flag("--variant-field", "PATH", "The column that names a record's variant.")]

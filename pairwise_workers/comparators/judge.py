@@ -19,10 +19,11 @@ from ..llm.openai_chat import OpenAIChat, OpenAIRequest
 from ..model.answers import questions
 from ..model.digests import sha256
 from ..model.errors import InputError
+from ..model.frozen import Frozen
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import pack, unpack
 from ..model.secrets import redact, remember_secret
-from ..model.spec import Column, ConfigSpec, Frozen
+from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
 from .base import BuiltIn, JudgedOutcome, answer_of, forfeit
 from .judge_prompt import REMINDER, side_sections, system_prompt, user_prompt

@@ -39,4 +39,5 @@ def _compared(run: _Named, task_id: str, key: str, winner: str) -> EvalEvent:
 
 
 def _failed(run: _Named, failure: Failure) -> EvalEvent:
-    return PairwiseFailed(run_id=run.run_id, label=run.label, **asdict(failure))
+    fields = {name: value for name, value in asdict(failure).items() if name != "traceback"}
+    return PairwiseFailed(run_id=run.run_id, label=run.label, **fields)

@@ -111,7 +111,8 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
         notes.append(f"{len(absent)} pair(s) have no task in the suite: {sample(absent)}.")
     skipped = [line for part in parts for line in getattr(part, "skipped", ())]
     inputs = Inputs(unmatched=pairing.unmatched, repeated=pairing.repeated, notes=notes, skipped=skipped)
-    return await draft.finish(loading.pairs_from_sources(a, b, pairing, by_id), inputs)
+    keep_thinking = any(getattr(part, "keep_thinking", False) for part in parts)
+    return await draft.finish(loading.pairs_from_sources(a, b, pairing, by_id), inputs, keep_thinking=keep_thinking)
 
 
 async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, request: Request) -> Submission:
@@ -122,7 +123,8 @@ async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, 
         model_config = {id_text(task_id): config for task_id, config in model_config.items()}
     draft = _Draft(request, variant_members(a, b, model_config, tasks), model_config)
     inputs = Inputs(notes=loaded.notes, skipped=loaded.skipped)
-    return await draft.finish(loading.pairs_from_suite(tasks, draft.travelling_config), inputs)
+    pairs = loading.pairs_from_suite(tasks, draft.travelling_config)
+    return await draft.finish(pairs, inputs, keep_thinking=loaded.keep_thinking)
 
 
 class _Draft:
@@ -143,7 +145,7 @@ class _Draft:
         self._store_dir = writable_folder(request.store_dir)
         check_limits(self._performers, model_config, self.options)
 
-    async def finish(self, pairs: AsyncIterator[Pair], inputs: Inputs) -> Submission:
+    async def finish(self, pairs: AsyncIterator[Pair], inputs: Inputs, *, keep_thinking: bool) -> Submission:
         request, members, config = self._request, self._variants + self._comparators, self.travelling_config
         config_spec = None if config is None or isinstance(config, dict) else configs.to_spec(config)
         described = [[member.column.model_dump() for member in members], config_spec and config_spec.model_dump()]
@@ -171,6 +173,8 @@ class _Draft:
             variants=tuple(member.column for member in self._variants),
             comparators=tuple(member.column for member in self._comparators),
             config=config_spec,
+            missing=len(inputs.unmatched.a),
+            keep_thinking=keep_thinking,
             concurrency=self._concurrency,
             options=self.options,
             store_dir=self._store_dir and str(self._store_dir),

@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeInt
 
-from ..model.spec import Frozen
+from ..model.frozen import Frozen
 
 COMPARE = "pairwise.compare"
 PRODUCE = "pairwise.produce"

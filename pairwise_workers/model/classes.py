@@ -9,6 +9,7 @@ from typing import Any
 import ag2.events
 import ag2.exceptions
 
+from .context import SideContext
 from .refs import is_below
 
 _trusted_modules: set[str] = set()
@@ -23,6 +24,7 @@ _names: dict[type, str] = {
     **{cls: f"builtins:{cls.__name__}" for cls in _public_classes(builtins) if issubclass(cls, BaseException)},
     **{cls: f"ag2.exceptions:{cls.__name__}" for cls in _public_classes(ag2.exceptions) if issubclass(cls, Exception)},
     **{cls: f"ag2.events:{cls.__name__}" for cls in _public_classes(ag2.events)},
+    SideContext: "pairwise_workers:SideContext",
 }
 _everywhere = frozenset(_names)
 _classes = {name: cls for cls, name in _names.items()}

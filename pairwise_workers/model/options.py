@@ -47,6 +47,10 @@ class RunOptions(BaseModel):
     """If this `run_id` has ended with failures, redo them."""
     resume: bool = False
     """Vouch that the run's live objects are the ones that this `run_id` began with."""
+    allow_changed_code: bool = False
+    """The code behind a ref differs on purpose: from what this `run_id` began with, or from what workers loaded."""
+    allow_missing: bool = False
+    """B was run on a subset on purpose, so `stop_early` does not count the tasks that it lacks against it."""
 
     def __init__(self, **options: Any) -> None:
         try:

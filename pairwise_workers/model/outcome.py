@@ -46,6 +46,8 @@ class Failure:
     kind: str
     message: str
     attempts: int
+    traceback: str | None = None
+    """Where in the user's code it was raised, if it was."""
 
 
 class PairFacts(NamedTuple):
@@ -59,6 +61,9 @@ class PairFacts(NamedTuple):
     length_b: int | None = None
     crashed_a: bool = False
     crashed_b: bool = False
+    thinking_a: bool = False
+    thinking_b: bool = False
+    """The answer has `<think>` text, which the built-in comparators left out."""
 
 
 class Outcome(NamedTuple):
@@ -74,13 +79,14 @@ class Outcome(NamedTuple):
     """A decided case's detail as JSON, or a failure's kind."""
     swapped_reasoning: str | None = None
     attempts: int = 1
+    traceback: str | None = None
 
     @property
     def winner(self) -> str:
         return "tie" if self.mark == "t" else self.mark
 
     def failure(self, key: str) -> Failure:
-        return Failure(self.pair.task_id, key, self.detail or "", self.text or "", self.attempts)
+        return Failure(self.pair.task_id, key, self.detail or "", self.text or "", self.attempts, self.traceback)
 
     def to_bytes(self) -> bytes:
         return pack(self)

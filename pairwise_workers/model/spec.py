@@ -7,9 +7,9 @@ in a comparator's column is a case. Units are numbered row by row, and one Celer
 
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
-
+from .frozen import Frozen
 from .options import RunOptions
+from .provenance import Provenance
 from .refs import Ref
 from .version import __version__
 
@@ -17,10 +17,6 @@ T = TypeVar("T")
 
 Lane = Literal["fleet", "local"]
 """Who may run a column: any worker, or only the controller that holds its live object."""
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Sides(Frozen, Generic[T]):
@@ -62,6 +58,7 @@ class Inputs(Frozen):
     repeated: Sides[list[str]] = Sides[list[str]](a=[], b=[])
     skipped: list[str] = []
     notes: list[str] = []
+    provenance: Provenance = Provenance()
 
 
 class RunSpec(Frozen):
@@ -80,6 +77,12 @@ class RunSpec(Frozen):
     """The `model_config` of every task, for the variants."""
     api_keys: tuple[str, ...] = ()
     """Optional API keys, by name, that some workers have. A worker without them stays out of the run."""
+    code: dict[str, str] = {}
+    """A digest of the user's source behind each ref, by the ref's target. A worker with other code stays out."""
+    missing: int = 0
+    """Tasks that A has and B lacks. They are no pairs, but count against B in the gate and in early stopping."""
+    keep_thinking: bool = False
+    """The built-in comparators take `<think>` text for part of the answer."""
     concurrency: int | None
     options: RunOptions
     store_dir: str | None = None

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from .spec import Frozen
+from .frozen import Frozen
 from .usage import Usage
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .spec import Frozen
+from .frozen import Frozen
 
 
 class Spend(Frozen):

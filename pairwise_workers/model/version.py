@@ -1,3 +1,3 @@
 """The release. A worker serves only runs of its own version."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

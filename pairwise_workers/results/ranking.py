@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..model.documents import read_document
-from ..model.spec import Frozen
+from ..model.frozen import Frozen
 from ..model.status import Status
 from ..model.usage import Spend
 from ..stats.tally import Interval

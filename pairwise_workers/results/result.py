@@ -10,8 +10,9 @@ from typing import Any
 from ag2.eval import Agreement, PairwiseCase, PairwiseRunResult, WinRate
 
 from ..model.errors import InputError, UnknownKeyError
+from ..model.frozen import Frozen
 from ..model.outcome import Failure
-from ..model.spec import Frozen, Inputs
+from ..model.spec import Inputs
 from ..model.status import Status
 from ..model.usage import Usage
 from .files import write_json

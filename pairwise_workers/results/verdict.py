@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..model.spec import Frozen
+from ..model.frozen import Frozen
 from ..stats.decision import Decision, Method
 from ..stats.tally import Interval, Tally
 

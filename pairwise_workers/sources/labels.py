@@ -15,8 +15,8 @@ from ag2.eval import Trace
 from ..model.answers import answers, final_answer
 from ..model.documents import read_document
 from ..model.errors import InputError
+from ..model.frozen import Frozen
 from ..model.ids import id_text
-from ..model.spec import Frozen
 from ..model.text import sample
 from .tables import read_rows
 

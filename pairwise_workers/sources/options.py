@@ -19,6 +19,8 @@ class ReadOptions(BaseModel):
     reference_field: str | None = Field(default=None, description="The column that holds the reference answer.")
     a_field: str | None = Field(default=None, description="In one file with both variants: the column of A's answer.")
     b_field: str | None = Field(default=None, description="In one file with both variants: the column of B's answer.")
+    context_field: tuple[str, ...] = Field(default=(), description="Further columns to show the judge.")
+    keep_thinking: bool = Field(default=False, description="Take `<think>` text for part of the answer.")
     variant_field: str | None = Field(
         default=None, description="The column or span attribute that names a record's variant."
     )
@@ -37,6 +39,11 @@ class ReadOptions(BaseModel):
     skip_bad_records: bool = Field(
         default=False, description="Leave out broken records and list them, instead of stopping."
     )
+
+    @field_validator("context_field", mode="before")
+    @classmethod
+    def _listed(cls, names: object) -> object:
+        return (names,) if isinstance(names, str) else names
 
     @field_validator("format")
     @classmethod

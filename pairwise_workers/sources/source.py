@@ -25,6 +25,7 @@ class FileSource:
         """What the user must be told about how the files were understood."""
         self.skipped = list(reading.skipped)
         """The broken records that were left out, each with its place and cause."""
+        self.keep_thinking = reading.options.keep_thinking
 
         self.variant_errors = sum(index.crashed[row] for row in rows)
         """How many traces hold an exception in place of, or beside, an answer."""

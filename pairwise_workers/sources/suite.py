@@ -34,6 +34,7 @@ class FileSuite(Suite):
         super().__init__(tasks, name=name, source=source)
         self.notes = reading.notes
         self.skipped = reading.skipped
+        self.keep_thinking = reading.options.keep_thinking
 
 
 def load_suite(
@@ -49,7 +50,9 @@ def load_suite(
         return _suite(found, reading, plain_name(Path(suite)).stem, str(Path(suite)))
     if isinstance(suite, FileSuite):
         return suite
-    reading = Reading("The suite", ReadOptions() if isinstance(suite, Suite | str) else options)
+    if isinstance(suite, Suite | str):  # These have no columns to name.
+        options = ReadOptions(context_field=options.context_field, keep_thinking=options.keep_thinking)
+    reading = Reading("The suite", options)
     if isinstance(suite, str):
         if not suite.strip():
             raise InputError("The suite is an empty text. Give a file, a list of tasks, or a prompt.")

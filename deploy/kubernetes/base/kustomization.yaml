@@ -21,4 +21,4 @@ images:
   # Set newName to where you have pushed the image.
   - name: pairwise-workers
     newName: pairwise-workers
-    newTag: 0.1.0
+    newTag: 0.2.0

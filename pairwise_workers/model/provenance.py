@@ -1,0 +1,41 @@
+"""What was judged, and by what: recorded with a run so that its result can be understood later. It holds no secret."""
+
+from .frozen import Frozen
+
+
+class ComparatorInfo(Frozen):
+    """What is not known, or does not apply, is None."""
+
+    measures: str | None = None
+    """A line on what a comparator that is no judge looks at."""
+    criterion: str | None = None
+    model: str | None = None
+    prompt: str | None = None
+    """The user's own template for the judge."""
+    ref: str | None = None
+    """With its arguments, as in `module:name(limit=3)`."""
+    digest: str | None = None
+    """Of the user's code behind the ref."""
+
+
+class VariantInfo(Frozen):
+    model: str | None = None
+    prompt: str | None = None
+    """The system prompt."""
+    ref: str | None = None
+    digest: str | None = None
+    file: str | None = None
+    """The name of the file or folder that its answers were read from."""
+
+
+class Provenance(Frozen):
+    comparators: dict[str, ComparatorInfo] = {}
+    """By key."""
+    variants: dict[str, VariantInfo] = {}
+    """By side: "a" and "b"."""
+    suite: str | None = None
+    """The name of the suite's file."""
+    git_commit: str | None = None
+    """Of the folder in which the run was submitted."""
+    git_dirty: bool = False
+    """Tracked files differed from that commit."""
