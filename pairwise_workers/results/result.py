@@ -40,6 +40,8 @@ class RunFacts(Frozen):
     """Whether the run was watched for early stopping, whether or not it stopped."""
     stopped_at: int | None = None
     """How many pairs of the shuffled order the decision to stop rested on."""
+    ended_at: str | None = None
+    """When it ended, as an ISO time."""
 
 
 class PairwiseResult(PairwiseRunResult):
@@ -89,6 +91,8 @@ class PairwiseResult(PairwiseRunResult):
         self.pairs = pairs
         self.swapped_reasoning = swapped_reasoning or {}
         """The judge's reasoning with the answers swapped, by index into `cases`."""
+        self.replayed = False
+        """The run had ended before this call, so nothing was judged or spent now. It is not saved."""
 
     @property
     def status(self) -> Status:
@@ -155,6 +159,7 @@ class PairwiseResult(PairwiseRunResult):
             "status": str(facts.status),
             "cause": facts.cause,
             "created_at": self.created_at,
+            "ended_at": facts.ended_at,
             "duration_ms": self.duration_ms,
             "variant_a": self.variant_a,
             "variant_b": self.variant_b,
