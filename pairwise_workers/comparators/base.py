@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from ag2.eval import PairwiseOutcome, Task, Trace
 
-from ..model.answers import answers
+from ..model.answers import compared_answers, has_thinking
 from ..model.outcome import CaseFailed, FailureKind
+from ..model.provenance import ComparatorInfo
 from ..model.spec import Column
 
 
@@ -37,6 +38,10 @@ class BuiltIn(ABC):
         return cls(key=column.key, **column.arguments)  # type: ignore[call-arg]
 
     @abstractmethod
+    def info(self) -> ComparatorInfo:
+        """What it judges by, for the result."""
+
+    @abstractmethod
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
     ) -> PairwiseOutcome: ...
@@ -45,8 +50,13 @@ class BuiltIn(ABC):
 class Free(BuiltIn):
     """Decides by a rule, with no model call and no waiting."""
 
+    measures: ClassVar[str | None] = None
+
     def __init__(self, *, key: str | None = None) -> None:
         self.key = self.name if key is None else key
+
+    def info(self) -> ComparatorInfo:
+        return ComparatorInfo(measures=self.measures)
 
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
@@ -64,7 +74,11 @@ class LessIsBetter(Free):
     def measure(self, trace: Trace, side: str) -> int: ...
 
     def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
-        return forfeit(a, b) or by_score(self.measure(a, "A"), self.measure(b, "B"), higher_is_better=False)
+        if outcome := forfeit(a, b):
+            return outcome
+        fail_if_only_thinking(a, "A")
+        fail_if_only_thinking(b, "B")
+        return by_score(self.measure(a, "A"), self.measure(b, "B"), higher_is_better=False)
 
 
 def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOutcome:
@@ -93,12 +107,23 @@ def fail_if_both_crashed(a: Trace, b: Trace) -> None:
 
 
 def crashed_silently(trace: Trace) -> bool:
-    return trace.exception is not None and not any(answers(trace))
+    return trace.exception is not None and not any(compared_answers(trace))
+
+
+def fail_if_only_thinking(trace: Trace, side: str) -> None:
+    """A failure and no loss, since the usual cause is the set-up: a token limit that ended the reply early."""
+    if trace.exception is None and not compared_answers(trace) and has_thinking(trace):
+        raise CaseFailed(
+            FailureKind.NO_ANSWER,
+            f"{side} has no answer, only <think> text. If its reply was cut off, raise its token limit. "
+            "--keep-thinking compares that text.",
+        )
 
 
 def answer_of(trace: Trace, side: str) -> list[str]:
     """The side's answer for each turn. A trace with no readable answer is reported, and never judged as empty."""
-    found = answers(trace)
+    found = compared_answers(trace)
     if not found:
+        fail_if_only_thinking(trace, side)
         raise CaseFailed(FailureKind.NO_ANSWER, f"{side}'s trace has no readable answer.")
     return found

@@ -10,6 +10,7 @@ class Faster(LessIsBetter):
     """The trace that took less time wins."""
 
     name = "faster"
+    measures = "Which side took less time."
 
     def measure(self, trace: Trace, side: str) -> int:
         if trace.duration_ms <= 0:  # A source with no timings gives 0, which would win every case.

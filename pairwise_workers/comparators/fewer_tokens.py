@@ -10,6 +10,7 @@ class FewerTokens(LessIsBetter):
     """The trace that used fewer tokens, input and output together, wins."""
 
     name = "fewer-tokens"
+    measures = "Which side used fewer tokens, input and output together."
 
     def measure(self, trace: Trace, side: str) -> int:
         if not (total := trace.tokens.total):

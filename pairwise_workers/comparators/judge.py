@@ -22,6 +22,7 @@ from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import pack, unpack
+from ..model.provenance import ComparatorInfo
 from ..model.secrets import redact, remember_secret
 from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
@@ -61,6 +62,12 @@ class Judge(BuiltIn):
     def column(self) -> Column:
         arguments = {"config": configs.to_spec(self.config).model_dump(), "rules": self._rules.model_dump()}
         return Column(key=self.key, kind=self.name, arguments=arguments)
+
+    def info(self) -> ComparatorInfo:
+        endpoint = endpoint_of(self.config)
+        return ComparatorInfo(
+            criterion=redact(self._rules.criterion), model=redact(f"{endpoint.provider}/{endpoint.model}")
+        )
 
     @classmethod
     def from_column(cls, column: Column) -> "Judge":

@@ -12,6 +12,7 @@ from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.ids import id_text
 from ..model.outcome import CaseFailed, Failure, FailureKind
+from ..model.provenance import ComparatorInfo
 from ..model.text import sample
 from ..results.result import PairwiseResult
 from ..results.rows import mark_of, rows
@@ -29,6 +30,9 @@ class LabelsComparator:
     def __init__(self, key: str, labels: Labels) -> None:
         self.key = key
         self._labels = labels
+
+    def info(self) -> ComparatorInfo:
+        return ComparatorInfo(measures="Which answer people preferred.")
 
     def check_pair(self, pair: Pair) -> None:
         """Refuse a label made for other answers, before anything is paid for."""

@@ -12,6 +12,7 @@ class NoErrors(Free):
     """A trace with no crash and no tool error beats one with either."""
 
     name = "no-errors"
+    measures = "Whether a side ran with no crash and no tool error."
 
     def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
         return by_score(_is_clean(a), _is_clean(b))

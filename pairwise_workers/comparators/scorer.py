@@ -7,12 +7,13 @@ from typing import Any
 
 from ag2.eval import PairwiseOutcome, Scorer, Task, Trace
 
-from ..model.answers import final_answer
+from ..model.answers import compared_final_answer
 from ..model.errors import InputError
 from ..model.outcome import CaseFailed, FailureKind
+from ..model.provenance import ComparatorInfo
 from ..model.refs import Ref
 from ..model.spec import Column
-from .base import BuiltIn, by_score, fail_if_both_crashed
+from .base import BuiltIn, by_score, fail_if_both_crashed, fail_if_only_thinking
 
 
 class ScorerComparator(BuiltIn):
@@ -32,6 +33,10 @@ class ScorerComparator(BuiltIn):
         arguments = {"higher_is_better": self._higher_is_better}
         return Column(key=self.key, kind=self.name, ref=self._ref, arguments=arguments)
 
+    def info(self) -> ComparatorInfo:
+        better = "higher" if self._higher_is_better else "lower"
+        return ComparatorInfo(measures=f"Which side the scorer {self._scorer.key!r} scores {better}.")
+
     @classmethod
     def load(cls, ref: Ref, include: Collection[str] | None, key: str | None, higher_is_better: bool) -> "BuiltIn":
         scorer = ref.build(include, is_ready=lambda found: isinstance(found, Scorer))
@@ -48,6 +53,7 @@ class ScorerComparator(BuiltIn):
         return by_score(a, b, higher_is_better=self._higher_is_better)
 
     async def _score(self, task: Task, trace: Trace, reference_outputs: dict[str, Any] | None, side: str) -> float:
+        fail_if_only_thinking(trace, side)
         feedback = await self._scorer(
             inputs=task.inputs, outputs=_outputs(trace), reference_outputs=reference_outputs, trace=trace, task=task
         )
@@ -75,7 +81,7 @@ def from_scorer(scorer: Scorer | Ref, *, key: str | None = None, higher_is_bette
 def _outputs(trace: Trace) -> dict[str, Any]:
     """The `outputs` argument as AG2 documents it for scorers: the text, and the text parsed if it is JSON."""
     outputs: dict[str, Any] = {}
-    if (body := final_answer(trace)) is not None:
+    if (body := compared_final_answer(trace)) is not None:
         try:
             outputs = {"body": body, "content": json.loads(body)}
         except (ValueError, RecursionError):

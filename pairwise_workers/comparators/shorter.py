@@ -9,6 +9,7 @@ class Shorter(LessIsBetter):
     """The answer with fewer characters wins."""
 
     name = "shorter"
+    measures = "Which answer has fewer characters."
 
     def measure(self, trace: Trace, side: str) -> int:
         return sum(map(len, answer_of(trace, side)))

@@ -5,6 +5,8 @@ from typing import Any
 from ag2.eval import Task, Trace
 from ag2.events import ModelRequest, ModelResponse, TextInput
 
+from .thinking import without_thinking
+
 TURN = "turn"
 """Key in a `ModelMessage`'s metadata that marks it as the answer to one turn of a conversation (1, 2, ...)."""
 
@@ -22,6 +24,36 @@ def answers(trace: Trace) -> list[str]:
     turns = [e.content for e in trace.events_of(ModelResponse) if e.content is not None and TURN in e.metadata]
     final = final_answer(trace)
     return turns or ([] if final is None else [final])
+
+
+class _KeepsThinking(Trace):
+    """The mark is the class and no event, so that a user's comparator sees the same events either way."""
+
+    __slots__ = ()
+
+
+def keeping_thinking(trace: Trace) -> Trace:
+    """A copy in which the built-in comparators take `<think>` text for part of the answer."""
+    return _KeepsThinking(events=trace.events, exception=trace.exception, duration_ms=trace.duration_ms)
+
+
+def compared_answers(trace: Trace) -> list[str]:
+    """What the built-in comparators compare: `answers` less their thinking. Nothing, if one was only thinking."""
+    raw = answers(trace)
+    if isinstance(trace, _KeepsThinking):
+        return raw
+    bare = [without_thinking(answer) for answer in raw]
+    return [] if any(whole and not rest for whole, rest in zip(raw, bare, strict=True)) else bare
+
+
+def compared_final_answer(trace: Trace) -> str | None:
+    final = final_answer(trace)
+    return final if final is None or isinstance(trace, _KeepsThinking) else without_thinking(final)
+
+
+def has_thinking(trace: Trace) -> bool:
+    """Whether `compared_answers` leaves something out."""
+    return compared_answers(trace) != answers(trace)
 
 
 def questions(task: Task, *traces: Trace) -> list[str]:
