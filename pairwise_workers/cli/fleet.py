@@ -60,7 +60,7 @@ def flower(
     quiet: Quiet = False,
 ) -> None:
     """Serve Flower, the dashboard of Celery's tasks and workers."""
-    from ..engine.flower import serve_flower
+    from ..ops.flower.server import serve_flower
 
     serve_flower(_start_logging(settings_from(flags), quiet), address, port)
 

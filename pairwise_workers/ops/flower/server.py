@@ -15,14 +15,14 @@ from flower.options import options
 from flower.views.broker import BrokerView
 from tornado.ioloop import PeriodicCallback
 
-from ..model.errors import InputError
-from ..model.secrets import describe, remember_secret
-from ..model.settings import Settings
-from ..store.connection import Connection
-from ..store.fleet import Fleet
-from ..store.layout import celery_prefix
-from .app import make_app
-from .pulse import Beat
+from ...engine.app import make_app
+from ...engine.pulse import Beat
+from ...model.errors import InputError
+from ...model.secrets import describe, remember_secret
+from ...model.settings import Settings
+from ...store.connection import Connection
+from ...store.fleet import Fleet
+from ...store.layout import celery_prefix
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Flower, with pages of our own. `server.serve_flower` runs it."""
