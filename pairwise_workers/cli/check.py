@@ -1,46 +1,58 @@
 """`pairwise check`: what was understood of the files, with no Redis and no model call."""
 
 import json
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..model.errors import InputError
 from ..model.text import printable, sample, shorten
-from .flags import JSON, PLACE, READING, Flags, with_flags
+from .flags import COMPARATORS, JSON, PLACE, READING, Flags, with_flags
 
 if TYPE_CHECKING:
-    from ag2.eval import TraceRef
+    from collections.abc import AsyncIterator
 
+    from ag2.eval import Trace
+
+    from ..comparators.judge_prompt import Rules
+    from ..model.codec import Pair
     from ..sources import FileSource, FileSuite
 
 _SHOWN_CHARACTERS = 300
 _SHOWN_SKIPS = 20
+_PROMPT = {name: COMPARATORS[name] for name in ("criterion", "judge_prompt", "judge_trace", "swap")}
+
+Judges = list[tuple[str, "Rules"]]
 
 
-@with_flags({"config": PLACE["config"]}, JSON, READING)
+@with_flags({"config": PLACE["config"]}, JSON, _PROMPT, READING)
 def check(
     flags: Flags,
     a: Annotated[str | None, typer.Argument(help="A's answers: a file, folder or glob. Alone, it holds both.")] = None,
     b: Annotated[str | None, typer.Argument(help="B's answers.", show_default=False)] = None,
     suite: Annotated[str | None, typer.Option(metavar="FILE", help="The tasks: questions, references, tags.")] = None,
 ) -> None:
-    """Show how the files are read and paired, before anything is paid for."""
+    """Show how the files are read and paired, and what a judge would be sent, before anything is paid for."""
     import asyncio
 
     from .choices import choose
+    from .comparators import judge_rules
 
     choices = choose(flags, a=a, b=b, suite=suite)
     as_json = choices.command.as_json
-    found = asyncio.run(_examine(*choices.open_files()))
+    judges = judge_rules(choices.command)
+    found = asyncio.run(_examine(*choices.open_files(), judges, choices.reading.keep_thinking))
     typer.echo(json.dumps(found, indent=2, default=str) if as_json else printable("\n".join(_lines(found))))
     if not found["pairs"]:
         raise InputError("There are no pairs. Name the ids with --id-field, or use --pair-by input.")
 
 
-async def _examine(a: "FileSource", b: "FileSource", suite: "FileSuite | None") -> dict[str, Any]:
+async def _examine(
+    a: "FileSource", b: "FileSource", suite: "FileSuite | None", judges: Judges, keep_thinking: bool
+) -> dict[str, Any]:
+    from ..coordinator.loading import pairs_from_sources
     from ..coordinator.pairing import pair_sources
-    from ..model.answers import questions
 
     pairing = await pair_sources(a, b)
     parts = [part for part in (a, b, suite) if part is not None]
@@ -63,36 +75,92 @@ async def _examine(a: "FileSource", b: "FileSource", suite: "FileSuite | None") 
     if suite is not None:
         absent = [task_id for task_id, _, _ in pairing.pairs if task_id not in tasks]
         found["suite"] = {"path": suite.source, "tasks": len(suite), "pairs_without_task": absent}
-    found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings()]
+    pair, thinking = await _survey(pairs_from_sources(a, b, pairing, tasks), judges, keep_thinking)
+    found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *thinking]
     found["skipped"] = [line for part in parts for line in part.skipped]
-    found["sample"] = None
-    for task_id, ref_a, ref_b in pairing.pairs[:1]:
-        task = tasks.get(task_id) or await a.task(ref_a) or await b.task(ref_b)
-        found["sample"] = {
-            "task_id": task_id,
-            "questions": questions(task) if task else [],
-            "reference": task.reference_outputs if task else None,
-            "tags": list(task.tags) if task else [],
-            "a": await _answer(a, ref_a),
-            "b": await _answer(b, ref_b),
-        }
+    found["sample"] = pair and _sample(pair, judges)
     return found
 
 
-async def _answer(source: "FileSource", ref: "TraceRef") -> dict[str, Any]:
+async def _survey(pairs: "AsyncIterator[Pair]", judges: Judges, keep_thinking: bool) -> "tuple[Pair | None, list[str]]":
+    """The sample pair, if possible one that a judge would be asked about, and the notes on thinking."""
+    from ..model.answers import has_thinking
+    from ..results.wording import count
+
+    first = asked = None
+    thinking = {"A": 0, "B": 0}
+    async for pair in pairs:
+        first = first or _as_sent(pair, keep_thinking)
+        if judges and asked is None and _prompt(*judges[0], sent := _as_sent(pair, keep_thinking))["user"]:
+            asked = sent
+        for side, trace in (("A", pair.a), ("B", pair.b)):
+            thinking[side] += not keep_thinking and trace is not None and has_thinking(trace)
+    notes = [
+        f"{side} has <think> text in {count(number, 'pair')}. The built-in comparators and the judge leave it out, "
+        "unless you pass --keep-thinking."
+        for side, number in thinking.items()
+        if number
+    ]
+    return asked or first, notes
+
+
+def _as_sent(pair: "Pair", keep_thinking: bool) -> "Pair":
+    """The pair as a worker gets it. Encoding takes the secrets out of error messages."""
+    from ..model.answers import keeping_thinking
+    from ..model.codec import decode_pair, encode_pair
+
+    pair = decode_pair(encode_pair(pair)[0])
+    if keep_thinking:
+        return replace(pair, a=pair.a and keeping_thinking(pair.a), b=pair.b and keeping_thinking(pair.b))
+    return pair
+
+
+def _sample(pair: "Pair", judges: Judges) -> dict[str, Any]:
+    from ..model.answers import questions
+    from ..model.context import task_context
+
+    task = pair.known_task
+    return {
+        "task_id": task.task_id,
+        "questions": questions(task, *filter(None, (pair.a, pair.b))),
+        "context": task_context(task),
+        "reference": task.reference_outputs,
+        "tags": list(task.tags),
+        "a": _answer(pair.a, pair.problem),
+        "b": _answer(pair.b, pair.problem),
+        "prompts": [_prompt(key, rules, pair) for key, rules in judges],
+    }
+
+
+def _answer(trace: "Trace | None", problem: str | None) -> dict[str, Any]:
     from ag2.events import ToolCallEvent
 
-    from ..model.answers import answers
+    from ..model.answers import compared_answers
+    from ..model.context import side_context
 
-    try:
-        trace = await source.load(ref)
-    except InputError as error:
-        return {"answers": [], "tool_calls": [], "error": str(error)}
+    if trace is None:
+        return {"answers": [], "context": {}, "tool_calls": [], "error": problem}
     return {
-        "answers": answers(trace),
+        "answers": compared_answers(trace),
+        "context": side_context(trace),
         "tool_calls": [call.name for call in trace.events_of(ToolCallEvent)],
         "error": None if trace.exception is None else str(trace.exception),
     }
+
+
+def _prompt(key: str, rules: "Rules", pair: "Pair") -> dict[str, Any]:
+    """`user` holds the message of each call. If there is none, `no_call` says why."""
+    from ..comparators.judge_prompt import system_prompt, user_prompts
+    from ..engine.work import traces_of
+    from ..model.outcome import CaseFailed
+
+    found: dict[str, Any] = {"key": key, "system": system_prompt(rules), "user": [], "no_call": None}
+    task = pair.known_task
+    try:
+        prompts = user_prompts(rules, task, *traces_of(pair), task.reference_outputs)
+    except CaseFailed as failure:
+        return found | {"no_call": str(failure)}
+    return found | ({"user": prompts} if isinstance(prompts, list) else {"no_call": prompts.reasoning})
 
 
 def _lines(found: dict[str, Any]) -> list[str]:
@@ -118,17 +186,36 @@ def _lines(found: dict[str, Any]) -> list[str]:
     if len(found["skipped"]) > _SHOWN_SKIPS:
         lines.append(f"{len(found['skipped'])} records were skipped in all; --json lists them.")
     if pair := found["sample"]:
-        lines += ["", f"Sample pair: {pair['task_id']}"]
-        lines += [_excerpt("question", text) for text in pair["questions"] or ["(not in the files; give a --suite)"]]
-        lines += [
-            _excerpt(name, json.dumps(pair[name], ensure_ascii=False)) for name in ("reference", "tags") if pair[name]
-        ]
-        for side in "ab":
-            answer, name = pair[side], side.upper()
-            lines += [_excerpt(f"{name} tools", ", ".join(answer["tool_calls"]))] if answer["tool_calls"] else []
-            lines += [_excerpt(name, text) for text in answer["answers"]]
-            lines += [] if answer["error"] is None else [_excerpt(f"{name} error", answer["error"])]
+        lines += _sample_lines(pair)
+        lines += [line for prompt in pair["prompts"] for line in _prompt_lines(prompt)]
     return lines
+
+
+def _sample_lines(pair: dict[str, Any]) -> list[str]:
+    lines = ["", f"Sample pair: {pair['task_id']}"]
+    lines += [_excerpt("context", f"{field}: {text}") for field, text in pair["context"].items()]
+    lines += [_excerpt("question", text) for text in pair["questions"] or ["(not in the files; give a --suite)"]]
+    lines += [
+        _excerpt(name, json.dumps(pair[name], ensure_ascii=False)) for name in ("reference", "tags") if pair[name]
+    ]
+    for side in "ab":
+        answer, name = pair[side], side.upper()
+        lines += [_excerpt(f"{name} context", f"{field}: {text}") for field, text in answer["context"].items()]
+        lines += [_excerpt(f"{name} tools", ", ".join(answer["tool_calls"]))] if answer["tool_calls"] else []
+        lines += [_excerpt(name, text) for text in answer["answers"] or ["(no answer)"]]
+        lines += [] if answer["error"] is None else [_excerpt(f"{name} error", answer["error"])]
+    return lines
+
+
+def _prompt_lines(prompt: dict[str, Any]) -> list[str]:
+    key = prompt["key"]
+    if not prompt["user"]:
+        return ["", f"The judge {key!r} would make no call for any pair. For this one: {prompt['no_call']}"]
+    lines = ["", f"--- {key}: system message ---", prompt["system"], f"--- {key}: user message ---", prompt["user"][0]]
+    return [
+        *lines,
+        "--- A second call has the two sides swapped. ---" if prompt["user"][1:] else "--- The only call. ---",
+    ]
 
 
 def _fact(name: str, value: object) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
+from ..comparators.criterion import criterion_file, refuse_file_name
 from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.options import RunOptions, explain
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _PATHS = ("a", "b", "suite", "labels", "store_dir", "judge_prompt")
 # Names that a criterion may have although they are settings: ordinary words, and what an earlier release allowed.
 _ALSO_CRITERIA = {"format", "swap", "judge_prompt", "context_field", "keep_thinking", "allow_missing"}
+_KEYED = re.compile(r"([\w.-]+)=(.+)", re.S)
 _PRICE = re.compile(r"(.+)=\s*([^,\s]+)\s*,\s*(\S+)")
 
 
@@ -136,7 +138,33 @@ def _run_file(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path}: {min(strays)!r} stands below [criterion], so it is read as one. Move it above the tables."
         )
+    if isinstance(criteria, dict):
+        values["criterion"] = {key: _in_folder(text, path.parent) for key, text in criteria.items()}
+    elif isinstance(criteria, str | list):
+        listed = [criteria] if isinstance(criteria, str) else criteria
+        values["criterion"] = [_keyed_in_folder(item, path.parent) for item in listed]
     return values
+
+
+def split_key(criterion: str) -> tuple[str, str]:
+    """The two parts of "[KEY=]TEXT"."""
+    keyed = _KEYED.fullmatch(criterion)
+    return (keyed[1], keyed[2]) if keyed else ("", criterion)
+
+
+def _keyed_in_folder(criterion: object, folder: Path) -> object:
+    key, text = split_key(criterion) if isinstance(criterion, str) else ("", criterion)
+    return f"{key}={_in_folder(text, folder)}" if key else _in_folder(text, folder)
+
+
+def _in_folder(criterion: object, folder: Path) -> object:
+    """A run file's "@FILE" is relative to the run file. What is no text is left for validation to refuse."""
+    if not isinstance(criterion, str):
+        return criterion
+    if file := criterion_file(criterion, folder):
+        return f"@{file.absolute()}"
+    refuse_file_name(criterion, folder)
+    return criterion
 
 
 def _price(text: str) -> tuple[str, dict[str, str]]:

@@ -1,19 +1,21 @@
 """The comparators and variants that the user's choices name."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import ag2.config
 
-from ..comparators.judge import pairwise_judge
+from ..comparators.criterion import read_criterion
+from ..comparators.judge import Judge
+from ..comparators.judge_prompt import Rules, checked_rules
 from ..comparators.labels import human_labels
 from ..llm.configs import from_spec
 from ..model.errors import InputError
 from ..model.refs import Ref, ref
 from ..model.spec import ConfigSpec
-from .choices import Command, RefTable
+from .choices import Command, RefTable, split_key
 
-_KEYED = re.compile(r"([\w.-]+)=(.+)", re.S)
 _CONFIGS = {
     name.removesuffix("Config").lower(): name
     for name in ag2.config.__all__
@@ -26,7 +28,7 @@ def named(choice: str | RefTable) -> str | Ref:
 
 
 def comparators_of(command: Command) -> list[Any]:
-    chosen = [*_judges(command), *map(named, command.comparator)]
+    chosen: list[Any] = [*_judges(command), *map(named, command.comparator)]
     if command.labels is not None:
         chosen.append(human_labels(command.labels, key="human"))
     if not chosen:
@@ -37,13 +39,25 @@ def comparators_of(command: Command) -> list[Any]:
     return chosen
 
 
-def _judges(command: Command) -> list[Any]:
-    if not command.criterion:
+def judge_rules(command: Command) -> list[tuple[str, Rules]]:
+    """Each judge's key and rules. A template with no criterion is one judge."""
+    prompt = None if command.judge_prompt is None else Path(command.judge_prompt)
+    criteria: list[tuple[str, str | None]] = [(key, read_criterion(text)) for key, text in _criteria(command)]
+    if prompt is not None and not criteria:
+        criteria = [("judge", None)]
+    return [
+        (key, checked_rules(key, text, prompt, include_trace=command.judge_trace, swap=command.swap))
+        for key, text in criteria
+    ]
+
+
+def _judges(command: Command) -> list[Judge]:
+    if not (judges := judge_rules(command)):
         if command.judge_model:
             raise InputError('The judge has no criterion. Add --criterion "Which answer is more helpful?".')
         return []
     if command.judge_model is None:
-        raise InputError("A criterion needs a judge. Add --judge-model MODEL.")
+        raise InputError(f"A {'criterion' if command.criterion else 'prompt'} needs a judge. Add --judge-model MODEL.")
     name = _CONFIGS.get(re.sub(r"[-_]", "", command.judge_provider.lower()))
     if name is None:
         raise InputError(f"There is no judge provider {command.judge_provider!r}. Use one of {', '.join(_CONFIGS)}.")
@@ -52,10 +66,7 @@ def _judges(command: Command) -> list[Any]:
     url = {} if command.judge_url is None else {"host" if name == "OllamaConfig" else "base_url": command.judge_url}
     settings = {"model": command.judge_model, "temperature": 0, **url, **command.judge_settings}
     config = from_spec(ConfigSpec(name=name, settings=settings))
-    return [
-        pairwise_judge(config, criterion=text, key=key, include_trace=command.judge_trace)
-        for key, text in _criteria(command)
-    ]
+    return [Judge(config, key, rules, ()) for key, rules in judges]
 
 
 def _criteria(command: Command) -> list[tuple[str, str]]:
@@ -63,10 +74,7 @@ def _criteria(command: Command) -> list[tuple[str, str]]:
     if isinstance(command.criterion, dict):
         return list(command.criterion.items())
     criteria, unnamed = [], 0
-    for text in command.criterion:
-        if keyed := _KEYED.fullmatch(text):
-            criteria.append((keyed[1], keyed[2]))
-        else:
-            unnamed += 1
-            criteria.append(("judge" if unnamed == 1 else f"judge-{unnamed}", text))
+    for key, text in map(split_key, command.criterion):
+        unnamed += not key
+        criteria.append((key or ("judge" if unnamed == 1 else f"judge-{unnamed}"), text))
     return criteria

@@ -54,6 +54,7 @@ def _try_judge(flags: Flags) -> "Finding":
     from .comparators import comparators_of
 
     command = choose(flags, criterion=[CRITERION], comparator=[]).command
+    command = command.model_copy(update={"judge_prompt": None, "swap": True})  # The model is on trial, not the rubric.
     return asyncio.run(examine_judge(comparators_of(command)[0]))
 
 

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from ..model.text import printable
+from .help import HelpCommand, HelpGroup
 
-labels = typer.Typer(help="Check a judge against people's labels.", no_args_is_help=True)
+labels = typer.Typer(cls=HelpGroup, help="Check a judge against people's labels.", no_args_is_help=True)
 
 ResultFile = Annotated[Path, typer.Argument(help="A result file, such as runs/RUN_ID.json.")]
 KeyFile = Annotated[
@@ -15,7 +16,7 @@ KeyFile = Annotated[
 ]
 
 
-@labels.command()
+@labels.command(cls=HelpCommand)
 def export(
     result: ResultFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The sheet: .csv or .jsonl.")] = Path("labels.csv"),
@@ -36,11 +37,13 @@ def export(
     typer.echo(printable("\n".join(lines)))
 
 
-@labels.command()
+@labels.command(cls=HelpCommand)
 def add(
     result: ResultFile,
     sheet: Annotated[Path, typer.Argument(help="The filled-in sheet in any table format, or one of AG2's manifests.")],
-    key: Annotated[str, typer.Option(help="The name of the labels in the result.")] = "human",
+    key: Annotated[
+        str, typer.Option(help="The name of the labels in the result. Give each person their own.")
+    ] = "human",
     criterion: Annotated[str | None, typer.Option(help="Which criterion of an AG2 manifest to read.")] = None,
     key_file: KeyFile = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save here and leave RESULT as it is.")] = None,
@@ -48,12 +51,16 @@ def add(
     """Add people's labels to a result, and show how far each comparator agrees with them."""
     from rich.console import Console
 
-    from ..comparators.labels import add_labels
+    from ..comparators.labels import replaced_sentence, with_labels
     from ..results.files import write_json
     from ..results.loading import load_result
     from .summary import print_summary
 
-    labelled = add_labels(load_result(result), sheet, key=key, criterion=criterion, key_file=key_file)
+    loaded = load_result(result)
+    labelled = with_labels(loaded, sheet, key, criterion, key_file)
     write_json(output or result, labelled.document())
     print_summary(labelled, Console())
     typer.echo(printable(f"Saved {output or result}"))
+    if key in loaded.keys:
+        cure = f"To keep both, add the earlier sheet again: pairwise labels add {output or result} SHEET --key NAME"
+        typer.echo(printable(f"{replaced_sentence(loaded, key)} {cure}"))

@@ -23,6 +23,7 @@ class BuiltIn(ABC):
     """A comparator that travels as data. With no suite, it gets the question and reference that the source carries."""
 
     name: ClassVar[str]
+    measures: ClassVar[str | None] = None
     key: str
 
     @property
@@ -37,9 +38,9 @@ class BuiltIn(ABC):
     def from_column(cls, column: Column) -> "BuiltIn":
         return cls(key=column.key, **column.arguments)  # type: ignore[call-arg]
 
-    @abstractmethod
     def info(self) -> ComparatorInfo:
         """What it judges by, for the result."""
+        return ComparatorInfo(measures=self.measures)
 
     @abstractmethod
     async def compare(
@@ -50,13 +51,8 @@ class BuiltIn(ABC):
 class Free(BuiltIn):
     """Decides by a rule, with no model call and no waiting."""
 
-    measures: ClassVar[str | None] = None
-
     def __init__(self, *, key: str | None = None) -> None:
         self.key = self.name if key is None else key
-
-    def info(self) -> ComparatorInfo:
-        return ComparatorInfo(measures=self.measures)
 
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None

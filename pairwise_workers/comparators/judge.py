@@ -1,6 +1,7 @@
 """`pairwise_judge`: a model decides, in both orders."""
 
 import json
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -16,32 +17,24 @@ from ..llm.chat import Chat
 from ..llm.endpoint import endpoint_of
 from ..llm.meter import Meter, metering
 from ..llm.openai_chat import OpenAIChat, OpenAIRequest
-from ..model.answers import questions
 from ..model.digests import sha256
 from ..model.errors import InputError
-from ..model.frozen import Frozen
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import pack, unpack
 from ..model.provenance import ComparatorInfo
 from ..model.secrets import redact, remember_secret
 from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
-from .base import BuiltIn, JudgedOutcome, answer_of, forfeit
-from .judge_prompt import REMINDER, side_sections, system_prompt, user_prompt
+from .base import BuiltIn, JudgedOutcome
+from .judge_prompt import REMINDER, Rules, Side, checked_rules, shown_first, system_prompt, user_prompts
 from .judge_reply import Verdict, read_verdict
+from .judge_template import own_text
 
-_WINNER: tuple[dict[str, Literal["a", "b", "tie"]], ...] = (
-    {"first": "a", "second": "b", "tie": "tie"},
-    {"first": "b", "second": "a", "tie": "tie"},
-)
-
-
-class Rules(Frozen):
-    criterion: str
-    include_trace: bool
-    include_reference: bool
-    retries: int
-    swap: bool
+_WINNER: dict[Side, dict[str, Literal["a", "b", "tie"]]] = {
+    "a": {"first": "a", "second": "b", "tie": "tie"},
+    "b": {"first": "b", "second": "a", "tie": "tie"},
+}
+"""By the side that was shown first."""
 
 
 class Judge(BuiltIn):
@@ -50,8 +43,9 @@ class Judge(BuiltIn):
     def __init__(self, config: ModelConfig, key: str, rules: Rules, middleware: Iterable[MiddlewareFactory]) -> None:
         self.key = key
         self.config = config
-        self.system = system_prompt(rules.criterion)
+        self.system = system_prompt(rules)
         self._rules = rules
+        self._template = own_text(rules.prompt or "", rules.criterion)
         self._middleware = tuple(middleware)
         remember_secret(getattr(config, "api_key", None))
 
@@ -60,13 +54,16 @@ class Judge(BuiltIn):
         return "it has middleware" if self._middleware else configs.obstacle(self.config)
 
     def column(self) -> Column:
-        arguments = {"config": configs.to_spec(self.config).model_dump(), "rules": self._rules.model_dump()}
+        rules = self._rules.model_dump(exclude_none=True)  # An unused rule must not change a stored run's fingerprint.
+        arguments = {"config": configs.to_spec(self.config).model_dump(), "rules": rules}
         return Column(key=self.key, kind=self.name, arguments=arguments)
 
     def info(self) -> ComparatorInfo:
-        endpoint = endpoint_of(self.config)
+        endpoint, rules = endpoint_of(self.config), self._rules
         return ComparatorInfo(
-            criterion=redact(self._rules.criterion), model=redact(f"{endpoint.provider}/{endpoint.model}")
+            criterion=redact(rules.criterion) or None,
+            model=redact(f"{endpoint.provider}/{endpoint.model}"),
+            prompt=rules.prompt and redact(rules.prompt),
         )
 
     @classmethod
@@ -78,17 +75,7 @@ class Judge(BuiltIn):
         self, task: Task, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None
     ) -> list[str] | PairwiseOutcome:
         """The prompt of each order, or the outcome if no call is needed."""
-        if outcome := forfeit(a, b):
-            return outcome
-        with_steps = self._rules.include_trace
-        side_a = side_sections(answer_of(a, "A"), a if with_steps else None)
-        side_b = side_sections(answer_of(b, "B"), b if with_steps else None)
-        if side_a == side_b and not with_steps:
-            return PairwiseOutcome(winner="tie", reasoning="The answers are identical.", detail={"identical": True})
-        asked = questions(task, a, b)
-        reference = reference_outputs if self._rules.include_reference else None
-        orders = [(side_a, side_b), (side_b, side_a)][: 2 if self._rules.swap else 1]
-        return [user_prompt(asked, reference, first, second) for first, second in orders]
+        return user_prompts(self._rules, task, a, b, reference_outputs)
 
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
@@ -98,11 +85,13 @@ class Judge(BuiltIn):
             return prompts
         async with metering() as meter:
             verdicts = await self._verdicts(meter, prompts)
-        winners = {winner[verdict.preferred] for winner, verdict in zip(_WINNER, verdicts, strict=False)}
+        firsts = shown_first(self._rules, task, trace_a, trace_b)
+        winners = {_WINNER[first][verdict.preferred] for first, verdict in zip(firsts, verdicts, strict=True)}
+        detail = {f"order{order}": verdict.preferred for order, verdict in enumerate(verdicts, start=1)}
         return JudgedOutcome(
             winner=winners.pop() if len(winners) == 1 else "tie",
             reasoning=verdicts[0].reasoning,
-            detail={f"order{order}": verdict.preferred for order, verdict in enumerate(verdicts, start=1)},
+            detail=detail if self._rules.swap else {**detail, "shown_first": firsts[0]},
             swapped_reasoning=verdicts[1].reasoning if self._rules.swap else None,
         )
 
@@ -126,7 +115,7 @@ class Judge(BuiltIn):
             reply = await chat.say(message)
             if reply.defect is not None:
                 break
-            if verdict := read_verdict(reply.text, prompt):
+            if verdict := read_verdict(reply.text, prompt, self._template):
                 return verdict
         problem = reply.defect or "held no verdict"
         raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(redact(reply.text), 300)!r}")
@@ -158,37 +147,40 @@ def is_ag2s_judge(comparator: object) -> bool:
 def pairwise_judge(
     config: ModelConfig,
     *,
-    criterion: str,
+    criterion: str | None = None,
     key: str,
     include_trace: bool = False,
     include_reference: bool = True,
     retries: int = 1,
     swap: bool = True,
     middleware: Iterable[MiddlewareFactory] = (),
+    prompt: str | os.PathLike[str] | None = None,
 ) -> Judge:
-    """A comparator that asks a model which answer meets `criterion` better. The arguments are AG2's.
+    """A comparator that asks a model which answer meets `criterion` better. All arguments but `prompt` are AG2's.
 
     Args:
         config: Any AG2 model config. Leave its API key out, so that the judge can run on workers.
-        criterion: The one standard to judge by.
+        criterion: The one standard to judge by. It can be left out if `prompt` says what that is.
         key: The name of this comparator in the result.
         include_trace: Also show each side's tool calls and their results.
         include_reference: Show the task's reference, if it has one.
         retries: How often to ask again when a reply holds no verdict.
-        swap: Ask in both orders, and count a win only where they agree.
+        swap: Ask in both orders, and count a win only where they agree. If false, one order is drawn for each task.
         middleware: AG2 middleware around each call. It keeps the judge in the controller, and out of the cache.
+        prompt: Your own template, as text or as a `Path`. It holds {first_answer} and {second_answer}, and may hold
+            {question}, {context}, {reference} and {criterion}.
     """
     if not callable(getattr(config, "create", None)):
         raise InputError(
             f"pairwise_judge needs an AG2 model config, such as OpenAIConfig(...), not a {type(config).__name__}."
         )
-    if not isinstance(criterion, str) or not criterion.strip():
-        raise InputError(f"The judge {key!r} has no criterion. Say in a sentence what makes an answer better.")
-    rules = Rules(
-        criterion=criterion,
+    rules = checked_rules(
+        key,
+        criterion,
+        prompt,
         include_trace=include_trace,
         include_reference=include_reference,
-        retries=max(0, retries),
+        retries=retries,
         swap=swap,
     )
     return Judge(config, key, rules, middleware)

@@ -20,15 +20,16 @@ class Verdict(BaseModel):
     preferred: Literal["first", "second", "tie"]
 
 
-def read_verdict(reply: str, prompt: str) -> Verdict | None:
+def read_verdict(reply: str, prompt: str, template: str) -> Verdict | None:
     """The one verdict in a reply, bare, fenced or among prose. None if there is none, or if several disagree.
 
-    A verdict that also stands in the prompt came from an answer, and the judge is only quoting it.
+    A verdict that also stands in the prompt came from an answer, and the judge is only quoting it. An example in
+    the user's template did not, and the judge may well reply in its very words.
     """
     found = list(_verdicts(_THINKING.sub("", reply)))
     if found and '"preferred"' in prompt.lower():
-        planted = list(_verdicts(prompt))
-        found = [verdict for verdict in found if verdict not in planted]
+        shown, examples = list(_verdicts(prompt)), list(_verdicts(template))
+        found = [verdict for verdict in found if shown.count(verdict) <= examples.count(verdict)]
     return found[-1] if len({verdict.preferred for verdict in found}) == 1 else None
 
 

@@ -1,5 +1,6 @@
 """People's labels, as a comparator or as one more key of a finished result."""
 
+import logging
 import os
 from collections import Counter
 from dataclasses import replace
@@ -21,7 +22,11 @@ from ..results.stored import stored_pairs
 from ..results.wording import count
 from ..sources.labels import Label, Labels, read_labels
 
+logger = logging.getLogger(__name__)
+
 PathLike = str | os.PathLike[str]
+
+_INFO = ComparatorInfo(measures="Which answer people preferred.")
 
 
 class LabelsComparator:
@@ -32,7 +37,7 @@ class LabelsComparator:
         self._labels = labels
 
     def info(self) -> ComparatorInfo:
-        return ComparatorInfo(measures="Which answer people preferred.")
+        return _INFO
 
     def check_pair(self, pair: Pair) -> None:
         """Refuse a label made for other answers, before anything is paid for."""
@@ -67,6 +72,20 @@ def add_labels(
     key_file: PathLike | None = None,
 ) -> PairwiseResult:
     """A copy of the result, not yet saved, with the labels under `key`. They replace any earlier labels there."""
+    labelled = with_labels(result, path, key, criterion, key_file)
+    if key in result.keys:
+        logger.warning("%s To keep both, give each its own key=.", replaced_sentence(result, key))
+    return labelled
+
+
+def replaced_sentence(result: PairwiseResult, key: str) -> str:
+    earlier = sum(case.key == key for case in result.cases)
+    return f"These labels replaced the {count(earlier, 'label')} that the result had under {key!r}."
+
+
+def with_labels(
+    result: PairwiseResult, path: PathLike, key: str, criterion: str | None, key_file: PathLike | None
+) -> PairwiseResult:
     if key in result.keys and key not in label_keys(result):
         raise InputError(f"The result already has a comparator {key!r}. Give the labels another key.")
     labels = _read(path, criterion, key_file)
@@ -94,7 +113,9 @@ def add_labels(
     prefix, inputs = f"Labels {key!r}: ", result.facts.inputs
     notes = [note for note in inputs.notes if not note.startswith(prefix)]
     notes += (prefix + note for note in _notes(result, labels))
-    return PairwiseResult(
+    provenance = inputs.provenance.model_copy(update={"comparators": inputs.provenance.comparators | {key: _INFO}})
+    inputs = inputs.model_copy(update={"notes": notes, "provenance": provenance})
+    labelled = PairwiseResult(
         run_id=result.run_id,
         label=result.label,
         cases=tuple(cases),
@@ -108,8 +129,10 @@ def add_labels(
         duration_ms=result.duration_ms,
         n_pairs=result.n_pairs,
         store_dir=result.store_dir,
-        facts=result.facts.model_copy(update={"inputs": inputs.model_copy(update={"notes": notes})}),
+        facts=result.facts.model_copy(update={"inputs": inputs}),
     )
+    labelled.replayed = result.replayed
+    return labelled
 
 
 def _read(path: PathLike, criterion: str | None, key_file: PathLike | None) -> Labels:

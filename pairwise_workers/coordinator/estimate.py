@@ -11,6 +11,7 @@ from ..engine.plan import Plan
 from ..engine.work import traces_of
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import Tokens, cost, guess_tokens
+from ..model.answers import keeping_thinking
 from ..model.codec import Pair, decode_pair
 from ..model.outcome import CaseFailed
 from ..model.usage import Spend, Usage, total
@@ -65,7 +66,8 @@ def _calls(performer: Variant | Judge, pair: Pair, plan: Plan) -> list[Spend]:
         sizes, output = [len(str(task.inputs["input"]))], ANSWER_TOKENS
     else:
         try:
-            prompts = performer.prompts(task, *traces_of(pair), task.reference_outputs)
+            a, b = map(keeping_thinking, traces_of(pair)) if plan.spec.keep_thinking else traces_of(pair)
+            prompts = performer.prompts(task, a, b, task.reference_outputs)
         except CaseFailed:
             return []
         sizes = [len(performer.system) + len(prompt) for prompt in prompts] if isinstance(prompts, list) else []
