@@ -1,6 +1,7 @@
 """`pairwise check`: what was understood of the files, with no Redis and no model call."""
 
 import json
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _SHOWN_CHARACTERS = 300
 _SHOWN_SKIPS = 20
+_SURVEYED = 5000  # Pairs that are loaded, spread evenly. Loading all would double the time of a large check.
 _PROMPT = {name: COMPARATORS[name] for name in ("criterion", "judge_prompt", "judge_trace", "swap")}
 
 Judges = list[tuple[str, "Rules"]]
@@ -75,7 +77,8 @@ async def _examine(
     if suite is not None:
         absent = [task_id for task_id, _, _ in pairing.pairs if task_id not in tasks]
         found["suite"] = {"path": suite.source, "tasks": len(suite), "pairs_without_task": absent}
-    pair, thinking = await _survey(pairs_from_sources(a, b, pairing, tasks), judges, keep_thinking)
+    surveyed = replace(pairing, pairs=pairing.pairs[:: math.ceil(len(pairing.pairs) / _SURVEYED) or 1])
+    pair, thinking = await _survey(pairs_from_sources(a, b, surveyed, tasks), judges, keep_thinking)
     found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *thinking]
     found["skipped"] = [line for part in parts for line in part.skipped]
     found["sample"] = pair and _sample(pair, judges)
@@ -89,15 +92,17 @@ async def _survey(pairs: "AsyncIterator[Pair]", judges: Judges, keep_thinking: b
 
     first = asked = None
     thinking = {"A": 0, "B": 0}
+    seen = 0
     async for pair in pairs:
+        seen += 1
         first = first or _as_sent(pair, keep_thinking)
         if judges and asked is None and _prompt(*judges[0], sent := _as_sent(pair, keep_thinking))["user"]:
             asked = sent
         for side, trace in (("A", pair.a), ("B", pair.b)):
             thinking[side] += not keep_thinking and trace is not None and has_thinking(trace)
     notes = [
-        f"{side} has <think> text in {count(number, 'pair')}. The built-in comparators and the judge leave it out, "
-        "unless you pass --keep-thinking."
+        f"{side} has <think> text in {number:,} of the {count(seen, 'pair')} looked at. The built-in comparators and "
+        "the judge leave it out, unless you pass --keep-thinking."
         for side, number in thinking.items()
         if number
     ]
@@ -210,7 +215,7 @@ def _sample_lines(pair: dict[str, Any]) -> list[str]:
 def _prompt_lines(prompt: dict[str, Any]) -> list[str]:
     key = prompt["key"]
     if not prompt["user"]:
-        return ["", f"The judge {key!r} would make no call for any pair. For this one: {prompt['no_call']}"]
+        return ["", f"The judge {key!r} would make no call for any pair looked at. For this one: {prompt['no_call']}"]
     lines = ["", f"--- {key}: system message ---", prompt["system"], f"--- {key}: user message ---", prompt["user"][0]]
     return [
         *lines,

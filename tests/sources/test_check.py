@@ -92,13 +92,13 @@ async def test_the_prompt_shown_is_the_one_that_a_run_sends(tmp_path, both, flee
 
 def test_check_notes_thinking_unless_it_is_kept(both):
     left_out, kept = (run(*both, "--criterion", "Better?", *flag).output for flag in ([], ["--keep-thinking"]))
-    assert "Note: B has <think> text in 1 pair." in left_out and "Hm." not in left_out
+    assert "Note: B has <think> text in 1 of the 2 pairs looked at." in left_out and "Hm." not in left_out
     assert "Note: B has" not in kept and "\n<think>Hm.</think>Thus.\n" in kept
 
 
 def test_check_says_when_the_judge_would_not_be_called(both):
     assert (
-        "no call for any pair. For this one: The answers are identical."
+        "no call for any pair looked at. For this one: The answers are identical."
         in run("a.jsonl", "a.jsonl", "--criterion", "Better?").output
     )
 
