@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ag2.eval import Suite, Task, Trace, TraceRef, TraceSource
@@ -11,10 +12,13 @@ from ..engine.plan import ModelConfigs
 from ..llm import configs
 from ..llm.faults import Remedy, diagnose
 from ..model.codec import Pair
+from ..model.context import SideContext
 from ..model.errors import InputError, PairwiseError
 from ..model.secrets import describe
 from ..model.text import sample
 from ..sources import FileSource, align, open_pair, open_source
+from ..sources.context import Context, divide, require_named_inputs
+from ..sources.matching import as_first_released, check_named_fields
 from .pairing import Pairing, pair_sources
 
 _BATCH = 16  # Traces loaded at once from a source that may be remote.
@@ -31,6 +35,8 @@ def as_sources(a: Any, b: Any, suite: Suite | None) -> tuple[TraceSource, TraceS
             raise InputError(f"{name} is a {type(source).__name__}. Pass an AG2 TraceSource, or the path of a file.")
     if isinstance(a, FileSource) and isinstance(b, FileSource):
         align(a, b, suite)
+    else:
+        check_named_fields(a, b, suite)
     return a, b
 
 
@@ -44,8 +50,15 @@ async def list_pairs(a: TraceSource, b: TraceSource) -> Pairing:
 
 
 async def pairs_from_sources(
-    a: TraceSource, b: TraceSource, pairing: Pairing, tasks: dict[str, Task]
+    a: TraceSource, b: TraceSource, pairing: Pairing, tasks: dict[str, Task], *, with_context: bool = True
 ) -> AsyncIterator[Pair]:
+    """Without context, the pairs are those of release 0.1.0, whose ids may not be those of `pairing`."""
+    files = [source for source in (a, b) if isinstance(source, FileSource)]
+    has_context = with_context and any(source.reading.context_names for source in files)
+    if files and not with_context:
+        a, b = _as_first_released(a, b)
+        pairing = await list_pairs(a, b)
+
     async def load(index: int) -> Pair:
         task_id, ref_a, ref_b = pairing.pairs[index]
         task = tasks.get(task_id)
@@ -58,13 +71,39 @@ async def pairs_from_sources(
             except Exception as error:
                 traces["problem"] = f"{side.upper()}'s trace could not be loaded: {describe(error)}"
         bare = Task(task_id=task_id, inputs={})
-        return Pair(index=index, task=task or bare, carried=_merged(task_id, carried), **traces)
+        pair = Pair(index=index, task=task or bare, carried=_merged(task_id, carried), **traces)
+        return _with_context(pair, _context(a, ref_a), _context(b, ref_b)) if has_context else pair
 
-    local = isinstance(a, FileSource) and isinstance(b, FileSource)
+    local = len(files) == 2
     for start in range(0, len(pairing.pairs), _BATCH):
         indexes = range(start, min(start + _BATCH, len(pairing.pairs)))
         for pair in [await load(index) for index in indexes] if local else await asyncio.gather(*map(load, indexes)):
             yield pair
+
+
+def _as_first_released(a: TraceSource, b: TraceSource) -> tuple[TraceSource, TraceSource]:
+    suite = a.aligned_suite if isinstance(a, FileSource) else None
+    a, b = (as_first_released(source) if isinstance(source, FileSource) else source for source in (a, b))
+    if isinstance(a, FileSource) and isinstance(b, FileSource):
+        align(a, b, suite)
+    return a, b
+
+
+def _context(source: TraceSource, ref: TraceRef) -> Context:
+    return source.context(ref) if isinstance(source, FileSource) else Context({})
+
+
+def _with_context(pair: Pair, of_a: Context, of_b: Context) -> Pair:
+    task, own_a, own_b = divide(pair.known_task, of_a, of_b)
+    carried = pair.carried if task is pair.known_task else task
+    return replace(pair, carried=carried, a=_beginning_with(own_a, pair.a), b=_beginning_with(own_b, pair.b))
+
+
+def _beginning_with(context: dict[str, Any], trace: Trace | None) -> Trace | None:
+    if trace is None or not context:
+        return trace
+    events = [SideContext(fields=context), *trace.events]
+    return Trace(events=events, exception=trace.exception, duration_ms=trace.duration_ms)
 
 
 async def _load(source: TraceSource, ref: TraceRef, waits: Sequence[float] = _WAITS) -> Trace:
@@ -103,7 +142,8 @@ def _merged(task_id: str, carried: list[Task | None]) -> Task | None:
     )
 
 
-def check_inputs(tasks: Iterable[Task]) -> None:
+def check_inputs(tasks: Collection[Task]) -> None:
+    require_named_inputs(tasks)
     if missing := [task.task_id for task in tasks if task.inputs.get("input") is None]:
         raise InputError(
             f'These tasks have no input to ask the variants: {sample(missing)}. Give each inputs["input"].'

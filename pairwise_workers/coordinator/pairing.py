@@ -8,6 +8,7 @@ from ag2.eval import TraceRef, TraceSource
 from ..model.ids import id_text
 from ..model.spec import Sides
 from ..model.text import sample
+from ..sources import FileSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +44,16 @@ async def pair_sources(source_a: TraceSource, source_b: TraceSource) -> Pairing:
     last_b = dict(listed_b)
     count_a = Counter(task_id for task_id, _ in listed_a)
     count_b = Counter(task_id for task_id, _ in listed_b)
+    same = source_a.same_task if isinstance(source_a, FileSource) and source_a.aligned_with is source_b else {}
+    merged = set(same.values())
     return Pairing(
-        pairs=[(task_id, ref, last_b[task_id]) for task_id, ref in listed_a if task_id in last_b],
+        pairs=[(same.get(task_id, task_id), ref, last_b[task_id]) for task_id, ref in listed_a if task_id in last_b],
         unmatched=Sides[list[str]](
             a=[task_id for task_id in count_a if task_id not in count_b],
             b=[task_id for task_id in count_b if task_id not in count_a],
         ),
         repeated=Sides[list[str]](
-            a=[task_id for task_id, count in count_a.items() if count > 1],
+            a=[task_id for task_id, count in count_a.items() if count > 1 or task_id in merged],
             b=[task_id for task_id, count in count_b.items() if count > 1],
         ),
         without_id=Sides[int](a=without_a, b=without_b),

@@ -23,6 +23,7 @@ _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 class Chat:
     system: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    has_images: bool = False
 
     def add(self, messages: list[Any]) -> "Chat":
         for message in messages:
@@ -46,6 +47,7 @@ class Chat:
             turns[-1].append(step)
         greeting, *turns = turns if len(turns) > 1 else [[], *turns]
         record.steps = greeting
+        record.has_images |= self.has_images
         for number, turn in enumerate(turns, 1):
             record.steps += _with_answer(turn, is_last=number == len(turns))
         record.questions = [step[1] for step in self.steps if step[0] == USER]
@@ -55,6 +57,7 @@ class Chat:
     def ask(self, record: Record) -> Record:
         """Give the record these messages as its question. Earlier answers are then context, so they are quoted."""
         spoken = [step for step in self.steps if step[0] in (USER, SAID)]
+        record.has_images |= self.has_images
         if len(spoken) == 1:
             record.questions, record.prompt = [spoken[0][1]], self._with_system(spoken[0][1])
         elif spoken:
@@ -85,6 +88,7 @@ class Chat:
             self._add_call(call)
 
     def _add_parts(self, role: str, parts: list[Any]) -> None:
+        self.has_images = self.has_images or any(map(_is_image, parts))
         tools = [part for part in parts if _has_type([part], _TOOL_PARTS)]
         texts = [
             text for part in parts if not _has_type([part], _TOOL_PARTS) and (text := _part_text(part)) is not None
@@ -174,6 +178,14 @@ def _has(message: dict[str, Any], key: str) -> bool:
 
 def _has_type(parts: Any, types: tuple[str, ...]) -> bool:
     return isinstance(parts, list) and any(isinstance(part, dict) and part.get("type") in types for part in parts)
+
+
+def _is_image(part: Any) -> bool:
+    if not isinstance(part, dict):
+        return False
+    media = part.get("inline_data") or part.get("inlineData") or part.get("file_data") or part.get("fileData") or part
+    kinds = [media.get(key) for key in ("type", "modality", "mime_type", "mimeType")] if isinstance(media, dict) else []
+    return "image" in part or any(isinstance(kind, str) and "image" in kind for kind in kinds)
 
 
 def _part_text(part: Any) -> str | None:

@@ -104,6 +104,10 @@ class Columns:
         value = row[path] if path in row else MISSING if path in self.seen else lookup(row, path)
         return None if value is MISSING else value
 
+    def sampled(self, role: str) -> list[Any]:
+        """The values of the first rows."""
+        return [self.get(row, role) for _, row in self._sample]
+
     def column(self, name: str) -> str | None:
         return next((key for key in self.seen if squeezed(key) == squeezed(name)), None)
 

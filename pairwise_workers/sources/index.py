@@ -33,6 +33,7 @@ class Index:
         self.variants: dict[str | None, int] = {}
         self.variant_ranks: dict[str | None, int] = {}
         self.trace_ids: dict[int, str] = {}
+        self.tests: dict[int, int] = {}
         self.crashed = bytearray()
         self.empty = bytearray()
         self.replay: Replay | None = None
@@ -53,6 +54,8 @@ class Index:
         self.variant_ranks.setdefault(record.variant, record.variant_rank)
         if record.trace_id is not None:
             self.trace_ids[row] = record.trace_id
+        if record.test is not None:
+            self.tests[row] = record.test
         self.crashed.append(record.error is not None)
         kind, answer = record.steps[-1][:2] if record.steps else ("", "")
         self.empty.append(kind == ANSWER and not answer.strip() and record.error is None)

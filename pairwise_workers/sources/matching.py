@@ -1,16 +1,31 @@
 """Giving two sources the ids on which they pair, and saying where the files cast doubt on a pair."""
 
 import unicodedata
-from collections import Counter
-from collections.abc import Container, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterator
 
 from ag2.eval import Suite
 
+from ..model.context import context_kind, task_context
 from ..model.errors import InputError
+from .context import require_named_fields
 from .index import fingerprint
 from .reading import listing
+from .repeats import (
+    content_keys,
+    contexts_by_question,
+    merge_repeated_rows,
+    merge_repeated_tests,
+    note_repeats,
+    repeated,
+    tell_apart,
+)
 from .source import FileSource
+from .suite import FileSuite
 from .values import numbered_id, without_point_zero
+
+_TaskKey = tuple[int, Hashable]
+"""A question, with its context where that tells tasks apart."""
 
 
 def assign_ids(source: FileSource) -> None:
@@ -33,6 +48,20 @@ def assign_ids(source: FileSource) -> None:
             if any(source.ids):
                 why = "as asked" if asked else "because there are no ids"
                 source.note(f"{source.path}: records are paired by identical input, {why}.")
+    if _has_numbered_tests(source):
+        merge_repeated_tests(source)
+
+
+def as_first_released(source: FileSource) -> FileSource:
+    """The same records with the ids that release 0.1.0 gave them, before `align`."""
+    plain = FileSource(source.index, source.rows, source.reading, source.name)
+    plain.as_first_released = True
+    assign_ids(plain)
+    return plain
+
+
+def check_named_fields(*parts: object) -> None:
+    require_named_fields([part.reading for part in parts if isinstance(part, FileSource | FileSuite)])
 
 
 def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
@@ -45,6 +74,9 @@ def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
                 f"{source.path} has no {_lacking(source)} to pair its records by. Name a field with --id-field or "
                 "--input-field; or, if both sides list the same tasks in the same order, use --pair-by position."
             )
+    check_named_fields(a, b, suite)
+    for source in filter(_has_numbered_tests, (a, b)):
+        source.ids = [source.index.ids[row] for row in source.rows]  # Only these show if the files number alike.
     if a.paired_by == b.paired_by == "position":
         _check_lengths(a, b)
     elif a.paired_by == b.paired_by == "id":
@@ -53,17 +85,30 @@ def align(a: FileSource, b: FileSource, suite: Suite | None = None) -> None:
             _pair_by_input(a)
             _pair_by_input(b)
             a.note("The two files number their tests differently, so records are paired by identical input.")
-    if a.paired_by == b.paired_by == "input" and (unclear := _unclear_inputs(a) | _unclear_inputs(b)):
-        _pair_by_input(a, unclear)
-        _pair_by_input(b, unclear)
+    for source in filter(_has_numbered_tests, (a, b)):
+        merge_repeated_tests(source)
+    if a.paired_by == b.paired_by == "input":
+        _tell_inputs_apart(a, b)
     _borrow_ids(a, b, suite)
+    if a.paired_by == b.paired_by == "row" and not a.as_first_released:
+        merge_repeated_rows(a, b)
     if differing := list(_differing_questions(a, b)):
         a.note(
             f"{len(differing)} pairs have a different question on each side ({listing(differing, 3)}). "
             "Check that both files number their tasks alike, or use --pair-by input."
         )
     _set_own_prompts(a, b)
-    a.aligned_with = b
+    _note_hidden_systems(a, b)
+    note_repeats(a, b)
+    a.aligned_with, a.aligned_suite = b, suite
+
+
+def _has_numbered_tests(source: FileSource) -> bool:
+    return source.paired_by == "id" and bool(source.index.tests) and not source.as_first_released
+
+
+def _have_context(*sources: FileSource) -> bool:
+    return any(source.reading.context_names and not source.as_first_released for source in sources)
 
 
 def _lacking(source: FileSource) -> str:
@@ -74,6 +119,39 @@ def _pair_by_input(source: FileSource, unclear: Container[int] = ()) -> None:
     inputs, prompts = source.index.inputs, source.index.prompts
     keys = ((inputs[row] in unclear and prompts[row]) or inputs[row] for row in source.rows)
     source.ids, source.paired_by = [f"input-{key:016x}" if key else None for key in keys], "input"
+
+
+def _tell_inputs_apart(a: FileSource, b: FileSource) -> None:
+    """Where a question repeats within one side, its instructions or its context may make it several tasks."""
+    unclear = _unclear_inputs(a) | _unclear_inputs(b)
+    if unclear or _have_context(a, b):
+        _pair_by_input(a, unclear)
+        _pair_by_input(b, unclear)
+    if not _have_context(a, b):
+        return
+    for source, keys in zip((a, b), _context_keys([a, b], {})[0], strict=True):
+        source.ids = [
+            f"input-{fingerprint([own, str(keys[row])]):016x}" if own and row in keys else own
+            for row, own in zip(source.rows, source.ids, strict=True)
+        ]
+
+
+def _context_keys(
+    sources: list[FileSource], lent: dict[int, list[dict[str, int]]]
+) -> tuple[list[dict[int, Hashable]], dict[int, list[tuple[int, ...]]]]:
+    """Keys for the records whose context tells their tasks apart: each source's by row, and `lent`'s by question."""
+    questions = {question for question, contexts in lent.items() if len(contexts) > 1}
+    for source in sources:
+        questions |= repeated([source.index.inputs[row] for row in source.rows])
+    found = [contexts_by_question(source, questions) for source in sources]
+    by_row: list[dict[int, Hashable]] = [{} for _ in sources]
+    by_question = {}
+    for question in questions:
+        if keys := tell_apart(*(list(rows[question].values()) for rows in found), lent.get(question, [])):
+            by_question[question] = keys.pop()
+            for own, rows, listed in zip(by_row, found, keys, strict=True):
+                own.update(zip(rows[question], listed, strict=True))
+    return by_row, by_question
 
 
 def _unclear_inputs(source: FileSource) -> set[int]:
@@ -114,13 +192,14 @@ def _loosely(task_id: str) -> str:
 
 
 def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
-    """A side without ids takes those of the other side, or of the suite, wherever a question has only one."""
+    """A side without ids takes those of the other side, or of the suite, wherever a task has only one."""
     borrowers = [source for source in (a, b) if source.paired_by in ("input", "row")]
     lenders = [source for source in (a, b) if source not in borrowers]
     if not borrowers or (not lenders and suite is None):
         return
+    by_context = _have_context(*borrowers)
     known = [
-        (source.index.inputs[row], task_id)
+        (source.index.inputs[row], task_id, content_keys(source.index.record(row).context) if by_context else {})
         for source in lenders
         for row, task_id in zip(source.rows, source.ids, strict=True)
         if source.index.inputs[row] and task_id
@@ -129,34 +208,41 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     if not known and suite is not None:
         for task in suite:
             turns = task.inputs.get("turns") or [task.inputs.get("input") or ""]
-            known.append((fingerprint([str(turn) for turn in turns] if isinstance(turns, list) else []), task.task_id))
+            question = fingerprint([str(turn) for turn in turns] if isinstance(turns, list) else [])
+            known.append((question, task.task_id, content_keys(task_context(task)) if by_context else {}))
     if lenders and not known:
         raise InputError(
             f"{borrowers[0].path} has no ids and {lenders[0].path} has no questions, so nothing links them. "
             "Name the ids with --id-field, or give a --suite that has both."
         )
-    ids: dict[int, str | None] = {}
-    for question, task_id in known:
-        ids[question] = task_id if ids.get(question, task_id) == task_id else None
-    for source in borrowers:
-        _take_ids(source, ids, lender)
+    lent: dict[int, list[dict[str, int]]] = defaultdict(list)
+    for question, _, context in known if by_context else ():
+        lent[question].append(context)
+    by_row, by_question = _context_keys(borrowers, lent) if by_context else ([{} for _ in borrowers], {})
+    keys = {question: iter(listed) for question, listed in by_question.items()}
+    ids: dict[_TaskKey, str | None] = {}
+    for question, task_id, _ in known:
+        key = question, next(keys[question]) if question in keys else None
+        ids[key] = task_id if ids.get(key, task_id) == task_id else None
+    for source, contexts in zip(borrowers, by_row, strict=True):
+        _take_ids(source, [(source.index.inputs[row], contexts.get(row)) for row in source.rows], ids, lender)
 
 
-def _take_ids(source: FileSource, ids: dict[int, str | None], lender: str) -> None:
-    questions = [source.index.inputs[row] for row in source.rows]
+def _take_ids(source: FileSource, tasks: list[_TaskKey], ids: dict[_TaskKey, str | None], lender: str) -> None:
+    # Records that are known to be of different tasks must not come to share an id.
+    counts = Counter(task for task, _ in set(zip(tasks, source.ids, strict=True)))
     if source.paired_by == "row":
         # Rows pair with themselves whatever their ids. Those must only not point at the wrong task of the suite.
-        counts = Counter(questions)
         source.ids = [
-            (ids.get(question) if question and counts[question] == 1 else None)
-            or f"row-{source.index.positions[row] + 1}"
-            for row, question in zip(source.rows, questions, strict=True)
+            (ids.get(task) if task[0] and counts[task] == 1 else None) or f"row-{source.index.positions[row] + 1}"
+            for row, task in zip(source.rows, tasks, strict=True)
         ]
     else:
         source.ids = [
-            (question and ids.get(question)) or own for question, own in zip(questions, source.ids, strict=True)
+            (ids.get(task) if task[0] and (task[1] is None or counts[task] == 1) else None) or own
+            for task, own in zip(tasks, source.ids, strict=True)
         ]
-        if unsure := sum(ids.get(question, "") is None for question in questions):
+        if unsure := sum(ids.get(task, "") is None for task in tasks):
             source.note(f"{source.path}: {unsure} questions have several ids in {lender}, and take none of them.")
 
 
@@ -185,3 +271,20 @@ def _set_own_prompts(a: FileSource, b: FileSource) -> None:
             f"In {len(a.own_prompts)} pairs the sides have different system messages or prompt templates. "
             "These count as part of the variant, so comparators see the question without them."
         )
+
+
+def _note_hidden_systems(a: FileSource, b: FileSource) -> None:
+    """The same for a column that does not go into the question, such as `system` or `system_prompt_a`."""
+
+    def systems(source: FileSource, row: int) -> set[int]:
+        context = content_keys(source.index.record(row).context)
+        return {key for name, key in context.items() if context_kind(name) == "system"}
+
+    names = [
+        name
+        for source in (a, b)
+        for name in source.reading.context_names.values()
+        if context_kind(name) == "system" and name != source.fields.get("system")
+    ]
+    if names and any(systems(a, row_a) != systems(b, row_b) for _, row_a, row_b in _partners(a, b)):
+        a.note(f"Where the sides differ in {names[0]!r}, it counts as part of the variant, and no judge sees it.")

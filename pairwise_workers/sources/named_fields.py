@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from .context_columns import read_named
 from .reading import BadRecord, Reading
 from .record import ANSWER, USER, Record
-from .values import alternatives, as_id, as_text, first_of
+from .values import alternatives, as_id, as_text, first_of, lookup
 
 
 def with_named_fields(record: Record, original: dict[str, Any], reading: Reading) -> Record:
@@ -18,7 +19,7 @@ def with_named_fields(record: Record, original: dict[str, Any], reading: Reading
             continue
         reading.fields[role] = field
         if role == "id":
-            record.task_id = as_id(value)
+            record.task_id, record.test = as_id(value), None
         elif role == "variant":
             record.variant = as_text(value)
         elif role == "reference":
@@ -28,6 +29,7 @@ def with_named_fields(record: Record, original: dict[str, Any], reading: Reading
             record.steps = [(USER, as_text(value)), *(step for step in record.steps if step[0] != USER)]
         else:
             record.steps = [*(step for step in record.steps if step[0] != ANSWER), (ANSWER, as_text(value))]
+    read_named(record, reading, lambda path: lookup(original, path))
     return record
 
 

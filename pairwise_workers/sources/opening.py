@@ -7,6 +7,7 @@ from typing import Any
 from ag2.eval import Suite
 
 from ..model.errors import InputError
+from .context_columns import note_what_is_left_out
 from .formats import read_files
 from .index import Index
 from .matching import align, assign_ids
@@ -63,6 +64,7 @@ def _for_side(options: ReadOptions, side: int) -> ReadOptions:
 
 def _open_one(reading: Reading, variant: str | None) -> FileSource:
     index = _read(reading)
+    note_what_is_left_out(reading)
     if variant is not None:
         return _source(index, reading, find_variant(index, variant, reading))
     refuse_a_mixture(index, reading)
@@ -76,7 +78,12 @@ def _open_both(path: str, options: ReadOptions) -> tuple[FileSource, FileSource]
     index = _read(reading)
     if reading.two_columns:
         other = Reading(path, options, side=1)
-        return _source(index, reading, None), _source(_read(other), other, None)
+        index_b = _read(other)
+        reading.unused = {column: None for column in reading.unused if column in other.unused}
+        reading.has_images |= other.has_images
+        note_what_is_left_out(reading)
+        return _source(index, reading, None), _source(index_b, other, None)
+    note_what_is_left_out(reading)
     a, b = choose_two(index, reading)
     return _source(index, reading, a), _source(index, reading, b)
 

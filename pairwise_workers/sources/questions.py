@@ -6,7 +6,7 @@ from .chat import Chat, is_messages
 from .columns import Columns
 from .reading import BadRecord
 from .record import USER, Record
-from .values import as_tag, as_tags, as_text, is_null, squeezed, unpacked
+from .values import as_tag, as_tags, as_text, is_null, squeezed, storable, unpacked
 
 _QUESTION_KEYS = ("messages", "turns", "input", "question", "prompt", "query")
 
@@ -30,10 +30,8 @@ def read_question(row: dict[str, Any], columns: Columns) -> Chat:
 
 def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
     value, name = columns.get(row, "input"), squeezed(columns.roles.get("input", ""))
-    if isinstance(value, dict):
-        key = next((key for key in _QUESTION_KEYS if key in value), None)
-        if key and (len(value) == 1 or key in ("messages", "turns", "input")):
-            value, name = value[key], key
+    if isinstance(value, dict) and (key := _question_key(value)):
+        value, name = value[key], key
     instruction = None if "input" in columns.named else columns.get(row, "instruction")
     # Alpaca's data has a question in two parts, of which the second is often empty.
     if not is_null(instruction) and instruction != "" and as_text(instruction) not in as_text(value or ""):
@@ -49,6 +47,18 @@ def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
         chat.say("user", as_text(value))
 
 
+def _question_key(inputs: dict[str, Any]) -> str | None:
+    """Where in this object the question is. None if the whole object is the question."""
+    key = next((key for key in _QUESTION_KEYS if key in inputs), None)
+    return key if len(inputs) == 1 or key in ("messages", "turns", "input") else None
+
+
+def around_question(row: dict[str, Any], columns: Columns) -> dict[str, Any] | None:
+    """The object of which the question is only one key, if there is one."""
+    value = columns.get(row, "input")
+    return value if isinstance(value, dict) and _question_key(value) else None
+
+
 def turn_text(turn: Any) -> str:
     """MT-Bench lists texts, and the first Arena-Hard lists objects."""
     text = turn["content"] if isinstance(turn, dict) else turn
@@ -62,12 +72,12 @@ def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
     reference = columns.get(row, "reference")
     if not is_null(reference) and reference != "":
         if isinstance(reference, dict):
-            record.reference = {as_text(key): _storable(value) for key, value in reference.items()}
+            record.reference = {as_text(key): storable(value) for key, value in reference.items()}
         elif isinstance(reference, list) and len(reference) == len(record.questions) > 1:
             # MT-Bench has one for each turn. A list under "answer" would mean that any of them is right.
-            record.reference = {"answer": _storable(reference[-1]), "turns": _storable(reference)}
+            record.reference = {"answer": storable(reference[-1]), "turns": storable(reference)}
         else:
-            record.reference = {"answer": _storable(reference) if isinstance(reference, list) else as_text(reference)}
+            record.reference = {"answer": storable(reference) if isinstance(reference, list) else as_text(reference)}
     category = columns.get(row, "category")
     if isinstance(category, list):
         record.tags = as_tags(category)
@@ -75,8 +85,3 @@ def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
         record.tags = [name]
     if "tags" in columns.roles:
         record.tags = list(dict.fromkeys(record.tags + as_tags(columns.get(row, "tags"))))
-
-
-def _storable(value: Any) -> Any:
-    """Parquet also has dates and decimals."""
-    return unpacked(as_text([value]))[0]

@@ -41,6 +41,13 @@ class Reading:
     """The table has semicolons, so 1.200 may be more than a thousand."""
     ids_are_positions: bool = False
     """The ids only number the tasks of this file, and say nothing about another file."""
+    context_names: dict[str, str] = field(default_factory=dict)
+    """The names of the context that any record has, each under its squeezed form."""
+    named_found: set[str] = field(default_factory=set)
+    """The fields of `--context-field` that any record has."""
+    unused: dict[str, None] = field(default_factory=dict)
+    """The columns that hold something and that nothing reads."""
+    has_images: bool = False
 
     def file(self, path: Path) -> DataFile:
         return DataFile(path, self.options.encoding, self.note)

@@ -34,6 +34,11 @@ class Record:
     """What the user asked, a text for each turn."""
     prompt: str | None = None
     """The first question with the instructions around it, where the file has any. They may belong to the variant."""
+    context: dict[str, Any] = field(default_factory=dict)
+    """Passages, answer options and the like, by name. Whether they are the task's shows only beside the other side."""
+    has_images: bool = False
+    test: int | None = None
+    """Equal for the repeats of one test, in a format that gives each repeat an id of its own."""
     reference: dict[str, Any] | None = None
     tags: list[str] = field(default_factory=list)
     variant: str | None = None

@@ -3,12 +3,14 @@
 import builtins
 from collections.abc import AsyncIterator, Sequence
 
-from ag2.eval import Task, Trace, TraceRef
+from ag2.eval import Suite, Task, Trace, TraceRef
 
 from ..model.errors import InputError
+from .context import Context, named_in
 from .index import Index
 from .reading import Reading
 from .record import Record, to_task, to_trace
+from .values import squeezed
 
 
 class FileSource:
@@ -21,6 +23,8 @@ class FileSource:
         self.format = " + ".join(reading.formats)
         self.fields = dict(reading.fields)
         """Where the id, the input, the output and so on were found."""
+        if reading.context_names:
+            self.fields["context"] = " + ".join(reading.context_names.values())
         self.notes = list(reading.notes)
         """What the user must be told about how the files were understood."""
         self.skipped = list(reading.skipped)
@@ -37,12 +41,18 @@ class FileSource:
         self.ids: builtins.list[str | None] = [index.ids[row] for row in rows]
         """The id on which each of `rows` pairs."""
         self.paired_by = "id"
+        self.same_task: dict[str, str] = {}
+        """Of a row that holds both answers and repeats an earlier row's task: its id, and that row's."""
+        self.as_first_released = False
+        """Ids are given as in release 0.1.0, which knew nothing of context or repeats. Its stored runs need that."""
         self.own_prompts: set[int] = set()
         """Rows whose instructions the other side does not share, so that they are no part of the task."""
 
         self._named_rows = {name: row for row, name in index.trace_ids.items()}
         self._last: tuple[int, Record] | None = None
+        self._named = {squeezed(name) for name in named_in(reading)}
         self.aligned_with: FileSource | None = None
+        self.aligned_suite: Suite | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -70,6 +80,9 @@ class FileSource:
         row, record = self._record(ref)
         task = to_task(record, ref.task_id or ref.trace_id, with_prompt=row not in self.own_prompts)
         return task if task.inputs or task.reference_outputs or task.tags else None
+
+    def context(self, ref: TraceRef) -> Context:
+        return Context(self._record(ref)[1].context, self.reading.context_names, self._named)
 
     def _record(self, ref: TraceRef) -> tuple[int, Record]:
         number = ref.trace_id.removeprefix("#")

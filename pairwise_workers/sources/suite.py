@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +10,18 @@ from typing import Any
 
 from ag2.eval import Suite, Task
 
+from ..model.answers import questions
+from ..model.context import task_context
 from ..model.errors import InputError
 from .columns import TASK_NAMES, Columns, CountedRows, Names
+from .context import content_key, named_in, with_context
+from .context_columns import ContextColumns, note_what_is_left_out
 from .options import ReadOptions
 from .paths import DATA_SUFFIXES, PathLike, find_files, plain_name
-from .questions import read_labels, read_question
+from .questions import around_question, read_labels, read_question
 from .reading import BadRecord, Reading, listing
 from .record import SAID, Record, to_task
+from .repeats import repeats_caution
 from .text import DataFile
 from .values import as_id, as_tags, numbered_id, whole_number_ids
 
@@ -23,18 +29,26 @@ _NAMES: Names = {**TASK_NAMES, "reference": (*TASK_NAMES["reference"], "answer s
 _FILE_SUFFIXES = (*DATA_SUFFIXES, ".gz", ".txt", ".yaml", ".yml", ".toml", ".xls")
 _PATH = re.compile(r"(\.{0,2}/|~/|\.{1,2}\\|[A-Za-z]:\\)\S+|[\w.-]+(/[\w.*-]+)*/([\w.*-]*[.*][A-Za-z*]+)?")
 
-Found = tuple[str, Task]
-"""A task with its place."""
+Found = tuple[str, Task, Task]
+"""A task's place, the task, and the task without what its context columns add."""
 
 
 class FileSuite(Suite):
     """A suite, with what the user must be told about how it was read."""
 
-    def __init__(self, tasks: Sequence[Task], *, name: str, source: str, reading: Reading) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], *, name: str, source: str, reading: Reading, plain: Sequence[Task] | None = None
+    ) -> None:
         super().__init__(tasks, name=name, source=source)
+        self.reading = reading
+        self._plain = tasks if plain is None else plain
         self.notes = reading.notes
         self.skipped = reading.skipped
         self.keep_thinking = reading.options.keep_thinking
+
+    def without_context(self) -> "FileSuite":
+        """The tasks as release 0.1.0 read them, for a run that it stored."""
+        return FileSuite(self._plain, name=self.name, source=self.source, reading=self.reading)
 
 
 def load_suite(
@@ -118,16 +132,29 @@ def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
             f"{columns.label} has no field that is known to hold a question or an id. "
             f"Its fields are {listing(columns.seen)}. Name them with --suite-input-field and --suite-id-field."
         )
+    context = ContextColumns(columns)
     for where, row, gap in rows:
         reading.position += 1 + gap
-        if task := reading.attempt(where, _task, row, columns, numbered_id(reading.position)):
-            yield where, task
+        if tasks := reading.attempt(where, _tasks, row, columns, context):
+            yield where, *tasks
+    context.finish(also_used=["inputs", "metadata"] if "input" not in columns.named else ["metadata"])
 
 
-def _task(row: dict[str, Any], columns: Columns, number: str) -> Task:
-    reading = columns.reading
+def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tuple[Task, Task]:
+    """The row's task, with its context and without."""
+    reading, record = columns.reading, Record()
     if isinstance(row.get("inputs"), dict) and "input" not in columns.named:
-        return _as_ag2_has_it(row, columns, number)
+        task = _as_ag2_has_it(row, columns, numbered_id(reading.position))
+        context.read_beside(task, row, record)
+    else:
+        task = _from_columns(row, columns, numbered_id(reading.position))
+        context.read(row, record, around_question(row, columns))
+    named = named_in(reading)
+    return with_context(task, record.context, named) if record.context or named else task, task
+
+
+def _from_columns(row: dict[str, Any], columns: Columns, number: str) -> Task:
+    reading = columns.reading
     if row.get("inputs") is not None and "reference_outputs" in row and not reading.ids_are_cells:
         raise BadRecord('\'inputs\' must be an object, such as {"input": "What is 2+2?"}')
     task_id = as_id(columns.get(row, "id"), cell=reading.ids_are_cells)
@@ -139,6 +166,7 @@ def _task(row: dict[str, Any], columns: Columns, number: str) -> Task:
     if task_id is None and not record.questions:
         raise BadRecord("the task has neither an id nor a question")
     read_labels(row, columns, record)
+    reading.has_images |= record.has_images
     task = to_task(record, task_id or number)
     return replace(task, metadata=row["metadata"]) if isinstance(row.get("metadata"), dict) else task
 
@@ -161,12 +189,31 @@ def _as_ag2_has_it(row: dict[str, Any], columns: Columns, number: str) -> Task:
 
 
 def _suite(found: list[Found], reading: Reading, name: str, source: str) -> FileSuite:
-    ids: list[str | None] = [task.task_id for _, task in found]
+    ids: list[str | None] = [task.task_id for _, task, _ in found]
     places: dict[str | None, str] = {}
-    tasks = []
-    for (where, task), task_id in zip(found, whole_number_ids(ids) if reading.ids_are_cells else ids, strict=True):
+    tasks: list[Task] = []
+    plain: list[Task] = []
+    ids = whole_number_ids(ids) if reading.ids_are_cells else ids
+    for (where, *both), task_id in zip(found, ids, strict=True):
         if task_id in places:
             raise InputError(f"{where}: the id {task_id!r} is also that of {places[task_id]}. Give each task its own.")
         places[task_id] = where
-        tasks.append(task if task_id == task.task_id else replace(task, task_id=str(task_id)))
-    return FileSuite(tasks, name=name, source=source, reading=reading)
+        for listed, task in zip((tasks, plain), both, strict=True):
+            listed.append(task if task_id == task.task_id else replace(task, task_id=str(task_id)))
+    note_what_is_left_out(reading)
+    _note_repeats(tasks, reading)
+    return FileSuite(tasks, name=name, source=source, reading=reading, plain=plain)
+
+
+def _note_repeats(tasks: list[Task], reading: Reading) -> None:
+    alike: dict[tuple[str, ...], list[Task]] = defaultdict(list)
+    for task in tasks:
+        alike[tuple(questions(task))].append(task)
+    keys = (
+        (asked, frozenset(map(content_key, task_context(task).values())), repr(task.reference_outputs))
+        for asked, group in alike.items()
+        if asked and len(group) > 1
+        for task in group
+    )
+    if text := repeats_caution(keys, len(tasks)):
+        reading.note(text)

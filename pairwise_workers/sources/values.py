@@ -97,6 +97,11 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
+def storable(value: Any) -> Any:
+    """As plain data. Parquet also has dates and decimals."""
+    return unpacked(as_text([value]))[0]
+
+
 def as_id(value: Any, *, cell: bool = False) -> str | None:
     if is_null(value) or value == "":
         return None

@@ -27,7 +27,8 @@ def expected(folder):
 def test_arena_hard():
     paths = sorted((DATA / "arena_hard" / "model_answer").iterdir())
     a, b = open_pair(*paths)
-    assert (len(paired_answers(a, b)), a.name, b.name, a.notes) == (500, "gpt-3.5-turbo-0125", "gpt-4-0314", [])
+    assert (len(paired_answers(a, b)), a.name, b.name, a.skipped) == (500, "gpt-3.5-turbo-0125", "gpt-4-0314", [])
+    assert [note.split(": ", 1)[1].split(".")[0] for note in a.notes] == ["not used: 'ans_id', 'tstamp'"]
     assert answers_by_id(b) == {row["uid"]: row["messages"][-1]["content"]["answer"] for row in lines(paths[1])}
     suite = load_suite(DATA / "arena_hard" / "question.jsonl")
     assert {task.task_id: task.inputs for task in suite} == {one.task_id: one.task.inputs for one in load_all(a)}

@@ -51,6 +51,7 @@ def read_files(paths: list[Path], reading: Reading, index: Index) -> None:
             raise InputError(f"{reading.label} mixes AG2 trace files with other spans. Keep them in separate folders.")
         index.replay = found.replay or index.replay
         for record in found.read(group, reading):
+            reading.has_images |= record.has_images
             index.add(record, len(reading.skipped))
 
 

@@ -14,7 +14,7 @@ from ..reading import BadRecord, Reading, listing
 from ..record import Record
 from ..spans.conventions import final_text
 from ..spans.parsing import flat_span
-from ..spans.questions import attribute, outermost_first, read_question
+from ..spans.questions import attribute, outermost_first, read_context, read_question
 from ..text import DataFile
 from ..values import alternatives, as_id, first_of
 
@@ -66,6 +66,7 @@ def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> R
     try:
         spans = [flat_span(span).data for span in document.get("spans", [])]
         read_question(spans, record, reading.options.input_field)
+        read_context(spans, record, reading, document)
         if not file.encoding.startswith("utf-8"):  # AG2 reads nothing else.
             doubts[_BROKEN].append(file.path.name)
         elif spans and outermost_first(spans)[0].status == "ERROR":

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ...model.context import context_kind
 from .. import limits
 from ..archive import ZipFile, damage_reported, member_names, open_archive
 from ..chat import Chat, read_usage, reply_messages
+from ..context_columns import add_context, is_context
 from ..json_cursor import parse
 from ..json_values import json_values
 from ..named_fields import with_named_fields
@@ -63,6 +65,7 @@ def _records(log: dict[str, Any], reading: Reading) -> list[Record]:
         if int(sample.get("epoch", 1)) == reading.options.epoch:
             records.append(record := _record(sample))
             record.variant = as_id(first_of(log, ["eval.model"]) or first_of(sample, ["output.model"]))
+            _read_context(sample, record, reading)
             with_named_fields(record, sample, reading)
         else:
             # Epochs repeat one task, so they are not independent pairs.
@@ -101,6 +104,15 @@ def _record(sample: dict[str, Any]) -> Record:
     # With several models, one may be the scorer's, and the log does not say which.
     read_usage(by_model[0] if len(by_model) == 1 else (output or {}).get("usage"), record)
     return record
+
+
+def _read_context(sample: dict[str, Any], record: Record, reading: Reading) -> None:
+    """A dataset's further columns are in the sample's metadata."""
+    metadata = sample.get("metadata")
+    for name, value in metadata.items() if isinstance(metadata, dict) else ():
+        is_in_question = context_kind(name) == "options" and sample.get("choices")
+        if context_kind(name) and is_context(name, value) and not is_in_question:
+            add_context(record, name, value, reading)
 
 
 def _resolved(value: Any, attachments: dict[str, Any]) -> Any:

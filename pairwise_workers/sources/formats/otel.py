@@ -17,7 +17,7 @@ from ..record import Record
 from ..spans.conventions import span_type, trace_of
 from ..spans.messages import reply_text
 from ..spans.parsing import BATCHES, SCOPES, TASK_ID, packed, restored, spans_in
-from ..spans.questions import attribute, outermost_first, read_question
+from ..spans.questions import attribute, outermost_first, read_context, read_question
 from ..spool import Spool
 from ..text import DataFile
 from ..values import alternatives, as_id, as_text, first_of, unpacked
@@ -115,6 +115,7 @@ def _record(spans: list[SpanData], reading: Reading) -> Record:
     options = reading.options
     record = Record()
     read_question(spans, record, options.input_field)
+    read_context(spans, record, reading)
     if options.input_field and not record.questions:
         reading.note(f"some traces have no attribute {options.input_field!r}, so their question is unknown.")
     if options.variant_field:

@@ -1,9 +1,11 @@
 """The JSON and JSON Lines output of promptfoo. Each of its columns, a prompt with a provider, is a variant."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..chat import Chat, is_messages, read_usage
+from ..index import fingerprint
 from ..json_values import json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
@@ -12,6 +14,8 @@ from ..text import DataFile
 from ..values import as_count, as_error, as_id, as_tags, as_text, first_of, unpacked
 
 ENVELOPE = ("results",)
+
+_TEST_PARTS = ("description", "assert", "options", "metadata.category")
 
 
 def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
@@ -56,6 +60,7 @@ def _record(result: dict[str, Any], columns: dict[str, int], reading: Reading) -
         record.duration_ms = None  # The time that the cache took.
     read_usage(response.get("tokenUsage"), record)
     record.tags = as_tags(first_of(result, ["testCase.metadata.category"]))
+    record.test = None if record.task_id is None else _test_key(result)
 
     provider = result["provider"]
     provider = provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
@@ -63,6 +68,14 @@ def _record(result: dict[str, Any], columns: dict[str, int], reading: Reading) -
     column = record.variant_rank = as_count(result.get("promptIdx")) or 0
     record.variant = name if columns.setdefault(name, column) == column else f"{name} (column {column + 1})"
     return with_named_fields(record, result, reading)
+
+
+def _test_key(result: dict[str, Any]) -> int:
+    """`--repeat` gives each repeat its own `testIdx`, so a test is known by what it consists of."""
+    variables = first_of(result, ("vars", "testCase.vars")) or {}
+    parts = [first_of(result, (f"testCase.{part}", part)) or None for part in _TEST_PARTS]
+    own = {name: value for name, value in variables.items() if not name.startswith("__")}  # The rest are promptfoo's.
+    return fingerprint([json.dumps([own, parts], sort_keys=True)])
 
 
 def _read_question(result: dict[str, Any], record: Record) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 from ...model.errors import InputError
 from ..chat import Chat, read_usage, reply_messages
 from ..columns import ANSWER_NAMES, Columns
-from ..questions import read_labels, read_question, turn_text
+from ..context_columns import ContextColumns, holds_reply
+from ..questions import around_question, read_labels, read_question, turn_text
 from ..reading import BadRecord, Reading, listing
 from ..record import ANSWER, SAID, USER, Record
 from ..text import DataFile
@@ -39,11 +40,13 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
         columns = Columns(str(file), reading, ANSWER_NAMES, named)
         rows = columns.read(file, [name for pair in _TWO_COLUMNS for name in pair])
         _settle(columns, reading)
+        context = ContextColumns(columns)
         for where, row, gap in rows:
             reading.position += 1 + gap
-            if record := reading.attempt(where, _record, row, columns):
+            if record := reading.attempt(where, _record, row, columns, context):
                 record.position = reading.position
                 yield record
+        context.finish(also_used=[] if "output" in columns.named else ["answer"])  # That has a note of its own.
         reading.fields.update((role, path) for role, path in columns.roles.items() if role != "last_resort")
 
 
@@ -53,6 +56,7 @@ def _settle(columns: Columns, reading: Reading) -> None:
         return
     if reading.side is not None:
         _take_side(columns, reading, reading.side)
+    _pass_over_options(columns)
     for role in ("id", "input", "output", "variant"):
         columns.require(role, f"--{role}-field")
     roles = columns.roles
@@ -74,6 +78,16 @@ def _settle(columns: Columns, reading: Reading) -> None:
             f"the answer is taken from {roles['output']!r}, and {unused!r} is not used. "
             "To use it, give it as --output-field or --reference-field."
         )
+
+
+def _pass_over_options(columns: Columns) -> None:
+    """`choices` is the answer in a provider's response, and the options in a multiple-choice task."""
+    if "output" in columns.named or columns.roles.get("output", "").casefold() != "choices":
+        return
+    lists = [value for value in map(unpacked, columns.sampled("output")) if isinstance(value, list | dict) and value]
+    if lists and not any(map(holds_reply, lists)):
+        columns.usual["output"] = [[name for name in group if name != "choices"] for group in columns.usual["output"]]
+        columns.resolve()
 
 
 def _two_columns(columns: Columns) -> list[tuple[str, str]]:
@@ -105,7 +119,7 @@ def _take_side(columns: Columns, reading: Reading, side: int) -> None:
     reading.two_columns = True
 
 
-def _record(row: dict[str, Any], columns: Columns) -> Record:
+def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> Record:
     roles = columns.roles
     record = Record(task_id=as_id(columns.get(row, "id"), cell=columns.reading.ids_are_cells))
     if record.task_id is None and "id" in roles and columns.reading.options.pair_by in (None, "id"):
@@ -124,6 +138,7 @@ def _record(row: dict[str, Any], columns: Columns) -> Record:
     if not record.has_answer and record.error is None:
         raise BadRecord("the record has no answer and no error (if it is in an unusual field, use --output-field)")
     read_labels(row, columns, record)
+    context.read(row, record, around_question(row, columns))
     record.variant = as_tag(columns.get(row, "variant")) or None
     _read_costs(row, columns, record)
     return record
@@ -162,6 +177,7 @@ def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> No
             chat.steps = []
         chat.steps += reply.steps
         chat.system = chat.system or reply.system
+        chat.has_images |= reply.has_images
     elif columns.roles["output"] == "choices" and "output" not in columns.named:
         raise BadRecord("'choices' holds no model reply; name the answer with --output-field")
     elif len(output) == len(chat.steps) > 1 and isinstance(output, list) and all(s[0] == USER for s in chat.steps):
