@@ -64,6 +64,7 @@ class Command(Frozen):
     gate: Literal["better", "not-worse"] | None = None
     gate_margin: float = 0.05
     gate_key: str | None = None
+    allow_missing: bool = False
     flower: bool = False
 
     @field_validator("comparator", "criterion", mode="before")

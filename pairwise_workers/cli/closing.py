@@ -6,10 +6,13 @@ from pathlib import Path
 import typer
 from rich.console import Console
 
-from ..model.errors import InputError
+from ..model.errors import InputError, SaveError
 from ..model.status import Status
+from ..model.text import printable
 from ..results.files import json_pieces
+from ..results.gate import GateResult
 from ..results.result import PairwiseResult
+from ..results.wording import ended_at, replay_sentence, sentence
 from .choices import Command
 from .exits import Exit
 from .summary import plain, print_summary
@@ -18,26 +21,54 @@ from .summary import plain, print_summary
 def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False) -> None:
     """`quiet` leaves stdout alone."""
     console = Console(stderr=command.as_json or quiet)
+    gate = _record_gate(result, command) if result.n_pairs else None
     if command.as_json and not quiet:
-        sys.stdout.writelines(json_pieces(result.document()))
+        _print_json(result, console)
     elif result.n_pairs:
         print_summary(result, console)
     if not result.n_pairs:
         raise InputError("There are no pairs to compare. `pairwise check A B` shows how the files were read.")
     if result.store_dir is not None:
         console.print(plain(f"Saved {short_path(result.store_dir / f'{result.run_id}.json')}"), soft_wrap=True)
-    gate = None if command.gate is None else result.gate(command.gate, margin=command.gate_margin, key=command.gate_key)
     if gate is not None:
         verdict = "passed" if gate else f"not passed. {' '.join(gate.reasons)}"
         console.print(plain(f"Gate {command.gate}: {verdict}", "bold green" if gate else "bold red"), soft_wrap=True)
+    elif command.model_fields_set & {"gate_key", "gate_margin"}:
+        console.print(plain("No gate was applied: --gate-key and --gate-margin need --gate.", "yellow"), soft_wrap=True)
     cut_short = result.status in (Status.FAILED, Status.CANCELLED, Status.BUDGET_EXHAUSTED)
     if cut_short:
         more = " with a larger --max-tokens or --max-cost" if result.status is Status.BUDGET_EXHAUSTED else ""
         console.print(plain(f"To go on: pairwise resume {result.run_id}{more}"), soft_wrap=True)
-    if cut_short or (result.status.ended and not all(verdict.n for verdict in result.verdicts.values())):
+    has_nothing = any(verdict.reason in ("no_cases", "no_answers") for verdict in result.verdicts.values())
+    if cut_short or (result.status.ended and has_nothing):
         raise typer.Exit(Exit.RUN_FAILED)
     if gate is not None and not gate:
         raise typer.Exit(Exit.GATE_NOT_PASSED)
+
+
+def _record_gate(result: PairwiseResult, command: Command) -> GateResult | None:
+    """Apply the gate that was asked for, and save its outcome, so that the file says what the exit status says."""
+    if command.gate is None:
+        return None
+    saved = result.last_gate
+    gate = result.gate(
+        command.gate, margin=command.gate_margin, key=command.gate_key, allow_missing=command.allow_missing
+    )
+    if gate != saved and result.store_dir is not None:
+        try:
+            result.save()
+        except SaveError as error:  # A result in a read-only folder can still be gated.
+            typer.echo(printable(f"The gate's outcome is not saved. {error}"), err=True)
+    return gate
+
+
+def _print_json(result: PairwiseResult, console: Console) -> None:
+    replay = {"replayed": True, "replayed_from": ended_at(result)} if result.replayed else {}
+    sys.stdout.writelines(json_pieces(replay | result.document()))
+    if replay:
+        console.print(plain(replay_sentence(result), "yellow"), soft_wrap=True)
+    if silent := [key for key, verdict in result.verdicts.items() if verdict.reason == "no_answers"]:
+        console.print(plain(sentence(result, silent[0]), "yellow"), soft_wrap=True)
 
 
 def short_path(path: Path) -> Path:

@@ -31,8 +31,7 @@ def new_table(*headings: str, text_columns: int = 1) -> Table:
 
 def print_summary(result: "PairwiseResult", console: Console) -> None:
     from ..results import wording
-    from ..results.cautions import Caution, key_cautions, run_cautions
-    from ..results.summary import title
+    from ..results.summary import closing_remarks, key_remarks, title
 
     table = new_table("Comparator", "B", "Ties", "A", "Failed", "B's win rate", "95% interval", "p")
     for key, verdict in result.verdicts.items():
@@ -42,10 +41,9 @@ def print_summary(result: "PairwiseResult", console: Console) -> None:
     for key, verdict in result.verdicts.items():
         claim = plain(f"{wording.claim(result, key)}.", _STYLES[verdict.decision])
         console.print(Text.assemble(plain(f"{key}: ", "bold"), claim, " ", wording.evidence(verdict)), soft_wrap=True)
-        _print_cautions(key_cautions(result, key), console, indent=2)
+        _print_cautions(key_remarks(result, key), console, indent=2)
         console.print()
-    usage = wording.usage_sentence(result.usage)
-    _print_cautions([*run_cautions(result), *([Caution("Usage", usage)] if usage else [])], console, indent=0)
+    _print_cautions(closing_remarks(result), console, indent=0)
 
 
 def _print_cautions(cautions: Iterable["Caution"], console: Console, indent: int) -> None:

@@ -90,16 +90,19 @@ def _case(cell: Cell, swapped_reasoning: str | None) -> dict[str, Any] | None:
     if cell is None:
         return None
     if isinstance(cell, Failure):
-        return {"mark": "f", "notes": [[f"{clip(cell.kind)}, after {cell.attempts} attempt(s)", clip(cell.message)]]}
+        notes = [[f"{clip(cell.kind)}, after {cell.attempts} attempt(s)", clip(cell.message)]]
+        return {"mark": "f", "notes": notes, "traceback": cell.traceback and clip(cell.traceback)}
     notes = [["", clip(as_text(cell.reasoning))]] if cell.reasoning else []
     if "order1" in cell.detail:
         reasons = cell.reasoning, swapped_reasoning
+        showings = ("BA", "AB") if cell.detail.get("shown_first") == "b" else ("AB", "BA")
         notes = [
             [_order_heading(cell.detail[order], shown), clip(reason or "The reasoning was not recorded.")]
-            for order, shown, reason in zip(_ORDERS, ("AB", "BA"), reasons, strict=True)
+            for order, shown, reason in zip(_ORDERS, showings, reasons, strict=True)
             if order in cell.detail
         ]
-    detail = ", ".join(f"{name}: {as_text(value)}" for name, value in cell.detail.items() if name not in _ORDERS)
+    told = (*_ORDERS, "shown_first") if "order1" in cell.detail else ()
+    detail = ", ".join(f"{name}: {as_text(value)}" for name, value in cell.detail.items() if name not in told)
     return {"mark": mark_of(cell), "flipped": bool(lean(cell)), "notes": notes, "detail": clip(detail, MAX_TOOL_TEXT)}
 
 

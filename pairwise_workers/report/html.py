@@ -13,6 +13,7 @@ from ..model.text import printable
 from ..results import wording
 from ..results.cautions import key_cautions, run_cautions
 from ..results.files import replacing
+from ..results.provenance import questions_asked, subjects
 from ..results.result import PairwiseResult
 from ..results.sample import sample_of
 from .browser import browser_of
@@ -27,6 +28,9 @@ def write_html(result: PairwiseResult, path: Path) -> None:
     page = template.render(
         result=result,
         words=wording,
+        asked=questions_asked(result),
+        subjects=subjects(result),
+        unmatched=result.unmatched,
         run_cautions=list(run_cautions(result)),
         key_cautions={key: list(key_cautions(result, key)) for key in result.keys},
         lengths={key: length_groups(tasks, column) for column, key in enumerate(result.keys)},

@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..model.text import printable
+from ..model.text import printable, shorten
 from ..results import wording
 from ..results.cautions import Caution, key_cautions, run_cautions
 from ..results.files import replacing
+from ..results.provenance import questions_asked, subjects
 from ..results.result import PairwiseResult
 from ..results.summary import title
 
 # Markup, and what GitHub would turn into a link. An underscore inside a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]|~#]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"})  # The last stops a mention.
+_MAX_LISTED = 40_000
+_MAX_FACT = 1_500
+"""In characters. GitHub refuses a comment of over 65,536."""
 
 
 def write_markdown(result: PairwiseResult, path: Path) -> None:
@@ -32,7 +36,11 @@ def escape(text: str) -> str:
 
 def _blocks(result: PairwiseResult) -> Iterator[str]:
     yield f"## {escape(wording.headline(result))}"
-    yield escape(f"{title(result)}. {wording.usage_sentence(result.usage) or ''}")
+    yield "\n".join(f"- Asked by {escape(f'{key!r}: {line}')}" for key, line in questions_asked(result).items())
+    if (gate := result.last_gate) is not None:
+        yield f"**Gate {escape(gate.rule)}: {'passed' if gate else 'not passed'}.** {escape(gate.terms)}"
+        yield "\n".join(f"- Reason: {escape(reason)}" for reason in gate.reasons)
+    yield escape(f"{title(result)}. {wording.usage_sentence(result.usage, result.replayed) or ''}")
     yield _bullets(run_cautions(result))
     verdicts = result.verdicts
     yield _table(("Comparator", *wording.COLUMNS), ([key, *wording.cells(verdicts[key])] for key in verdicts))
@@ -47,6 +55,36 @@ def _blocks(result: PairwiseResult) -> Iterator[str]:
                 ([s.tag, *wording.cells(s)[:-1], wording.p_text(s.adjusted_p_value)] for s in verdict.slices),
             )
             yield "</details>"
+    yield from _unmatched(result)
+    yield from _provenance(result)
+
+
+def _unmatched(result: PairwiseResult) -> Iterator[str]:
+    room = _MAX_LISTED
+    for side, other in ("ab", "ba"):
+        if ids := result.facts.inputs.unmatched[side]:
+            listed = []
+            for text in map(escape, ids):
+                if (room := room - len(text) - 2) < 0:
+                    break
+                listed.append(text)
+            if rest := len(ids) - len(listed):
+                listed.append(f"{rest:,} more that the HTML and CSV reports list")
+            yield f"<details><summary>{wording.count(len(ids), 'task')} that {other.upper()} lacks</summary>"
+            yield f"Only {side.upper()} has: {', '.join(listed)}"
+            yield "</details>"
+
+
+def _provenance(result: PairwiseResult) -> Iterator[str]:
+    if described := subjects(result):
+        yield "<details><summary>What was judged</summary>"
+        lines = (
+            f"| {escape(name)} | {label} | {escape(shorten(text, _MAX_FACT))} |"
+            for name, facts in described
+            for label, text in facts.items()
+        )
+        yield "\n".join(("| Of | What | Value |", "| --- | --- | --- |", *lines))
+        yield "</details>"
 
 
 def _bullets(cautions: Iterable[Caution]) -> str:

@@ -1,6 +1,7 @@
-"""CSV: a row for each case, failures included."""
+"""CSV: a row for each case, failures included, and for each case that an unmatched task would have had."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from ..model.outcome import Failure
@@ -32,3 +33,8 @@ def _lines(result: PairwiseResult) -> Iterator[tuple[object, ...]]:
             else:
                 flipped = None if (leaning := lean(cell)) is None else leaning != 0
                 yield pair.task_id, cell.key, cell.winner, flipped, cell.reasoning, swapped, None, None, *about
+    for side, other in ("ab", "ba"):
+        why = f"missing_in_{other}", f"Only {side.upper()} has this task."
+        for task_id, key in product(result.facts.inputs.unmatched[side], result.keys):
+            if key not in labelled:
+                yield task_id, key, None, None, None, None, *why, None, None, None, False

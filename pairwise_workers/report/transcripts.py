@@ -1,4 +1,4 @@
-"""What the case browser shows of a pair: the question, and each side's answer and tool calls."""
+"""What the case browser shows of a pair: the question and its context, and each side's answer and tool calls."""
 
 import json
 from typing import Any
@@ -8,6 +8,7 @@ from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, Tool
 
 from ..model.answers import answers, questions
 from ..model.codec import Pair
+from ..model.context import side_context, task_context
 from ..model.text import printable
 
 MAX_TEXT = 20_000
@@ -35,19 +36,25 @@ def transcript(pair: Pair) -> dict[str, Any]:
     reference = task.reference_outputs
     return {
         "questions": [clip(question) for question in asked],
+        "context": _context(task_context(task)),
         "reference": clip("\n".join(f"{k}: {as_text(v)}" for k, v in reference.items())) if reference else None,
         "a": _side(pair.a),
         "b": _side(pair.b),
     }
 
 
+def _context(texts: dict[str, str]) -> list[list[str]]:
+    return [[clip(name), clip(text)] for name, text in texts.items()]
+
+
 def _side(trace: Trace | None) -> dict[str, Any]:
     if trace is None:
-        return {"answers": [], "tools": [], "moreTools": 0, "error": "There is no trace."}
+        return {"context": [], "answers": [], "tools": [], "moreTools": 0, "error": "There is no trace."}
     calls = trace.events_of(ToolCallEvent)
     results = {result.parent_id: result for result in trace.events_of(ToolResultEvent)}
     error = trace.exception
     return {
+        "context": _context(side_context(trace)),
         "answers": [clip(answer) for answer in answers(trace)],
         "tools": [_tool_call(call, results.get(call.id)) for call in calls[:MAX_TOOL_CALLS]],
         "moreTools": max(0, len(calls) - MAX_TOOL_CALLS),

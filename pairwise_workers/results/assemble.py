@@ -39,6 +39,7 @@ def assemble(
 
     pairs: list[PairInfo] = []
     crashed: dict[str, list[str]] = {"a": [], "b": []}
+    thinking: dict[str, list[str]] = {"a": [], "b": []}
     for order, row in enumerate(rows):
         if row is None:
             continue
@@ -46,9 +47,14 @@ def assemble(
         position, pair = row
         marks = "".join(map(_mark, slots[order * len(keys) : (order + 1) * len(keys)]))
         pairs.append(PairInfo(pair.task_id, sys.intern(marks), position, pair.tags, pair.length_a, pair.length_b))
-        for side, did_crash in (("a", pair.crashed_a), ("b", pair.crashed_b)):
+        for side, did_crash, thought in (
+            ("a", pair.crashed_a, pair.thinking_a),
+            ("b", pair.crashed_b, pair.thinking_b),
+        ):
             if did_crash:
                 crashed[side].append(pair.task_id)
+            if thought:
+                thinking[side].append(pair.task_id)
 
     decided = (slot for slot, item in enumerate(slots) if isinstance(item, PairwiseCase))
     return PairwiseResult(
@@ -65,7 +71,8 @@ def assemble(
         duration_ms=duration_ms,
         n_pairs=spec.pairs,
         store_dir=store_dir,
-        facts=facts.model_copy(update={"variant_errors": crashed}),
+        facts=facts.model_copy(update={"variant_errors": crashed, "thinking": thinking}),
+        as_recorded=True,  # The caller checks the number of cases against the ledger's.
     )
 
 
@@ -73,6 +80,7 @@ def decided_outcomes(result: PairwiseResult, spec: RunSpec, orders: list[int]) -
     """A saved result's decided cases as ledger outcomes. `orders` gives each position's place in A's order."""
     cases = enumerate(result.cases)
     crashed = {side: set(ids) for side, ids in result.variant_errors.items()}
+    thinking = {side: set(ids) for side, ids in result.facts.thinking.items()}
     for pair in result.pairs:
         facts = PairFacts(
             orders[pair.position],
@@ -82,6 +90,8 @@ def decided_outcomes(result: PairwiseResult, spec: RunSpec, orders: list[int]) -
             pair.length_b,
             pair.task_id in crashed["a"],
             pair.task_id in crashed["b"],
+            pair.task_id in thinking["a"],
+            pair.task_id in thinking["b"],
         )
         for column, mark in enumerate(pair.marks, start=len(spec.variants)):
             if mark in "abt":

@@ -29,20 +29,30 @@ def lean(case: PairwiseCase) -> int | None:
 
 def position_biases(cases: Iterable[PairwiseCase]) -> dict[str, PositionBias]:
     leans: defaultdict[str, Counter[int | None]] = defaultdict(Counter)
+    drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for case in cases:
-        if "order1" in case.detail:
+        if "order1" not in case.detail:
+            continue
+        if "shown_first" in case.detail and "order2" not in case.detail:
+            drawn[case.key][str(case.detail["order1"])] += 1
+        else:
             leans[case.key][lean(case)] += 1
-    return {key: _position_bias(counts) for key, counts in leans.items()}
+    return {key: _position_bias(leans[key], drawn[key]) for key in {*leans, *drawn}}
 
 
-def _position_bias(leans: Counter[int | None]) -> PositionBias:
-    first, second = leans[1] + leans[2], leans[-1] + leans[-2]
+def _position_bias(leans: Counter[int | None], drawn: Counter[str]) -> PositionBias:
+    """Where the order was drawn at random, a fair judge picks each position equally often, whichever side is better."""
+    toward_first, toward_second = leans[1] + leans[2], leans[-1] + leans[-2]
+    first, second = toward_first + drawn["first"], toward_second + drawn["second"]
     return PositionBias(
         both_orders=leans.total() - leans[None],
         one_order=leans[None],
-        flips=first + second,
-        toward_first=first,
-        toward_second=second,
+        drawn_order=drawn.total(),
+        first_won=drawn["first"],
+        second_won=drawn["second"],
+        flips=toward_first + toward_second,
+        toward_first=toward_first,
+        toward_second=toward_second,
         favours=None if sign_test(first, second) >= ALPHA else "first" if first > second else "second",
     )
 

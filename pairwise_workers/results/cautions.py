@@ -10,10 +10,11 @@ from ..model.text import sample, shorten
 from ..stats.decision import Method
 from ..stats.tally import Interval
 from .biases import MIN_LABELS
+from .blind_spots import both_always_wrong, follows_position
 from .rows import hidden_failure
 from .sample import is_unlabelled
 from .verdict import Verdict
-from .wording import UNDEFINED, count, percent, side_name, span, status_sentence
+from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span, status_sentence
 
 if TYPE_CHECKING:
     from .result import PairwiseResult
@@ -32,6 +33,8 @@ class Caution(NamedTuple):
 
 def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
     """Those that bear on every comparator."""
+    if result.replayed:
+        yield Caution("Replay", replay_sentence(result), True)
     if result.status is Status.STOPPED_EARLY:
         text = "Verdicts rest on those pairs. A win rate at the moment of stopping tends to overstate the lead."
         yield Caution("Status", f"{status_sentence(result)} {text}")
@@ -48,6 +51,12 @@ def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
             yield Caution("Crashes", f"{name} crashed on {count(len(ids), 'task')}: {sample(ids)}.", True)
         if ids := repeated[side]:
             yield Caution("Repeats", f"{name} has several traces for {count(len(ids), 'task')}; {rule}: {sample(ids)}.")
+    if thought := [f"{len(ids):,} of {side.upper()}'s answers" for side, ids in result.facts.thinking.items() if ids]:
+        text = f"The built-in comparators left out the <think> text in {' and '.join(thought)}."
+        yield Caution("Thinking", f"{text} To compare it too, use --keep-thinking.")
+    if _look_alike(result):
+        text = "Every case is a tie between answers of equal length. Check that A and B are not the same file or code."
+        yield Caution("Alike", text, True)
     if skipped := result.facts.inputs.skipped:
         yield Caution("Skipped", f"{count(len(skipped), 'record')} not read, such as: {shorten(skipped[0], 300)}", True)
     for note in result.facts.inputs.notes:
@@ -57,8 +66,20 @@ def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
 def key_cautions(result: "PairwiseResult", key: str) -> Iterator[Caution]:
     verdict = result.verdicts[key]
     yield from _failures(result, key)
-    for check in (_slices, _position, _length, _labels):
+    if blindness := follows_position(verdict) or both_always_wrong(result, key):
+        yield Caution("Blind", blindness, True)
+    for check in (_forfeits, _slices, _position, _length, _labels):
         yield from check(verdict)
+
+
+def _look_alike(result: "PairwiseResult") -> bool:
+    """It fails no gate, since the same answers are just what a harmless change gives."""
+    return (
+        len(result.cases) > 1
+        and all(pair.length_a == pair.length_b for pair in result.pairs)
+        and any(pair.length_a for pair in result.pairs)
+        and all(case.winner == "tie" for case in result.cases)
+    )
 
 
 def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
@@ -74,6 +95,17 @@ def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
     if verdict.n and (unknown := verdict.tally.unknown):
         text = f"Depending on the {count(unknown, 'undecided task')}, B's win rate could be anywhere from"
         yield Caution("Bounds", f"{text} {span(verdict.bounds)}.")
+
+
+def _forfeits(verdict: Verdict) -> Iterator[Caution]:
+    if (forfeits := verdict.forfeits) and forfeits.rest.n:
+        rest = forfeits.rest
+        yield Caution(
+            "Forfeits",
+            f"A crashed or gave an empty answer on {count(forfeits.by_a, 'task')}. Over the {rest.n:,} that both "
+            f"answered, B's win rate is {percent(rest.win_rate)} ({span(rest.interval)}).",
+            rest.decision != verdict.decision,
+        )
 
 
 def _slices(verdict: Verdict) -> Iterator[Caution]:
@@ -96,9 +128,16 @@ def _position(verdict: Verdict) -> Iterator[Caution]:
     if bias.one_order:
         text = "judged with A's answer first and never swapped, so a taste for a position passes for a win"
         yield Caution("Position", f"{count(bias.one_order, 'case')} {text}.", True)
+    leaning = f"It favours the answer shown {bias.favours}" if bias.favours else "No position is clearly favoured"
+    if bias.drawn_order:
+        effect = ", which helps neither side but pulls the win rate toward 50%" if bias.favours else ""
+        yield Caution(
+            "Position",
+            f"The judge saw {count(bias.drawn_order, 'case')} in one order, drawn at random. The first answer won "
+            f"{bias.first_won:,} and the second {bias.second_won:,}. {leaning}{effect}.",
+        )
     if bias.flips:
         share = bias.flips / bias.both_orders
-        leaning = f"It favours the answer shown {bias.favours}" if bias.favours else "No position is clearly favoured"
         yield Caution(
             "Position",
             f"The judge changed its mind in {bias.flips:,} of {count(bias.both_orders, 'case')} ({percent(share)}) "

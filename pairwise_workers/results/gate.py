@@ -1,12 +1,17 @@
 """Pass or fail, for CI."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ..model.errors import InputError
 from ..model.status import Status
+from ..stats.decision import decide
+from ..stats.tally import Tally
+from .blind_spots import always_a_first, both_always_wrong, follows_position
 from .verdict import Verdict
-from .wording import count, percent, sentence, status_sentence
+from .wording import count, percent, sentence, side_name, status_sentence
 
 if TYPE_CHECKING:
     from .result import PairwiseResult
@@ -17,6 +22,8 @@ DEFAULT_MARGIN = 0.05
 MIN_TASKS = 6
 """The fewest on which the sign test can find anything. Four straight wins would otherwise pass as not worse."""
 
+_SUBSET_CURE = "If B was run on a subset on purpose, use --allow-missing (allow_missing=True)."
+
 
 @dataclass(frozen=True, slots=True)
 class GateResult:
@@ -26,10 +33,19 @@ class GateResult:
     keys: tuple[str, ...]
     """The comparators that had to pass."""
     reasons: tuple[str, ...]
+    margin: float = DEFAULT_MARGIN
+    allow_missing: bool = False
 
     @property
     def passed(self) -> bool:
         return not self.reasons
+
+    @property
+    def terms(self) -> str:
+        """What was asked of B, in words."""
+        goal = "better" if self.rule == "better" else f"no more than {self.margin * 100:g} points worse"
+        allowing = " The tasks that it lacks were not counted against it." if self.allow_missing else ""
+        return f"B had to be {goal} on {', '.join(self.keys) or 'every comparator'}.{allowing}"
 
     def __bool__(self) -> bool:
         return self.passed
@@ -48,7 +64,7 @@ def check_rule(rule: str, margin: float = DEFAULT_MARGIN) -> None:
         raise InputError(f"A gate's margin is a share, at least 0 and below 0.5 (0.05 is five points), not {margin}.")
 
 
-def apply_gate(result: "PairwiseResult", rule: str, margin: float, key: str | None) -> GateResult:
+def apply_gate(result: "PairwiseResult", rule: str, margin: float, key: str | None, allow_missing: bool) -> GateResult:
     check_rule(rule, margin)
     verdicts = result.verdicts
     # People label a sample to check the judge. That sample is not meant to settle the question by itself.
@@ -58,17 +74,44 @@ def apply_gate(result: "PairwiseResult", rule: str, margin: float, key: str | No
         reasons.append(status_sentence(result))
     if not keys:
         reasons.append("The run has no comparators.")
-    for name in keys:
-        verdict = verdicts[name]
-        if rule == "better" and verdict.decision != "b":
+    for name, verdict in verdicts.items():
+        if name in keys and (objection := next(_objections(result, name, rule, margin, allow_missing), None)):
+            reasons.append(f"{name}: {objection}")
+        elif key is None and verdict.decision == "a" and name not in keys:  # But it can overrule the judge.
             reasons.append(f"{name}: {sentence(result, name)}")
-        elif rule == "not-worse" and (shortfall := _shortfall(verdict, margin)):
-            reasons.append(f"{name}: {shortfall}")
-    return GateResult(rule, keys, tuple(reasons))
+    return GateResult(rule, keys, tuple(reasons), float(margin), bool(allow_missing))
 
 
-def _shortfall(verdict: Verdict, margin: float) -> str | None:
-    tally = verdict.tally
+def _objections(result: "PairwiseResult", key: str, rule: str, margin: float, allow_missing: bool) -> Iterator[str]:
+    """Why one comparator does not pass, the plainest reason first."""
+    verdict, tally = result.verdicts[key], result.verdicts[key].tally
+    if verdict.reason == "no_answers" or (rule == "better" and verdict.decision != "b"):
+        yield sentence(result, key)
+    if rule == "not-worse" and (shortfall := _shortfall(tally, verdict, margin)):
+        yield shortfall
+
+    if not allow_missing and (missing := _missing(verdict)):
+        tally = tally._replace(unknown=tally.unknown + missing)
+        if _shortfall(tally, verdict, margin) if rule == "not-worse" else decide([tally], verdict.method) != ["b"]:
+            lacked = len(result.facts.inputs.unmatched.a)
+            share = "them" if missing == lacked else f"this sample's share of them ({missing:,})"
+            yield f"B lacks {count(lacked, 'task')} that A has, and does not pass with {share} as lost. {_SUBSET_CURE}"
+
+    if always_a_first(verdict):
+        yield "A's answer was shown first and never swapped, so a taste for a position passes for a win. Judge again."
+    if rule == "not-worse" and (blindness := follows_position(verdict) or both_always_wrong(result, key)):
+        yield blindness
+    if objection := _rests_on_forfeits(result, verdict, margin):
+        yield objection
+
+
+def _missing(verdict: Verdict) -> int:
+    """People's labels are a sample of the tasks, and answer for that share of the missing ones."""
+    sampled = verdict.n + verdict.tally.unknown
+    return ceil(verdict.missing * sampled / (sampled + verdict.unlabelled)) if verdict.unlabelled else verdict.missing
+
+
+def _shortfall(tally: Tally, verdict: Verdict, margin: float) -> str | None:
     interval = verdict.method.interval(tally.worst_for_b())
     if interval is None or tally.n < MIN_TASKS:
         return f"{count(tally.n, 'task')} decided and {verdict.failed:,} failed; it takes at least {MIN_TASKS} decided."
@@ -77,4 +120,21 @@ def _shortfall(verdict: Verdict, margin: float) -> str | None:
     counting = f", counting {count(tally.unknown, 'failed or unfinished task')} as lost" if tally.unknown else ""
     return (
         f"B's win rate could be as low as {percent(interval[0])}{counting}; it must be above {percent(0.5 - margin)}."
+    )
+
+
+def _rests_on_forfeits(result: "PairwiseResult", verdict: Verdict, margin: float) -> str | None:
+    """A crash is a loss, so a baseline that was broken by accident would make any B look good."""
+    if (forfeits := verdict.forfeits) is None:
+        return None
+    rest = forfeits.rest
+    if rest.decision == "a":
+        finding = "A is better"
+    elif forfeits.by_a > verdict.n / 2 and _shortfall(rest.tally, verdict, margin):
+        finding = "B may be worse"
+    else:
+        return None
+    return (
+        f"{side_name(result, 'a')} crashed or gave an empty answer on {count(forfeits.by_a, 'task')}, and {finding} "
+        f"on the {rest.n:,} that both answered (B's win rate is {percent(rest.win_rate)}). Mend A and run again."
     )

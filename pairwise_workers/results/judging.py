@@ -7,8 +7,8 @@ from ..stats.decision import Decision, Method, decide, holm
 from ..stats.planning import more_tasks
 from ..stats.tally import ALPHA, Tally
 from .biases import calibrate, length_control, position_biases
-from .sample import UNLABELLED, Sample, sample_of
-from .verdict import Reason, Slice, Verdict
+from .sample import SCORES, UNLABELLED, Sample, answered_nothing, forfeited, sample_of
+from .verdict import Estimate, Forfeits, Reason, Slice, Verdict
 
 if TYPE_CHECKING:
     from .result import PairwiseResult
@@ -20,6 +20,8 @@ MAX_SLICES = 100
 def verdicts_of(result: "PairwiseResult") -> dict[str, Verdict]:
     sample, positions = sample_of(result), position_biases(result.cases)
     label_columns = {key: column for column, key in enumerate(result.keys) if key in sample.label_keys}
+    forfeits = {side: forfeited(result, sample.tasks, side) for side in "ab"}
+    unanswered = tuple(side for side in "ab" if answered_nothing(sample.tasks, side, forfeits[side]))
     verdicts = {}
     for column, key in enumerate(result.keys):
         marks = Counter(task.marks[column] for task in sample.tasks)
@@ -28,9 +30,14 @@ def verdicts_of(result: "PairwiseResult") -> dict[str, Verdict]:
         (decision,) = decide([tally], sample.method)
         reason = _reason(decision, tally, sample.method)
         slices, omitted = _slices(sample, column)
+        if unanswered and tally.n:
+            decision, reason, slices, omitted = "inconclusive", "no_answers", (), 0
         verdicts[key] = Verdict(
             **_estimate(marks, decision, sample.method),
             reason=reason,
+            unanswered=unanswered,
+            missing=sample.missing,
+            forfeits=_forfeits(sample, column, forfeits["a"], forfeits["b"]),
             method=sample.method,
             bounds=tally.bounds,
             more_tasks=more_tasks(tally, sample.method) if reason == "too_close" else None,
@@ -74,6 +81,17 @@ def _reason(decision: Decision, tally: Tally, method: Method) -> Reason | None:
     if not tally.n:
         return "no_cases"
     return "failures" if method.p_value(tally) < ALPHA else "too_close"
+
+
+def _forfeits(sample: Sample, column: int, by_a: set[str], by_b: set[str]) -> Forfeits | None:
+    decided = {task.task_id for task in sample.tasks if task.marks[column] in SCORES} if by_a else set()
+    if decided.isdisjoint(by_a):
+        return None
+    either = by_a | by_b
+    marks = Counter(task.marks[column] for task in sample.tasks if task.task_id not in either)
+    (decision,) = decide([_tally(marks)], sample.method)
+    rest = Estimate(**_estimate(marks, decision, sample.method))
+    return Forfeits(by_a=len(by_a & decided), by_b=len(by_b & decided), rest=rest)
 
 
 def _slices(sample: Sample, column: int) -> tuple[tuple[Slice, ...], int]:

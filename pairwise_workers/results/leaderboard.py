@@ -11,6 +11,7 @@ from .cautions import key_cautions, run_cautions
 from .ranking import Leaderboard, Meeting, RankedRun, Ranking, Standing
 from .result import PairwiseResult
 from .sample import SCORES, sample_of
+from .wording import count, lettered, sentence
 
 
 def ranking_of(
@@ -19,6 +20,8 @@ def ranking_of(
     """The results are the first of `planned` runs. They have the same keys, and their variants are in `variants`."""
     status = next((result.status for result in results if result.status is not Status.COMPLETE), Status.COMPLETE)
     cautions = [f"{_name(r)}: {caution.text}" for r in results for caution in run_cautions(r) if caution.serious]
+    if replays := sum(result.replayed and result.usage.calls > 0 for result in results):
+        cautions.append(f"The usage includes what was spent earlier on {count(replays, 'replayed run')}.")
     if len(results) < planned:
         status = Status.BUDGET_EXHAUSTED if status is Status.COMPLETE else status
         cautions.insert(0, f"Only {len(results)} of {planned} runs began. Use the run id {ranking_id} to go on.")
@@ -38,6 +41,7 @@ def ranking_of(
 
 def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key: str) -> Leaderboard:
     cautions = [f"{_name(r)}: {caution.text}" for r in results for caution in key_cautions(r, key) if caution.serious]
+    cautions += (f"{_name(r)}: {sentence(r, key)}" for r in results if r.verdicts[key].reason == "no_answers")
     matrix = _matrix(results, variants, key)
     try:
         fit = fit_strengths(list(_games(results, variants, key)), len(variants))
@@ -66,6 +70,8 @@ def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key
 def _games(results: Sequence[PairwiseResult], variants: Sequence[str], key: str) -> Iterator[Game]:
     numbers: dict[str, int] = {}
     for result in results:
+        if result.verdicts[key].unanswered:
+            continue
         column, a, b = result.keys.index(key), variants.index(result.variant_a), variants.index(result.variant_b)
         for task in sample_of(result).tasks:
             if (score := SCORES.get(task.marks[column])) is not None:
@@ -79,7 +85,7 @@ def _matrix(results: Sequence[PairwiseResult], variants: Sequence[str], key: str
     matrix: dict[str, dict[str, Meeting]] = {name: {} for name in variants}
     for result, verdict, decision in zip(results, verdicts, decisions, strict=True):
         a, b, rate, ends = result.variant_a, result.variant_b, verdict.win_rate, verdict.interval
-        better = {"a": a, "b": b}.get(decision)
+        better = {"a": a, "b": b}.get(decision) if not verdict.unanswered else None
         matrix[b][a] = meeting = Meeting(
             win_rate=rate, interval=ends, n=verdict.n, failed=verdict.failed, better=better
         )
@@ -95,4 +101,4 @@ def _rating(log_strength: float) -> float:
 
 
 def _name(result: PairwiseResult) -> str:
-    return f"{result.variant_b} (B) against {result.variant_a} (A)"
+    return f"{lettered(result.variant_b, 'b')} against {lettered(result.variant_a, 'a')}"

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..model.ids import id_text
 from ..model.options import explain
 from ..model.outcome import Failure
 from ..model.spec import Inputs
+from .gate import GateResult
 from .result import FORMAT_VERSION, PairwiseResult, RunFacts
 from .rows import PairInfo, mark_of
 
@@ -45,12 +47,16 @@ def _result(document: dict[str, Any], path: Path) -> PairwiseResult:
     keys = tuple(dict.fromkeys(_texts(document, "keys")))
     facts = {name: document[name] for name in RunFacts.model_fields if name in document}
     inputs = Inputs(**{name: document[name] for name in Inputs.model_fields if name in document})
+    cases = tuple(_case(case, keys) for case in _field(document, "cases", list))
+    failures = tuple(_failure(failure, keys) for failure in _field(document, "failures", list, default=()))
+    if pairs := tuple(map(_pair, _field(document, "pairs", list, default=()))):
+        _check_pairs(keys, pairs, iter(cases), iter(failures))
     result = PairwiseResult(
         run_id=id_text(_field(document, "run_id", str, int)),
         label=_field(document, "label", str, _NONE, default=None),
-        cases=tuple(_case(case, keys) for case in _field(document, "cases", list)),
-        failures=tuple(_failure(failure, keys) for failure in _field(document, "failures", list, default=())),
-        pairs=tuple(map(_pair, _field(document, "pairs", list, default=()))),
+        cases=cases,
+        failures=failures,
+        pairs=pairs,
         swapped_reasoning={int(at): str(text) for at, text in _field(document, "swapped_reasoning", list, default=())},
         variant_a=_field(document, "variant_a", str),
         variant_b=_field(document, "variant_b", str),
@@ -61,7 +67,8 @@ def _result(document: dict[str, Any], path: Path) -> PairwiseResult:
         store_dir=path.parent,
         facts=RunFacts(**facts, inputs=inputs),
     )
-    _check_pairs(result)
+    if (gate := _field(document, "gate", dict, _NONE, default=None)) is not None:
+        result.last_gate = _gate(gate)
     if "format_version" not in document:
         repeats = [task_id for task_id, count in Counter(pair.task_id for pair in result.pairs).items() if count > 1]
         inputs = Inputs.model_validate({"repeated": {"a": repeats, "b": []}})
@@ -109,7 +116,21 @@ def _case(record: Any, keys: tuple[str, ...]) -> PairwiseCase:
 
 def _failure(record: Any, keys: tuple[str, ...]) -> Failure:
     task_id, kind, message = (_field(record, name, str) for name in ("task_id", "kind", "message"))
-    return Failure(task_id, _one_of(record, "key", keys), kind, message, _field(record, "attempts", int))
+    attempts, traceback = _field(record, "attempts", int), _field(record, "traceback", str, _NONE, default=None)
+    return Failure(task_id, _one_of(record, "key", keys), kind, message, attempts, traceback)
+
+
+def _gate(record: Any) -> GateResult:
+    gate = GateResult(
+        _field(record, "rule", str),
+        _texts(record, "keys"),
+        _texts(record, "reasons"),
+        _field(record, "margin", float, int),
+        _field(record, "allow_missing", bool),
+    )
+    if gate.passed != _field(record, "passed", bool):
+        raise ValueError("its gate's outcome and reasons differ, as if it had been edited")
+    return gate
 
 
 def _pair(record: Any) -> PairInfo:
@@ -123,13 +144,14 @@ def _pair(record: Any) -> PairInfo:
     )
 
 
-def _check_pairs(result: PairwiseResult) -> None:
+def _check_pairs(
+    keys: tuple[str, ...], pairs: tuple[PairInfo, ...], cases: Iterator[PairwiseCase], failures: Iterator[Failure]
+) -> None:
     """Verdicts count `pairs`, and AG2's methods count `cases`. A file where they differ would give two answers."""
-    cases, failures = iter(result.cases), iter(result.failures)
-    for pair in result.pairs:
-        if len(pair.marks) != len(result.keys):
+    for pair in pairs:
+        if len(pair.marks) != len(keys):
             raise ValueError(f"the marks of task {pair.task_id!r} do not match its keys")
-        for key, mark in zip(result.keys, pair.marks, strict=True):
+        for key, mark in zip(keys, pair.marks, strict=True):
             if mark == "-":
                 continue
             cell = next(failures, None) if mark == "f" else next(cases, None)

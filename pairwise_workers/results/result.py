@@ -18,7 +18,7 @@ from ..model.usage import Usage
 from .files import write_json
 from .gate import DEFAULT_MARGIN, GateResult, apply_gate
 from .judging import verdicts_of
-from .rows import PairInfo, arrange
+from .rows import PairInfo, arrange, hidden_failure, unmask
 from .summary import plain_summary
 from .verdict import Verdict
 
@@ -35,6 +35,8 @@ class RunFacts(Frozen):
     fingerprint: str | None = None
     inputs: Inputs = Inputs()
     variant_errors: dict[str, list[str]] = {"a": [], "b": []}
+    thinking: dict[str, list[str]] = {"a": [], "b": []}
+    """The tasks whose answer had `<think>` text, which the built-in comparators left out."""
     usage: Usage = Usage()
     stop_early: bool = False
     """Whether the run was watched for early stopping, whether or not it stopped."""
@@ -64,9 +66,14 @@ class PairwiseResult(PairwiseRunResult):
         failures: tuple[Failure, ...] = (),
         pairs: tuple[PairInfo, ...] = (),
         swapped_reasoning: Mapping[int, str] | None = None,
+        as_recorded: bool = False,
     ) -> None:
+        """A tie that stands for an error moves to `failures`, unless the cases are wanted `as_recorded`."""
+        given = len(cases)
         if not pairs:
             cases, failures, pairs = arrange(keys, (*cases, *failures))
+        elif not as_recorded and any(map(hidden_failure, cases)):
+            pairs, cases, failures, swapped_reasoning = unmask(pairs, cases, failures, swapped_reasoning or {})
         super().__init__(
             run_id=run_id,
             cases=cases,
@@ -93,6 +100,10 @@ class PairwiseResult(PairwiseRunResult):
         """The judge's reasoning with the answers swapped, by index into `cases`."""
         self.replayed = False
         """The run had ended before this call, so nothing was judged or spent now. It is not saved."""
+        self.last_gate: GateResult | None = None
+        """What `gate` last found. It is saved and reported. A changed result is a new object, which has none."""
+        self.unmasked = given - len(cases)
+        """How many of the cases that it was built from were errors dressed as ties."""
 
     @property
     def status(self) -> Status:
@@ -124,9 +135,20 @@ class PairwiseResult(PairwiseRunResult):
         """By key: which variant is better, how sure that is, and what could mislead."""
         return verdicts_of(self)
 
-    def gate(self, rule: str, *, margin: float = DEFAULT_MARGIN, key: str | None = None) -> GateResult:
-        """Whether B is "better", or "not-worse" by more than `margin`, on one comparator or else on all."""
-        return apply_gate(self, rule, margin, None if key is None else self._known(key))
+    def gate(
+        self, rule: str, *, margin: float = DEFAULT_MARGIN, key: str | None = None, allow_missing: bool = False
+    ) -> GateResult:
+        """Whether B is "better", or "not-worse" by more than `margin`, on one comparator or else on all.
+
+        Tasks that A has and B lacks count against B, unless `allow_missing`.
+        """
+        self.last_gate = apply_gate(self, rule, margin, None if key is None else self._known(key), allow_missing)
+        return self.last_gate
+
+    def keep_gate_of(self, earlier: "PairwiseResult") -> None:
+        """Take over the gate's outcome from an earlier copy of this result, if nothing has changed since."""
+        if (earlier.status, earlier.keys, earlier.pairs) == (self.status, self.keys, self.pairs):
+            self.last_gate = earlier.last_gate
 
     def summary(self) -> str:
         return plain_summary(self)
@@ -165,6 +187,7 @@ class PairwiseResult(PairwiseRunResult):
             "variant_b": self.variant_b,
             "n_pairs": self.n_pairs,
             "keys": list(self.keys),
+            "gate": None if self.last_gate is None else _gate_fields(self.last_gate),
             "verdicts": {key: verdict.model_dump(mode="json") for key, verdict in self.verdicts.items()},
             "win_rates": {key: _win_rate_fields(self.win_rate(key)) for key in self.keys},
             "flips": {key: self.flips(key) for key in self.keys},
@@ -174,6 +197,7 @@ class PairwiseResult(PairwiseRunResult):
             "stopped_at": facts.stopped_at,
             **facts.inputs.model_dump(),
             "variant_errors": facts.variant_errors,
+            "thinking": facts.thinking,
             "failures": map(asdict, self.failures),
             "cases": map(_case_fields, self.cases),
             "pairs": map(_pair_fields, self.pairs),
@@ -189,6 +213,17 @@ class PairwiseResult(PairwiseRunResult):
             target = target / f"{self.run_id}.json"
         write_json(target, self.document())
         return target
+
+
+def _gate_fields(gate: GateResult) -> dict[str, Any]:
+    return {
+        "rule": gate.rule,
+        "margin": gate.margin,
+        "keys": list(gate.keys),
+        "allow_missing": gate.allow_missing,
+        "passed": gate.passed,
+        "reasons": list(gate.reasons),
+    }
 
 
 def _win_rate_fields(rate: WinRate) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ag2.eval import PairwiseCase
@@ -32,6 +32,9 @@ class PairInfo:
     length_b: int | None = None
     """Characters in the answer. None if there is no answer."""
 
+    def length(self, side: str) -> int | None:
+        return self.length_a if side == "a" else self.length_b
+
 
 class Row(NamedTuple):
     pair: PairInfo
@@ -41,16 +44,22 @@ class Row(NamedTuple):
 
 def rows(result: "PairwiseResult") -> Iterator[Row]:
     """The pairs in A's order, each with its cases and failures. No cell is a failure dressed as a tie."""
-    cases, failures = enumerate(result.cases), iter(result.failures)
-    for pair in result.pairs:
+    return _rows(result.pairs, result.cases, result.failures, result.swapped_reasoning)
+
+
+def _rows(
+    pairs: Iterable[PairInfo], cases: Iterable[PairwiseCase], failures: Iterable[Failure], swapped: Mapping[int, str]
+) -> Iterator[Row]:
+    decided, failed = enumerate(cases), iter(failures)
+    for pair in pairs:
         row = Row(pair, [], [])
         for mark in pair.marks:
             if mark in "abt":
-                index, case = next(cases)
+                index, case = next(decided)
                 row.cells.append(hidden_failure(case) or case)
-                row.swapped_reasoning.append(result.swapped_reasoning.get(index))
+                row.swapped_reasoning.append(swapped.get(index))
             else:
-                row.cells.append(next(failures) if mark == "f" else None)
+                row.cells.append(next(failed) if mark == "f" else None)
                 row.swapped_reasoning.append(None)
         yield row
 
@@ -72,6 +81,24 @@ def hidden_failure(case: PairwiseCase) -> Failure | None:
     else:
         return None
     return Failure(case.task_id, case.key, kind.value, case.reasoning or "", 1)
+
+
+def unmask(
+    pairs: Iterable[PairInfo], cases: Iterable[PairwiseCase], failures: Iterable[Failure], swapped: Mapping[int, str]
+) -> tuple[tuple[PairInfo, ...], tuple[PairwiseCase, ...], tuple[Failure, ...], dict[int, str]]:
+    """The same four, with every failure that was dressed as a tie moved to the failures."""
+    marked, failed, reasons = [], [], {}
+    decided: list[PairwiseCase] = []
+    for row in _rows(pairs, cases, failures, swapped):
+        marked.append(replace(row.pair, marks=sys.intern("".join(map(mark_of, row.cells)))))
+        for cell, reasoning in zip(row.cells, row.swapped_reasoning, strict=True):
+            if isinstance(cell, Failure):
+                failed.append(cell)
+            elif cell is not None:
+                if reasoning is not None:
+                    reasons[len(decided)] = reasoning
+                decided.append(cell)
+    return tuple(marked), tuple(decided), tuple(failed), reasons
 
 
 def arrange(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ..model.outcome import Failure, FailureKind
 from ..model.status import Status
 from ..stats.decision import Method
+from ..stats.missing import missing_among
 from .rows import Cell, PairInfo, hidden_failure, mark_of, rows
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Sample:
     method: Method
     label_keys: frozenset[str]
     """The keys that hold people's labels."""
+    missing: int
+    """Tasks that belong in the sample, and that B lacks."""
 
 
 def sample_of(result: "PairwiseResult") -> Sample:
@@ -39,16 +42,37 @@ def sample_of(result: "PairwiseResult") -> Sample:
     if labelled or any(map(hidden_failure, result.cases)):
         are_labels = [key in labelled for key in result.keys]
         pairs = [_with_marks(row.pair, "".join(map(_mark, row.cells, are_labels))) for row in rows(result)]
+    missing = len(facts.inputs.unmatched.a)
     if facts.stopped_at is not None:
         size = facts.stopped_at
+        missing = missing_among(size, result.n_pairs, missing)
         pairs = [pair for pair in pairs if pair.position < size]
     elif facts.status is Status.COMPLETE:
         size = result.n_pairs
     else:
         size = max((pair.position + 1 for pair in pairs), default=0)
     is_fixed = facts.status is Status.COMPLETE and not facts.stop_early and facts.stopped_at is None
-    return Sample(
-        _once_each(pairs), max(0, size - len(pairs)), Method.FIXED if is_fixed else Method.SEQUENTIAL, labelled
+    method = Method.FIXED if is_fixed else Method.SEQUENTIAL
+    return Sample(_once_each(pairs), max(0, size - len(pairs)), method, labelled, missing)
+
+
+def forfeited(result: "PairwiseResult", tasks: Sequence[PairInfo], side: str) -> set[str]:
+    """The tasks on which a side gave an empty answer, or crashed without one.
+
+    A trace of tool calls alone has no length and no crash, and nor has a task in AG2's files. Those are no forfeits.
+    """
+    crashed = set(result.variant_errors.get(side, ()))
+    return {
+        task.task_id
+        for task in tasks
+        if (length := task.length(side)) == 0 or (length is None and task.task_id in crashed)
+    }
+
+
+def answered_nothing(tasks: Sequence[PairInfo], side: str, forfeits: set[str]) -> bool:
+    """A task with no answer and no decided case says nothing either way: its trace may never have been made."""
+    return bool(forfeits) and not any(
+        task.length(side) or not SCORES.keys().isdisjoint(task.marks) for task in tasks if task.task_id not in forfeits
     )
 
 

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from ..model.text import printable
-from .cautions import key_cautions, run_cautions
+from .cautions import Caution, key_cautions, run_cautions
+from .provenance import origins, questions_asked
 from .wording import COLUMNS, cells, count, sentence, side_name, usage_sentence
 
 if TYPE_CHECKING:
@@ -15,14 +16,23 @@ def title(result: "PairwiseResult") -> str:
     return f"Run {result.run_id}: {sides}, {count(result.n_pairs, 'pair')}"
 
 
+def key_remarks(result: "PairwiseResult", key: str) -> list[Caution]:
+    """The lines under a comparator's verdict."""
+    asked = questions_asked(result).get(key)
+    return [*([Caution("Asked", asked)] if asked else []), *key_cautions(result, key)]
+
+
+def closing_remarks(result: "PairwiseResult") -> list[Caution]:
+    facts = {"Compared": origins(result), "Usage": usage_sentence(result.usage, result.replayed)}
+    return [*run_cautions(result), *(Caution(topic, text) for topic, text in facts.items() if text)]
+
+
 def plain_summary(result: "PairwiseResult") -> str:
     table = [["Comparator", *COLUMNS], *([key, *cells(verdict)] for key, verdict in result.verdicts.items())]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [title(result), "", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
     for key in result.verdicts:
         lines += ["", f"{key}: {sentence(result, key)}"]
-        lines += (f"  {caution.topic}: {caution.text}" for caution in key_cautions(result, key))
-    closing = [f"{caution.topic}: {caution.text}" for caution in run_cautions(result)]
-    if usage := usage_sentence(result.usage):
-        closing.append(f"Usage: {usage}")
+        lines += (f"  {caution.topic}: {caution.text}" for caution in key_remarks(result, key))
+    closing = [f"{caution.topic}: {caution.text}" for caution in closing_remarks(result)]
     return printable("\n".join([*lines, "", *closing]).rstrip())

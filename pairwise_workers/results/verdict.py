@@ -6,7 +6,7 @@ from ..model.frozen import Frozen
 from ..stats.decision import Decision, Method
 from ..stats.tally import Interval, Tally
 
-Reason = Literal["no_cases", "failures", "too_close"]
+Reason = Literal["no_cases", "no_answers", "failures", "too_close"]
 
 
 class Estimate(Frozen):
@@ -43,13 +43,18 @@ class PositionBias(Frozen):
     both_orders: int
     one_order: int
     """Judged with A's answer first and never swapped."""
+    drawn_order: int
+    """Judged in one order, which was drawn at random."""
+    first_won: int
+    second_won: int
+    """The cases in a drawn order, by the position that won."""
     flips: int
     """The two orders disagreed."""
     toward_first: int
     toward_second: int
     """The flips, by the position that gained."""
     favours: Literal["first", "second"] | None
-    """Set where the flips lean one way by more than chance."""
+    """Set where the flips, and the wins in a drawn order, lean one way by more than chance."""
 
 
 class LengthControl(Frozen):
@@ -78,9 +83,24 @@ class Calibration(Frozen):
     interval: Interval | None
 
 
+class Forfeits(Frozen):
+    """Decided tasks on which a side crashed without an answer, or gave an empty one."""
+
+    by_a: int
+    by_b: int
+    rest: Estimate
+    """Over the tasks that both sides answered."""
+
+
 class Verdict(Estimate):
     reason: Reason | None
     """Why it is inconclusive."""
+    unanswered: tuple[str, ...]
+    """The sides, "a" or "b", that answered nothing."""
+    missing: int
+    """Tasks that A has and B lacks; after an early stop, those before that point. They count against B in a gate."""
+    forfeits: Forfeits | None
+    """Set where A forfeited any task."""
     method: Method
     bounds: Interval | None
     """The win rate if B lost every failed or unfinished task, and if it won them all."""

@@ -1,5 +1,7 @@
 """Verdicts in words, the same in the terminal and in every report. All of it is plain text."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from ..model.status import Status
@@ -37,8 +39,12 @@ def count(number: int, noun: str) -> str:
 
 def side_name(result: "PairwiseResult", side: str) -> str:
     """ "B", or "new-prompt (B)" if the variant has a name."""
-    name, letter = result.variant_a if side == "a" else result.variant_b, side.upper()
-    return letter if name == letter else f"{name} ({letter})"
+    return lettered(result.variant_a if side == "a" else result.variant_b, side)
+
+
+def lettered(name: str, side: str) -> str:
+    letter = side.upper()
+    return name if name == letter or name.endswith(f"({letter})") else f"{name} ({letter})"
 
 
 def cells(estimate: Estimate) -> list[str]:
@@ -59,25 +65,45 @@ def headline(result: "PairwiseResult") -> str:
         return claim(result, result.keys[0]) + "."
     keys = {side: [key for key, v in result.verdicts.items() if v.decision == side] for side in DECISIONS}
     parts = [f"{side_name(result, side)} is better on {_listed(keys[side])}" for side in "ba" if keys[side]]
-    if not parts:
-        return "Inconclusive on every comparator."
-    if keys["inconclusive"]:
+    if silent := [key for key, verdict in result.verdicts.items() if verdict.reason == "no_answers"]:
+        return claim(result, silent[0]) + "."
+    if parts and keys["inconclusive"]:
         parts.append(f"inconclusive on {_listed(keys['inconclusive'])}")
-    return "; ".join(parts) + "."
+    basis = next((_basis(result, verdict) for verdict in result.verdicts.values() if verdict.n), "")
+    return f"{'; '.join(parts) or 'Inconclusive on every comparator'}{basis}."
 
 
 def claim(result: "PairwiseResult", key: str) -> str:
     verdict = result.verdicts[key]
+    if verdict.reason == "no_answers":
+        return f"No decision: {' and '.join(side_name(result, side) for side in verdict.unanswered)} answered nothing"
+    basis = _basis(result, verdict) if verdict.n and not verdict.unlabelled else ""
     if verdict.decision == "inconclusive":
-        return "Inconclusive: " + _why_inconclusive(verdict)
+        return f"Inconclusive: {_why_inconclusive(verdict)}{basis}"
     loser = "a" if verdict.decision == "b" else "b"
-    return f"{side_name(result, verdict.decision)} is better than {side_name(result, loser)}"
+    return f"{side_name(result, verdict.decision)} is better than {side_name(result, loser)}{basis}"
+
+
+def _basis(result: "PairwiseResult", verdict: Verdict) -> str:
+    """A further sentence, if there are tasks outside the sample: one side lacks them, or the run never got to them."""
+    unmatched = result.facts.inputs.unmatched
+    left_out = len(unmatched.a) + len(unmatched.b)
+    if not left_out and result.status is Status.COMPLETE:
+        return ""
+    sampled = verdict.n + verdict.tally.unknown + (verdict.unlabelled or 0)
+    repeats = len(result.pairs) - len({pair.task_id for pair in result.pairs})
+    total = result.n_pairs - repeats + left_out
+    return f". That rests on {sampled:,} of {count(total, 'task')}" if sampled < total else ""
 
 
 def evidence(verdict: Verdict) -> str:
     """The figures behind a claim, and what would settle it."""
     if not verdict.n:
         return f"{count(verdict.failed, 'task')} failed." if verdict.failed else ""
+    if verdict.reason == "no_answers":
+        return (
+            "Every task ended in a crash or an empty answer. Check the set-up, or which field was read as the answer."
+        )
     p_value = p_text(verdict.p_value)
     text = (
         f"B's win rate is {percent(verdict.win_rate)} over {count(verdict.n, 'task')} "
@@ -103,18 +129,31 @@ def status_sentence(result: "PairwiseResult") -> str:
         return f"The run is complete, with {total}."
     if result.status is Status.STOPPED_EARLY:
         return f"The run stopped early: the answer was certain after {stopped_at or len(result.pairs):,} of {total}."
-    cause = f" {result.cause.rstrip('.')}." if result.cause else ""
-    what = _CUT_SHORT.get(result.status, "is not finished,")
+    what, cause = _CUT_SHORT.get(result.status, "is not finished,"), (result.cause or "").rstrip(".")
+    cause = "" if cause in ("", f"It {what}") else f" {cause}."
     return f"The run {what} with {len(result.pairs):,} of {total} reached.{cause}"
 
 
-def usage_sentence(usage: Spend) -> str | None:
+def ended_at(result: "PairwiseResult") -> str:
+    """Results of release 0.1.0 have only the time at which they began."""
+    return result.facts.ended_at or result.created_at
+
+
+def replay_sentence(result: "PairwiseResult") -> str:
+    when = ended_at(result)
+    with suppress(ValueError):
+        when = f"{datetime.fromisoformat(when).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return f"This is a replay of the result from {when}. Nothing was run now: use a new run id for that."
+
+
+def usage_sentence(usage: Spend, replayed: bool = False) -> str | None:
     if not usage.calls and not usage.cached_calls:
         return None
     cached = f" and {usage.cached_calls:,} from the cache" if usage.cached_calls else ""
     cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:,.{2 if usage.cost_usd >= 1 else 4}f}"
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    return f"{count(usage.calls, 'model call')}{cached}; {tokens}; {cost}."
+    then = " That was spent then, and nothing now." if replayed else ""
+    return f"{count(usage.calls, 'model call')}{cached}; {tokens}; {cost}.{then}"
 
 
 def _why_inconclusive(verdict: Verdict) -> str:

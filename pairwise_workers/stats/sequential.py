@@ -25,7 +25,10 @@ def anytime_p_value(wins: int, losses: int) -> float:
     return exp(-max(0.0, log_e_value(wins, losses)))
 
 
-def is_certain(wins: int, losses: int, failed: int, keys: int) -> bool:
-    """Whether one of a run's `keys` comparators has its answer, even if every failed case went against the leader."""
-    worst = Tally(wins, losses, unknown=failed).against_leader()
+def is_certain(wins: int, losses: int, failed: int, keys: int, missing: int = 0) -> bool:
+    """Whether one of a run's `keys` comparators has its answer, even if every failed case went against the leader.
+
+    Tasks that B lacks count against B alone, so they never delay a stop in A's favour.
+    """
+    worst = Tally(wins, losses, unknown=failed + (missing if wins > losses else 0)).against_leader()
     return log_e_value(worst.wins, worst.losses) > log(keys / ALPHA)

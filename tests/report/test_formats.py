@@ -1,16 +1,19 @@
 import csv
 import io
+import json
 
 import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from pairwise_workers import write_report
+from pairwise_workers import load_result, write_report
+from pairwise_workers.cli.choices import Command
+from pairwise_workers.cli.closing import close_with
 from pairwise_workers.cli.summary import print_summary
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.model.status import Status
 from pairwise_workers.model.usage import Usage
-from tests.results.building import Made, result_of
+from tests.results.building import Made, described_inputs, result_of
 
 AWKWARD = "<img src=x> *a* _b_ `c` | [d](http://e.example) ~~f~~ &amp; \\ [bold red]g[/] :smile:"
 
@@ -89,3 +92,37 @@ def test_an_empty_result_and_broken_unicode_make_valid_files(tmp_path, name, tex
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.html, \.md or \.csv"):
         write_report(result_of("b"), tmp_path / "r.pdf")
+
+
+def test_reports_say_what_was_judged_and_what_the_gate_found(tmp_path):
+    result = result_of(["bb"] * 8, keys=("judge", "short"), inputs=described_inputs(missing=92))
+    result.gate("better")
+    loaded = load_result(result.save(tmp_path))
+    reports = [write_report(loaded, tmp_path / name).read_text() for name in ("r.md", "r.html")]
+    for text in (*reports, printed(loaded), loaded.summary()):
+        for fact in ("on 8 of 100 tasks", "Which is kinder?", "judge-model", "Length.", "old.jsonl", "agents:new"):
+            assert fact in text
+        assert "0123456789ab" in text and "Be brief." in text and "c0dec0dec0de" in text
+    for text in reports:
+        assert "Gate better: not passed" in text and "B lacks 92 tasks" in text
+        assert ", ".join(f"lost{n}" for n in range(92)) in text
+    missing = [row for row in csv_rows(loaded, tmp_path) if row["failure_kind"] == "missing_in_b"]
+    assert (len(missing), missing[-1]["task_id"], missing[-1]["in_verdict"]) == (184, "lost91", "False")
+
+
+def test_markdown_fits_a_pull_request_however_many_tasks_are_missing(tmp_path):
+    text = write_report(result_of("b" * 8, inputs=described_inputs(missing=20_000)), tmp_path / "r.md").read_text()
+    assert len(text) < 65_536 and "more that the HTML and CSV reports list" in text
+
+
+@pytest.mark.parametrize(("ended_at", "when"), [(None, "01-02 03:04"), ("2026-02-03T05:06:07+01:00", "02-03 04:06")])
+def test_a_replay_says_that_it_is_one(tmp_path, capsys, ended_at, when):
+    result = result_of("b" * 8, usage=Usage(calls=16), ended_at=ended_at)
+    assert "replay" not in result.summary() and "spent then" not in result.summary()
+    result.replayed = True
+    reports = [write_report(result, tmp_path / name).read_text() for name in ("r.md", "r.html")]
+    for text in (*reports, printed(result), result.summary()):
+        assert f"replay of the result from 2026-{when} UTC" in text and "spent then, and nothing now" in text
+    close_with(result, Command(json=True))
+    assert json.loads(capsys.readouterr().out)["replayed_from"] == (ended_at or result.created_at)
+    assert not load_result(result.save(tmp_path)).replayed

@@ -8,6 +8,7 @@ from ag2.events import ToolCallEvent, ToolErrorEvent, ToolResultEvent
 from playwright.async_api import async_playwright, expect
 
 from pairwise_workers import write_report
+from pairwise_workers.model.context import SideContext
 from tests.results.building import Made, result_of
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -152,3 +153,14 @@ async def test_without_the_stored_pairs_the_page_says_so_and_shows_the_outcomes(
     await expect(page.locator("#cases")).to_contain_text(words)
     await page.locator(".pair summary").first.click()
     await expect(page.locator(".body")).to_contain_text("Wordier.")
+
+
+async def test_a_case_shows_its_context_its_drawn_order_and_a_traceback(show, tmp_path):
+    item = Made("bf", orders=("first",), shown_first="b", traceback='File "mine.py", line 3')
+    item.context, item.events_b = {"passage": "<b>Shared</b>"}, [SideContext(fields={"retrieved": "B found this"})]
+    result_of([item], keys=("judge", "mine"), store_dir=tmp_path)
+    page = await show(tmp_path / "made.json")
+    await page.locator(".pair summary").click()
+    for text in ("passage<b>Shared</b>", "With B shown first, it chose B", 'File "mine.py", line 3'):
+        await expect(page.locator(".body")).to_contain_text(text)
+    await expect(page.locator(".panel.b .context")).to_have_text("retrievedB found this")

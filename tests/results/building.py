@@ -9,6 +9,7 @@ from ag2.eval import PairwiseCase, Task
 
 from pairwise_workers.model.codec import Pair, encode_pair
 from pairwise_workers.model.outcome import Failure
+from pairwise_workers.model.spec import Inputs
 from pairwise_workers.results.archive import StoredPair, archive_path, write_archive
 from pairwise_workers.results.result import PairInfo, PairwiseResult, RunFacts
 from tests.support.samples import SHARED_DATA, trace
@@ -24,11 +25,16 @@ class Made:
     task_id: str | None = None
     tags: tuple = ()
     question: str = "What is it?"
-    a: str = "One answer."
-    b: str = "Another answer."
+    a: str | None = "One answer."
+    b: str | None = "Another answer."
     orders: tuple = ()
     reasons: tuple = (None, None)
     events_b: list = field(default_factory=list)
+    shown_first: str | None = None
+    detail: dict = field(default_factory=dict)
+    detail_column: int = 0
+    context: dict = field(default_factory=dict)
+    traceback: str | None = None
 
 
 def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False, names=("A", "B"), **facts):
@@ -41,17 +47,24 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
         for key, mark in zip(keys, item.marks, strict=True):
             is_first = key == keys[0]
             if mark == "f":
-                failures.append(Failure(task_id, key, "timeout", item.reasons[0] or "No reply in 600 s.", 2))
+                failures.append(
+                    Failure(task_id, key, "timeout", item.reasons[0] or "No reply in 600 s.", 2, item.traceback)
+                )
             elif mark != "-":
                 if is_first and item.reasons[1]:
                     swapped[len(cases)] = item.reasons[1]
                 detail = dict(zip(("order1", "order2"), item.orders, strict=False)) if is_first else {}
+                if is_first and item.shown_first:
+                    detail["shown_first"] = item.shown_first
+                if key == keys[item.detail_column]:
+                    detail |= item.detail
                 winner = "tie" if mark == "t" else mark
                 cases.append(PairwiseCase(task_id, key, winner, item.reasons[0] if is_first else None, detail))
         if item.marks.strip("-"):
-            pairs.append(PairInfo(task_id, item.marks, position, item.tags, len(item.a), len(item.b)))
+            lengths = (None if answer is None else len(answer) for answer in (item.a, item.b))
+            pairs.append(PairInfo(task_id, item.marks, position, item.tags, *lengths))
         if store_dir:
-            task = Task(task_id=task_id, inputs={"input": item.question}, tags=item.tags)
+            task = Task(task_id=task_id, inputs={"input": item.question, **item.context}, tags=item.tags)
             pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, events=item.events_b))
             stored.append(StoredPair(position, encode_pair(pair)[0]))
     result = PairwiseResult(
@@ -73,6 +86,24 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
         write_archive(archive_path(store_dir, "made"), "f00d", sorted(stored))
         result.save()
     return result
+
+
+def described_inputs(missing):
+    """With all that a run records of what it judged, for the keys "judge" and "short"."""
+    provenance = {
+        "comparators": {
+            "judge": {"criterion": "Which is kinder?", "model": "judge-model"},
+            "short": {"measures": "Length."},
+        },
+        "variants": {
+            "a": {"file": "old.jsonl"},
+            "b": {"ref": "agents:new", "digest": "c0de" * 4, "prompt": "Be brief."},
+        },
+        "suite": "tasks.csv",
+        "git_commit": "0123456789abcdef",
+    }
+    unmatched = {"a": [f"lost{n}" for n in range(missing)], "b": []}
+    return Inputs.model_validate({"provenance": provenance, "unmatched": unmatched})
 
 
 def llmbar(judge):

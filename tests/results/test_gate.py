@@ -1,8 +1,10 @@
 import pytest
 
+from pairwise_workers import load_result
 from pairwise_workers.model.errors import InputError
+from pairwise_workers.model.spec import Inputs
 from pairwise_workers.model.status import Status
-from tests.results.building import result_of
+from tests.results.building import Made, result_of
 
 RULES = ["better", "not-worse"]
 
@@ -67,3 +69,134 @@ def test_every_comparator_must_pass_unless_one_is_named():
 def test_a_mistyped_gate_is_refused(arguments, words):
     with pytest.raises(InputError, match=words):
         result_of("b" * 20).gate(**arguments)
+
+
+def lacking(count, side="a"):
+    """Inputs in which only one side has `count` further tasks."""
+    return Inputs.model_validate({"unmatched": {"a": [], "b": []} | {side: [f"only{n}" for n in range(count)]}})
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_tasks_that_b_lacks_count_against_it_unless_allowed(rule):
+    result = result_of("b" * 30, inputs=lacking(70))
+    assert "B lacks 70 tasks that A has" in repr(result.gate(rule))
+    assert result.gate(rule, allow_missing=True)
+    assert result_of("b" * 30, inputs=lacking(2)).gate(rule)
+    assert result_of("b" * 30, inputs=lacking(70, "b")).gate(rule)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("number", [4, 5, 6, 7, 12, 13])
+def test_a_missing_task_weighs_as_much_as_a_failure(rule, number):
+    assert bool(result_of("b" * 16, inputs=lacking(number)).gate(rule)) == bool(
+        result_of("b" * 16 + "f" * number).gate(rule)
+    )
+
+
+@pytest.mark.parametrize(("missing", "passes"), [(50, True), (5000, False)])
+def test_an_early_stop_counts_its_share_of_the_missing_tasks(missing, passes):
+    stopped = {"status": Status.STOPPED_EARLY, "stop_early": True, "stopped_at": 25}
+    result = result_of("b" * 25, n_pairs=4950, inputs=lacking(missing), **stopped)
+    assert bool(result.gate("better")) == passes
+    assert f"on 25 of {4950 + missing:,} tasks" in result.summary()
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(("answer", "crashed"), [("", 0), (None, 30), ("", 15)])
+def test_a_side_that_answered_nothing_gives_no_decision(rule, answer, crashed):
+    errors = {"a": [f"t{n}" for n in range(crashed)], "b": []}
+    result = result_of([Made("b", a=answer, tags=("x",))] * 30, variant_errors=errors)
+    verdict = result.verdicts["judge"]
+    assert (verdict.decision, verdict.reason, verdict.slices) == ("inconclusive", "no_answers", ())
+    assert "A answered nothing" in repr(result.gate(rule))
+
+
+def test_two_empty_sides_are_not_equally_good():
+    assert "A and B answered nothing" in repr(result_of([Made("t", a="", b="")] * 200).gate("not-worse"))
+
+
+def test_traces_without_text_are_not_taken_for_silence():
+    assert result_of([Made("b", a=None, b=None)] * 30, variant_errors={"a": ["t0"], "b": []}).gate("better")
+
+
+@pytest.mark.parametrize(
+    ("forfeits", "rest", "finding"),
+    [
+        (40, "a" * 15 + "t" * 45, "A is better"),
+        (97, "aaa", "B may be worse"),
+        (60, "t" * 40, None),
+        (40, "ab" * 25, None),
+    ],
+)
+def test_a_broken_baseline_does_not_carry_a_worse_b(forfeits, rest, finding):
+    gate = result_of([*[Made("b", a="")] * forfeits, *rest]).gate("not-worse")
+    assert bool(gate) == (not finding)
+    assert not finding or f"on {forfeits} tasks, and {finding} on the {len(rest)} that both answered" in repr(gate)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_judge_that_always_saw_a_first_passes_no_gate(rule):
+    assert "never swapped" in repr(result_of([*[Made("b", orders=("second",))] * 30, "t"]).gate(rule))
+
+
+def test_drawn_orders_pass_and_show_a_taste_for_a_position():
+    first, second = Made("b", orders=("first",), shown_first="b"), Made("b", orders=("second",), shown_first="a")
+    fair = result_of([first, second] * 20)
+    assert fair.gate("better") and fair.verdicts["judge"].position.favours is None
+    assert "never swapped" not in fair.summary()
+    biased = result_of([second, Made("a", orders=("second",), shown_first="b")] * 300)
+    assert "The first answer won 0 and the second 600. It favours the answer shown second" in biased.summary()
+    assert "went by position in 600 of 600" in repr(biased.gate("not-worse"))
+
+
+def test_ties_from_a_judge_that_only_follows_position_are_no_proof_of_equality():
+    flip = Made("t", orders=("first", "first"))
+    assert "went by position" in repr(result_of([flip] * 100).gate("not-worse"))
+    assert result_of([*[flip] * 10, *"t" * 90]).gate("not-worse")
+    assert result_of([*[flip] * 70, *[Made("t", orders=("tie", "tie"))] * 30]).gate("not-worse")
+
+
+def test_ties_between_answers_that_are_all_wrong_are_no_proof_of_equality():
+    wrong, right = Made("t", detail={"a": False, "b": False}), Made("t", detail={"a": True, "b": True})
+    assert "Neither side matched" in repr(result_of([wrong] * 100, keys=("exact-match",)).gate("not-worse"))
+    assert result_of([wrong, right] * 50, keys=("exact-match",)).gate("not-worse")
+
+
+def test_the_same_answers_on_both_sides_pass_with_a_caution():
+    result = result_of([Made("t", a="same", b="same")] * 100, names=("same (A)", "same (B)"))
+    assert result.gate("not-worse") and "not the same file" in result.summary()
+    assert "same (B) against same (A)," in result.summary()
+
+
+def test_people_who_find_a_better_overrule_the_judge():
+    def labelled(marks):
+        made = [Made("b" + mark, detail={"first_variant": "a"}, detail_column=1) for mark in marks + "-" * 80]
+        return result_of(made, keys=("judge", "human"))
+
+    assert labelled("ab" * 10).gate("better")
+    assert "human: A is better" in repr(labelled("a" * 20).gate("better"))
+    assert labelled("a" * 20).gate("better", key="judge")
+
+
+def test_the_latest_outcome_is_saved_and_holds_only_for_that_result(tmp_path):
+    result = result_of("b" * 8, inputs=lacking(92))
+    result.gate("better", allow_missing=True)
+    gate = result.gate("not-worse", margin=0.1)
+    loaded = load_result(result.save(tmp_path))
+    assert loaded.last_gate == gate and loaded.to_dict()["gate"] == {
+        "rule": "not-worse",
+        "margin": 0.1,
+        "keys": ["judge"],
+        "allow_missing": False,
+        "passed": False,
+        "reasons": list(gate.reasons),
+    }
+    for marks, kept in (("b" * 8, gate), ("b" * 7 + "a", None)):
+        fetched = result_of(marks, inputs=lacking(92))
+        fetched.keep_gate_of(loaded)
+        assert fetched.last_gate == kept
+
+
+def test_a_cancel_is_said_once():
+    result = result_of("b", n_pairs=9, status=Status.CANCELLED, cause="It was cancelled.")
+    assert result.gate("better").reasons[0] == "The run was cancelled with 1 of 9 pairs reached."

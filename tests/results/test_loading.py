@@ -81,3 +81,16 @@ def test_anything_else_is_refused_by_name(tmp_path, content):
         (tmp_path / "r.json").write_bytes(content)
     with pytest.raises(InputError, match=r"r\.json"):
         load_result(tmp_path / "r.json")
+
+
+def test_a_tie_that_stands_for_an_error_is_a_failure_in_every_count(tmp_path):
+    error = Made("t", detail={"error": True}, reasons=("It broke.", None))
+    built = result_of([error, "f", Made("b", reasons=("one", "two")), "t"])
+    document = result_of(["t", "f", Made("b", reasons=("one", "two")), "t"]).to_dict()
+    document["cases"][0].update(detail={"error": True}, reasoning="It broke.")
+    (path := tmp_path / "r.json").write_text(json.dumps(document))
+    for result in (built, load_result(path)):
+        assert (result.tally("judge"), result.win_rate("judge").n, result.verdicts["judge"].failed) == ((0, 1, 1), 2, 2)
+        assert [(failure.task_id, failure.kind) for failure in result.failures] == [("t0", "error"), ("t1", "timeout")]
+        assert (len(result.cases), result.swapped_reasoning) == (2, {0: "two"})
+        assert load_result(result.save(tmp_path)).to_dict() == result.to_dict()

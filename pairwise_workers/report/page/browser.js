@@ -44,6 +44,15 @@ function toolCalls({ tools, moreTools }) {
   return node;
 }
 
+// Passages can be long, and would push the answers out of sight.
+function context(items) {
+  return items.map(([name, text]) => {
+    const node = element("details", "context", element("summary", "", name), prose(text));
+    node.open = text.length <= 600;
+    return node;
+  });
+}
+
 // Questions and answers are lined up from the end: a side with one answer gave it to the last question.
 function conversation(text) {
   const turns = Math.max(1, text.questions.length, text.a.answers.length, text.b.answers.length);
@@ -51,7 +60,7 @@ function conversation(text) {
     const at = (items) => items[items.length - turns + turn];
     const isLast = turn === turns - 1;
     const answer = (side) => panel(
-      side, names[side], isLast && toolCalls(text[side]),
+      side, names[side], isLast && context(text[side].context), isLast && toolCalls(text[side]),
       at(text[side].answers) ? prose(at(text[side].answers)) : element("small", "", "No answer."),
       isLast && text[side].error && element("p", "error", text[side].error),
     );
@@ -66,6 +75,7 @@ function judgement(outcome, column) {
   return outcome && element(
     "div", "", element("h3", "", `${keys[column]} `, chip(outcome)),
     element("div", "sides", outcome.notes.map(([heading, text]) => panel("", heading, prose(text)))),
+    outcome.traceback && element("pre", "traceback", outcome.traceback),
     outcome.detail && element("small", "", outcome.detail),
   );
 }
@@ -74,6 +84,7 @@ function body(pair) {
   return element(
     "div", "body",
     element("small", "", `Task ${pair.id}`, pair.late && ". It came after the run stopped, and is not in the verdict."),
+    pair.text?.context.length && panel("", "Context", context(pair.text.context)),
     pair.text && conversation(pair.text),
     pair.text?.reference && panel("", "Reference", prose(pair.text.reference)),
     pair.cases.map(judgement),
@@ -95,9 +106,9 @@ function row(pair) {
 function searchable(pair) {
   const sides = pair.text ? [pair.text.a, pair.text.b] : [];
   return (pair.searchable ??= [
-    pair.id, pair.tags, pair.text?.questions, pair.text?.reference,
-    sides.map((side) => [side.answers, side.error, side.tools.map((tool) => [tool.call, tool.result])]),
-    pair.cases.map((outcome) => outcome?.notes.map(([, text]) => text)),
+    pair.id, pair.tags, pair.text?.questions, pair.text?.context, pair.text?.reference,
+    sides.map((side) => [side.context, side.answers, side.error, side.tools.map((tool) => [tool.call, tool.result])]),
+    pair.cases.map((outcome) => [outcome?.traceback, outcome?.notes.map(([, text]) => text)]),
   ].flat(Infinity).join("\n").toLowerCase());
 }
 
