@@ -20,6 +20,7 @@ from ..model.outcome import CaseFailed, FailureKind
 from ..store.batcher import Batcher
 from ..store.connection import Connection
 from .job import Job
+from .tracebacks import traceback_of, where_it_blocks, where_it_waits
 from .turnstile import Turnstile
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class Loop:
         self._jobs: set[Job] = set()
         self._owners: WeakKeyDictionary[asyncio.Task[Any], Job] = WeakKeyDictionary()
         self._pinged = False
+        self._thread_id = 0
 
     def run(self, job: Job, work: Callable[[], Awaitable[Any]]) -> Any:
         """Block the calling thread until the job has ended, one way or another."""
@@ -63,6 +65,7 @@ class Loop:
     def _begin(self, job: Job, work: Callable[[], Awaitable[Any]]) -> None:
         if job.result.done():
             return
+        self._thread_id = threading.get_ident()
         _current_job.set(job)
         current_meter.set(job.meter)
         task = self._loop.create_task(self._guarded(job, work))
@@ -79,7 +82,7 @@ class Loop:
             if isinstance(error, KeyboardInterrupt) or (task is not None and task.cancelling()):
                 job.fail(self._interrupted())
                 raise
-            job.fail(CaseFailed(FailureKind.ERROR, f"It raised {error!r}."))
+            job.fail(CaseFailed(FailureKind.ERROR, f"It raised {error!r}.", traceback_of(error)))
 
     def _interrupted(self) -> Exception:
         return Postponed()  # The caller's program is ending.
@@ -99,7 +102,13 @@ class Loop:
             if job.timeout is not None and job.elapsed > job.timeout:
                 if job is culprit:
                     self._name_blocker(job)
-                job.abort(CaseFailed(FailureKind.TIMEOUT, f"No result within the timeout of {job.timeout:g} s."))
+                place = where_it_blocks(running, self._thread_id) if running and job is culprit else self._place_of(job)
+                job.abort(CaseFailed(FailureKind.TIMEOUT, f"No result within the timeout of {job.timeout:g} s.", place))
+
+    def _place_of(self, job: Job) -> str | None:
+        """Where the job's newest task waits in the user's code. `keyrefs` is a copy, which the loop cannot change."""
+        tasks = (task for weak in reversed(self._owners.keyrefs()) if (task := weak()) is not None)
+        return next(filter(None, (where_it_waits(task) for task in tasks if self._owners.get(task) is job)), None)
 
     def _is_to_blame(self, job: Job, culprit: Job | None) -> bool:
         return job is culprit

@@ -89,7 +89,7 @@ class Slots:
         performer, lane = plan.performers[unit % spec.width], spec.column(unit).lane
         loop = self._loops["caller" if lane == "local" else JUDGES if isinstance(performer, Judge) else USERS]
         meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
-        pair = _pair(claim)
+        pair = work.as_compared(_pair(claim), plan)
         facts = work.facts_of(pair)
         try:
             if claim.failed_sides:

@@ -3,29 +3,28 @@
 import inspect
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from ag2.eval import PairwiseComparator, PairwiseOutcome, Trace
+from ag2.eval import PairwiseCase, PairwiseComparator, PairwiseOutcome, Trace
 
 from ..comparators.base import BuiltIn, Free
 from ..comparators.judge import is_ag2s_judge
 from ..llm.run_meter import RunMeter
-from ..model.answers import answers
+from ..model.answers import compared_answers, has_thinking, keeping_thinking
 from ..model.codec import Pair
 from ..model.outcome import CaseFailed, FailureKind, Outcome, PairFacts
-from ..model.secrets import describe, redact
+from ..model.secrets import describe, redact, redact_strings
 from ..model.text import shorten
+from ..results.rows import hidden_failure
+from ..variants.blame import recorded_provider_error
 from ..variants.produce import produce
 from ..variants.variant import Variant
 from .logs import name_unit
 from .plan import Performer, Plan
+from .tracebacks import blaming_scorers, traceback_of
 
 _MARKS = {"a": "a", "b": "b", "tie": "t"}
-# AG2's own comparators answer these with a tie, and give them as its reasoning.
-_AG2S_DISGUISED_FAILURES = {
-    "no human label": FailureKind.MISSING_DATA,
-    "judge returned no verdict": FailureKind.NO_VERDICT,
-}
 
 
 async def perform(plan: Plan, performer: Performer, pair: Pair, meter: RunMeter) -> Any:
@@ -35,7 +34,8 @@ async def perform(plan: Plan, performer: Performer, pair: Pair, meter: RunMeter)
         return await produce(performer, pair.task, plan.config_for(pair), meter)
     if is_ag2s_judge(performer):
         meter.count_unknown()
-    return await _compare(performer, pair)
+    with blaming_scorers():
+        return await _compare(performer, pair)
 
 
 def decide_at_once(comparator: Free, pair: Pair) -> PairwiseOutcome:
@@ -50,20 +50,32 @@ async def _compare(comparator: PairwiseComparator, pair: Pair) -> Any:
 
 
 def traces_of(pair: Pair) -> tuple[Trace, Trace]:
+    """The traces, if both sides had their chance to answer."""
     if pair.a is None or pair.b is None:
         raise CaseFailed(FailureKind.UNREADABLE_TRACE, pair.problem or "A trace is missing from Redis.")
+    for side, trace in (("A", pair.a), ("B", pair.b)):
+        if error := recorded_provider_error(trace):
+            raise CaseFailed(FailureKind.PROVIDER_ERROR, f"{side} got no answer from its provider: {error}")
     return pair.a, pair.b
+
+
+def as_compared(pair: Pair, plan: Plan) -> Pair:
+    """The choice travels on the traces, so that it reaches a built-in that is inside a user's comparator too."""
+    if not plan.spec.keep_thinking:
+        return pair
+    return replace(pair, a=pair.a and keeping_thinking(pair.a), b=pair.b and keeping_thinking(pair.b))
 
 
 def facts_of(pair: Pair) -> PairFacts:
     a, b = pair.a, pair.b
     tags = tuple(map(str, pair.known_task.tags))
     crashed = (a is not None and a.exception is not None, b is not None and b.exception is not None)
-    return PairFacts(pair.index, pair.task.task_id, tags, _length(a), _length(b), *crashed)
+    thinking = (a is not None and has_thinking(a), b is not None and has_thinking(b))
+    return PairFacts(pair.index, pair.task.task_id, tags, _length(a), _length(b), *crashed, *thinking)
 
 
 def _length(trace: Trace | None) -> int | None:
-    found = [] if trace is None else answers(trace)
+    found = [] if trace is None else compared_answers(trace)
     return sum(map(len, found)) if found else None
 
 
@@ -72,23 +84,25 @@ def decided(unit: int, facts: PairFacts, returned: Any, attempts: int) -> Outcom
     if not isinstance(returned, PairwiseOutcome):
         raise _invalid(f"a {type(returned).__name__}, not a PairwiseOutcome")
     if not isinstance(returned.winner, str) or returned.winner not in _MARKS:
-        raise _invalid(f'the winner {shorten(repr(returned.winner), 80)}, not "a", "b" or "tie"')
+        raise _invalid(f'the winner {shorten(redact(repr(returned.winner)), 80)}, not "a", "b" or "tie"')
     if not isinstance(returned.detail, Mapping):
         raise _invalid(f"a detail that is a {type(returned.detail).__name__}, not a mapping")
     try:
-        detail = json.dumps(dict(returned.detail), default=str) if returned.detail else None
+        detail = json.loads(json.dumps(dict(returned.detail), default=str))
     except Exception as error:
         raise _invalid(f"a detail that cannot be written as JSON ({describe(error)})") from error
-    if returned.winner == "tie" and (kind := _AG2S_DISGUISED_FAILURES.get(str(returned.reasoning))):
-        raise CaseFailed(kind, f"AG2's comparator says: {returned.reasoning}.")
-    texts = (returned.reasoning, detail, getattr(returned, "swapped_reasoning", None))
-    reasoning, detail, swapped = (None if text is None else redact(str(text), urls=False) for text in texts)
-    return Outcome(unit, _MARKS[returned.winner], facts, reasoning, detail, swapped, attempts)
+    texts = (returned.reasoning, getattr(returned, "swapped_reasoning", None))
+    reasoning, swapped = (None if text is None else redact(str(text), urls=False) for text in texts)
+    if hidden := hidden_failure(PairwiseCase(facts.task_id, "", returned.winner, reasoning, detail)):
+        raise CaseFailed(FailureKind(hidden.kind), f"The comparator could not decide: {reasoning or detail}")
+    stored = json.dumps(redact_strings(detail, urls=False)) if detail else None
+    return Outcome(unit, _MARKS[returned.winner], facts, reasoning, stored, swapped, attempts)
 
 
 def failed(unit: int, facts: PairFacts, failure: CaseFailed, attempts: int) -> Outcome:
     message = shorten(redact(str(failure)), 2000)
-    return Outcome(unit, "f", facts, message, str(failure.kind), attempts=attempts)
+    traceback = failure.traceback or traceback_of(failure.__cause__ or failure.__context__)
+    return Outcome(unit, "f", facts, message, str(failure.kind), attempts=attempts, traceback=traceback)
 
 
 def _invalid(what: str) -> CaseFailed:

@@ -8,7 +8,7 @@ from ag2.config import ModelConfig
 
 from ..model.errors import InputError
 from ..model.packing import is_plain
-from ..model.secrets import SECRET_NAME, describe, redact, remember_secret
+from ..model.secrets import SECRET_NAME, describe, redact_strings, remember_secret
 from ..model.spec import ConfigSpec
 from .endpoint import is_provider_config
 
@@ -35,7 +35,7 @@ def obstacle(config: ModelConfig) -> str | None:
         if SECRET_NAME.search(name):
             remember_secret(value)
             return f"its config has its own {name} (leave it out, and workers read it from their environment)"
-        if name.endswith(_PRIVATE) or not is_plain(value) or redact(repr(value)) != repr(value):
+        if name.endswith(_PRIVATE) or not is_plain(value) or repr(redact_strings(value)) != repr(value):
             return f"its config's {name} is an object, or may hold a secret"
     return None
 

@@ -4,10 +4,15 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ..model.refs import is_below
 from ..model.secrets import describe
 from .headers import Headers
 
-_SDKS = {"openai", "anthropic", "google", "mistralai", "ollama", "botocore", "zai", "pairwise_workers"}
+_MODEL_CLIENTS = (
+    *("ag2.config", "openai", "anthropic", "google.genai", "mistralai", "ollama", "zai"),
+    *("xai_sdk", "dashscope", "litellm", "cohere", "groq", "together"),
+)
+_SDKS = (*_MODEL_CLIENTS, "google", "botocore", "pairwise_workers")
 _BROKEN_CONNECTION = {
     *("ConnectionError", "APIConnectionError"),  # Python's; the OpenAI and Anthropic SDKs'
     *("TimeoutException", "NetworkError", "RemoteProtocolError"),  # httpx
@@ -78,7 +83,16 @@ def diagnose(error: BaseException) -> Fault | None:
 
 
 def is_from_provider(error: object) -> bool:
-    return type(error).__module__.partition(".")[0] in _SDKS
+    return is_below(type(error).__module__, _SDKS)
+
+
+def is_model_client(module: str) -> bool:
+    """Whether the module does nothing but call models."""
+    return is_below(module, _MODEL_CLIENTS)
+
+
+def http_status(error: BaseException) -> int | None:
+    return _http_parts(error)[0]
 
 
 def _http_parts(error: BaseException) -> tuple[int | None, Headers]:

@@ -1,10 +1,15 @@
 """What became of one unit, as the ledger records it."""
 
+import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .packing import pack, unpack
+
+_STRING_OR_SPOILT_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|([\w.+-]*\*\*\*[\w.+*-]*)')
 
 
 class FailureKind(StrEnum):
@@ -24,7 +29,7 @@ class FailureKind(StrEnum):
     TRANSIENT = "transient"
     """A 429, a 5xx or a broken connection outlasted every attempt."""
     PROVIDER_ERROR = "provider_error"
-    """The provider refused this one request, for instance as too long."""
+    """A provider refused a call of the judge or of a variant, or a variant's set-up is at fault."""
     WORKER_LOST = "worker_lost"
     """The case killed the process that ran it."""
 
@@ -32,9 +37,11 @@ class FailureKind(StrEnum):
 class CaseFailed(Exception):
     """Ends one unit as a failure of a known kind."""
 
-    def __init__(self, kind: FailureKind, message: str) -> None:
+    def __init__(self, kind: FailureKind, message: str, traceback: str | None = None) -> None:
         super().__init__(message)
         self.kind = kind
+        self.traceback = traceback
+        """Where the user's code stood, for a failure that no error caused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +91,15 @@ class Outcome(NamedTuple):
     @property
     def winner(self) -> str:
         return "tie" if self.mark == "t" else self.mark
+
+    def read_detail(self) -> dict[str, Any]:
+        """A decided case's detail. Release 0.1.0 could redact part of a number, which is then given as text."""
+        text = self.detail or "{}"
+        with suppress(ValueError):
+            return dict(json.loads(text))
+        with suppress(ValueError):
+            return dict(json.loads(_STRING_OR_SPOILT_NUMBER.sub(lambda m: f'"{m[1]}"' if m[1] else m[0], text)))
+        return {"unreadable": text}
 
     def failure(self, key: str) -> Failure:
         return Failure(self.pair.task_id, key, self.detail or "", self.text or "", self.attempts, self.traceback)

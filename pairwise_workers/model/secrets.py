@@ -1,7 +1,10 @@
 """Keeping API keys and passwords out of Redis, logs and results."""
 
+import json
 import os
 import re
+from functools import lru_cache
+from typing import Any
 
 from .text import shorten
 
@@ -21,20 +24,39 @@ def remember_secret(value: object) -> None:
 
 
 def redact(text: str, *, urls: bool = True) -> str:
-    """Hide every secret that this process knows of, and the password of any URL."""
+    """Hide every secret that this process knows of, and the password of any URL. For data, use `redact_strings`."""
     for secret in _known():
         if secret in text:
             text = text.replace(secret, "***")
     return _URL_LOGIN.sub(r"\1:***@", text) if urls else text
 
 
+def redact_strings(data: Any, *, urls: bool = True) -> Any:
+    """Redact the texts and keys of plain data. Once it is serialised, a secret of digits would match its numbers."""
+    if isinstance(data, dict):
+        return {redact_strings(key, urls=urls): redact_strings(item, urls=urls) for key, item in data.items()}
+    if type(data) in (list, tuple):
+        return type(data)(redact_strings(item, urls=urls) for item in data)
+    return redact(data, urls=urls) if isinstance(data, str) else data
+
+
 def _known() -> list[str]:
-    """Longest first. The environment is searched again when it changes size, since searching it is slow."""
+    """The environment is searched again when it changes size, since searching it is slow."""
     global _names
     if _names[0] != len(os.environ):
         _names = len(os.environ), [name for name in os.environ if SECRET_NAME.search(name)]
-    values = {*_secrets, *(os.environ.get(name, "") for name in _names[1])}
-    return sorted((value for value in values if len(value) >= _MIN_LENGTH), key=len, reverse=True)
+    return _spellings(frozenset({*_secrets, *(os.environ.get(name, "") for name in _names[1])}))
+
+
+@lru_cache(maxsize=1)
+def _spellings(values: frozenset[str]) -> list[str]:
+    """Longest first. Messages quote JSON and reprs, in which a secret's quotes and backslashes are escaped."""
+    found = set()
+    for value in values:
+        if len(value) >= _MIN_LENGTH:
+            quoted = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value))
+            found |= {value, *(text[1:-1] for text in quoted)}
+    return sorted(found, key=len, reverse=True)
 
 
 def describe(error: BaseException) -> str:

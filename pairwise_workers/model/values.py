@@ -41,12 +41,14 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 class Encoder:
     """Encodes values. Events' timestamps and ids go to `incidentals`, since each load of a file invents new ones."""
 
+    _verbatim = _SCALARS
+
     def __init__(self) -> None:
         self.incidentals: list[Any] = []
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _SCALARS:
+        if kind in self._verbatim:
             return value
         if kind is int:
             return value if -(2**63) <= value < 2**64 else ["int", hex(value)]
@@ -66,7 +68,7 @@ class Encoder:
         if isinstance(value, BaseException):
             return self._exception(value)
         if isinstance(value, Enum):
-            return ["enum", classes.name_of(type(value)), self.encode(value.value)]
+            return ["enum", classes.name_of(type(value)), Encoder().encode(value.value)]
         if isinstance(value, BaseModel):
             return self._object(type(value), value)
         if isinstance(value, SimpleNamespace):
@@ -85,19 +87,19 @@ class Encoder:
                 return self.encode(cast(Any, scalar)(value))
         if hasattr(value, "__array__") and hasattr(value, "tolist"):
             return self.encode(value.tolist())
-        return "".join(value) if isinstance(value, str) else redact(_ADDRESS.sub("", str(value)))
+        return self.encode("".join(value)) if isinstance(value, str) else redact(_ADDRESS.sub("", str(value)))
 
     def _object(self, kind: type, fields: Iterable[tuple[str, Any]]) -> list[Any]:
-        encoded = {name: item if type(item) in _SCALARS else self.encode(item) for name, item in fields}
+        encoded = {name: item if type(item) in self._verbatim else self.encode(item) for name, item in fields}
         return ["object", classes.name_of(kind), classes.known_base(kind), encoded]
 
     def _event(self, event: BaseEvent) -> list[Any]:
         fields = vars(event)
         aside = {name: item for name, item in fields.items() if name in _INCIDENTAL and type(item) in _SCALARS}
         self.incidentals.append(aside)
-        encoded = ["event", *self._object(type(event), (f for f in fields.items() if f[0] not in aside))[1:]]
         # A tool error's result is its traceback, which quotes the message.
-        return _redacted(encoded) if isinstance(event, ToolErrorEvent) else encoded
+        encoder = _RedactingEncoder(self) if isinstance(event, ToolErrorEvent) else self
+        return ["event", *encoder._object(type(event), (f for f in fields.items() if f[0] not in aside))[1:]]
 
     def _exception(self, error: BaseException) -> list[Any]:
         kind = type(error)
@@ -109,18 +111,27 @@ class Encoder:
             "exception",
             classes.name_of(kind),
             classes.known_base(kind),
-            self.encode([_redacted(item) for item in arguments]),
-            self.encode({name: _redacted(item) for name, item in attributes.items()}),
+            _RedactingEncoder(self).encode(list(arguments)),
+            _RedactingEncoder(self).encode(attributes),
             redact(str(error)),
         ]
 
 
-def _redacted(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _redacted(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_redacted, value))
-    return redact(value) if isinstance(value, str) else value
+class _RedactingEncoder(Encoder):
+    """Hides secrets in texts as it meets them. Afterwards, they could not be told from tags, names and numbers."""
+
+    _verbatim = _SCALARS - {str}
+
+    def __init__(self, outer: Encoder) -> None:
+        self.incidentals = outer.incidentals
+
+    def encode(self, value: Any) -> Any:
+        if type(value) is str:
+            return redact(value)
+        if isinstance(value, PurePath):
+            return ["path", redact(str(value))]
+        encoded = super().encode(value)
+        return {redact(key): item for key, item in encoded.items()} if type(encoded) is dict else encoded
 
 
 class Decoder:

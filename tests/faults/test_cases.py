@@ -33,6 +33,8 @@ async def test_a_comparator_that_hangs_blocks_or_spins_times_out_and_harms_no_ot
     result = await compare(24, part("Longer", delay=0.2, trouble=trouble), settings=fleet.settings, timeout=1.5)
     assert [(failure.task_id, failure.kind) for failure in result.failures] == [(task, "timeout") for task in trouble]
     assert winners(result) == [pair for pair in longer_wins(24) if pair[0] not in trouble]
+    places = [failure.traceback for failure in result.failures]
+    assert "asyncio.Event().wait()" in places[0] and "time.sleep(600)" in places[1] and "in compare" in places[2]
 
 
 async def test_a_live_comparator_that_blocks_the_callers_loop_times_out_alone(compare):
@@ -45,6 +47,7 @@ async def test_a_live_comparator_that_blocks_the_callers_loop_times_out_alone(co
 
     result = await compare(4, Blocking(delay=0.3), timeout=1.5)
     assert [(failure.task_id, failure.kind) for failure in result.failures] == [("t1", "timeout")]
+    assert result.failures[0].traceback.count("File ") == 1 and "time.sleep(3)" in result.failures[0].traceback
 
 
 async def test_an_agent_that_hangs_is_a_failure_and_not_a_loss(fleet):
@@ -53,6 +56,7 @@ async def test_an_agent_that_hangs_is_a_failure_and_not_a_loss(fleet):
         "Hi", **variants, comparators=["shorter"], options=RunOptions(timeout=1), settings=fleet.settings
     )
     assert result.cases == () and result.failures[0].kind == "timeout" and "Variant A" in result.failures[0].message
+    assert "in hang" in result.failures[0].traceback
 
 
 async def test_transient_errors_of_a_judge_are_retried(compare, provider):
@@ -93,14 +97,15 @@ async def test_a_variants_provider_trouble_is_retried_and_is_never_a_loss(fleet,
     arguments |= {"comparators": [part("Witness")], "settings": fleet.settings}
     result = await run_pairwise(suite(3), **arguments, options=RunOptions(max_attempts=3))
     assert [(failure.task_id, failure.kind, failure.attempts) for failure in result.failures] == [
-        ("t1", "transient", 3)
+        ("t1", "transient", 3),
+        ("t2", "provider_error", 1),
     ]
     assert len(result.cases[0].detail["b"]["events"]) == 2  # One response and its usage: the retries left no mark.
-    assert result.variant_errors == {"a": [], "b": ["t2"]} and len(provider.calls) == 3 + 3 + 1
+    assert result.variant_errors == {"a": [], "b": []} and len(provider.calls) == 3 + 3 + 1
 
     provider.script = lambda call: "Back again"
     result = await run_pairwise(suite(3), **arguments, options=RunOptions(retry_failed=True))
-    assert (len(result.cases), result.failures, len(provider.calls)) == (3, (), 8)
+    assert (len(result.cases), result.failures, len(provider.calls)) == (3, (), 9)
 
 
 async def test_a_run_in_which_nearly_everything_fails_stops_and_can_be_resumed(compare, tmp_path):

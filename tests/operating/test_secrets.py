@@ -32,7 +32,7 @@ async def test_no_secret_shows_anywhere_even_when_the_provider_echoes_the_key(gu
     agent = part("remote", url=provider.url, model="test-model")
     witness = [part("Witness")]
     results.append(await run_pairwise(suite(1), variant_a=agent, variant_b=agent, comparators=witness, **common))
-    assert "Bearer ***" in str(results[-1].cases[0].detail)  # Traces are stored compressed, so this looks inside.
+    assert "Bearer ***" in results[-1].failures[0].message
     provider.script = echoing(401)
     with pytest.raises(RunRefusedError, match=r"Bearer \*\*\*") as refused:
         await evaluate_pairwise(*sources(1), comparators=[provider.judge()], **common)
