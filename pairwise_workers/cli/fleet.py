@@ -59,7 +59,7 @@ def flower(
     address: Annotated[str, typer.Option(metavar="IP", help="Beyond loopback, needs FLOWER_BASIC_AUTH.")] = _LOOPBACK,
     quiet: Quiet = False,
 ) -> None:
-    """Serve Flower, the dashboard of Celery's tasks and workers."""
+    """Serve Flower, the dashboard of runs, their cases and the workers."""
     from ..ops.flower.server import serve_flower
 
     serve_flower(_start_logging(settings_from(flags), quiet), address, port)

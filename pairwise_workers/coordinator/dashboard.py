@@ -21,7 +21,7 @@ _HOST = "127.0.0.1"
 
 @asynccontextmanager
 async def dashboard(settings: Settings) -> AsyncIterator[None]:
-    """Flower shows only what happens after it has started, so this waits for it."""
+    """Flower lists only the Celery tasks that run after it has started, so this waits for it."""
     with socket.create_server((_HOST, 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-P", "-m", "pairwise_workers", "flower", "--quiet", "--port", str(port)]
@@ -30,7 +30,7 @@ async def dashboard(settings: Settings) -> AsyncIterator[None]:
     process = Tethered("Flower", command, signal="KILL", env=env)
     try:
         await in_thread(_wait_for, process, port)
-        logger.info("Flower is at http://%s:%d/tasks until the run ends.", _HOST, port)
+        logger.info("Flower is at http://%s:%d/runs until the run ends.", _HOST, port)
         yield
     finally:
         await in_thread(process.end)

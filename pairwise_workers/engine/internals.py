@@ -204,12 +204,24 @@ def follow_queues(consumer: Any, wanted: Iterable[str], on_done: Callable[[], No
 
 def send_task_events(consumer: Any, wanted: bool, were_wanted: bool) -> bool:
     """Task events cost three round trips a task, so they are sent only while Flower is there. Returns `wanted`."""
-    if (dispatcher := consumer.event_dispatcher) is not None:
+    # No groups means all, as under `celery worker -E`. Naming one would silence the heartbeats.
+    if (dispatcher := consumer.event_dispatcher) is not None and dispatcher.groups:
         if wanted:
             dispatcher.groups.add("task")
         elif were_wanted:  # Otherwise whoever turned them on with `enable_events` keeps them.
             dispatcher.groups.discard("task")
     return wanted
+
+
+def send_event(consumer: Any, event: str, fields: dict[str, Any], *, at_once: bool) -> None:
+    """Does nothing while task events are off. Otherwise the consumer's loop sends them in batches, if it still runs."""
+    if (dispatcher := consumer.event_dispatcher) is not None:
+        try:
+            dispatcher.send(event, **fields)
+            if at_once:
+                dispatcher.flush()
+        except Exception as error:
+            logger.debug("Could not send an event (%s). Flower will ask the ledger.", describe(error))
 
 
 def answer_questions_only(consumer: Any) -> None:

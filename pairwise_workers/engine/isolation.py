@@ -22,6 +22,7 @@ from .messages import UnitMessage
 from .plans import Plans, Role
 from .pulse import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_leases
 from .slots import Slots
+from .task_events import Ending
 from .waves import Waves
 
 # The cases that ran beside a killer are suspects too, so the processes are reused: starting one takes seconds.
@@ -69,7 +70,7 @@ class Quarantine:
         self._idle: list[_Cell] = []
         self._lock = threading.Lock()
 
-    def run(self, job: Job) -> str | None:
+    def run(self, job: Job) -> Ending:
         """The other process takes over the job's lease, and records the outcome itself if it lives."""
         while not self._room.acquire(timeout=CLOCK_SECONDS):
             if job.result.done():
@@ -85,7 +86,7 @@ class Quarantine:
                 cell.used_at = time.monotonic()
                 with self._lock:
                     self._idle.append(cell)
-                return json.loads(reply)  # type: ignore[no-any-return]
+                return Ending(*json.loads(reply))
             code = cell.close()
         finally:
             self._room.release()

@@ -13,7 +13,7 @@ from ..store.connection import Connection
 from ..store.fleet import Fleet, WorkerCard
 from ..store.layout import queue_name
 from ..store.ledger import Ledger
-from .internals import App, follow_queues, send_task_events
+from .internals import App, follow_queues, send_event, send_task_events
 from .isolation import Quarantine
 from .loops import Loop
 from .plans import Plans, Role
@@ -79,6 +79,9 @@ class Runtime:
             self._fleet.withdraw(self._card())
         self.waves.close()
         self._redis.close()
+
+    def send_event(self, event: str, **fields: Any) -> None:
+        send_event(self.consumer, str(event), fields, at_once=self._draining_since is not None)
 
     def _keep_time(self, seconds: float) -> None:
         self.slots.tick(seconds)

@@ -21,12 +21,14 @@ from ..model.secrets import describe
 from ..model.status import Status
 from ..store.connection import Connection, Disconnected
 from ..store.ledger import Claim, Lease, Ledger
+from ..store.orders import NO_ORDERS
 from ..variants.variant import Variant
 from . import work
 from .job import Job
 from .loops import JUDGES, USERS, Loop, OwnLoop
 from .messages import UnitMessage
 from .plan import Performer, Plan
+from .task_events import DONE_ALREADY, HANDED_BACK, STALE, Ending
 from .waves import Waves
 
 logger = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ _LOSSES_BEFORE_ISOLATION = 2
 # For a case that takes the whole machine with it, or that cannot leave the controller.
 _LOSSES_BEFORE_FAILURE = 6
 
-Isolate = Callable[[Job], str | None]
+Isolate = Callable[[Job], Ending]
 """Runs a job's unit in another process, and returns what `Slots.handle` returned there."""
 
 
@@ -59,19 +61,21 @@ class Slots:
         if callers_loop is not None:
             self._loops["caller"] = callers_loop
 
-    def handle(self, message: UnitMessage, token: str | None = None) -> str | None:
-        """Returns a word for Flower if the unit's chord should count this Celery task, and None if it must not."""
+    def handle(
+        self, message: UnitMessage, token: str | None = None, on_claim: Callable[[], None] = lambda: None
+    ) -> Ending:
         ledger = Ledger(self._redis, message.run_id)
         job = Job(message.run_id, Lease(message.epoch, message.unit, token or new_token()))
         claim = ledger.claim(job.lease)
         if not isinstance(claim, Claim):
-            return "done already" if claim == "done" else None
+            return DONE_ALREADY if claim == "done" else STALE
         self.jobs.add(job)
         try:
+            on_claim()
             plan = self._plan_for(message.run_id, claim.revision)
             if plan is None or message.unit % plan.spec.width not in plan.performers:
                 ledger.hand_back(job.lease, delay=1, attempts=claim.attempts, hold=0, before=())
-                return None
+                return HANDED_BACK
             self._waves.carry_out(plan.spec, claim.orders)
             return self._run(ledger, plan, job, claim)
         except Disconnected:
@@ -80,11 +84,11 @@ class Slots:
             logger.exception("The run cannot go on.", extra={"run": message.run_id})
             ledger.halt(Status.FAILED, f"A worker could not handle a case: {describe(error)}")
             ledger.hand_back(job.lease, delay=0, attempts=claim.attempts, hold=0, before=())
-            return None
+            return HANDED_BACK
         finally:
             self.jobs.discard(job)
 
-    def _run(self, ledger: Ledger, plan: Plan, job: Job, claim: Claim) -> str | None:
+    def _run(self, ledger: Ledger, plan: Plan, job: Job, claim: Claim) -> Ending:
         spec, unit = plan.spec, job.lease.unit
         performer, lane = plan.performers[unit % spec.width], spec.column(unit).lane
         loop = self._loops["caller" if lane == "local" else JUDGES if isinstance(performer, Judge) else USERS]
@@ -137,22 +141,23 @@ class Slots:
 
     def _settle(
         self, ledger: Ledger, plan: Plan, job: Job, meter: RunMeter, outcome: Outcome, trace: bytes | None = None
-    ) -> str | None:
+    ) -> Ending:
         if outcome.mark == "f":
             key = plan.spec.column(outcome.unit).key
             where = {"run": job.run_id, "task_id": outcome.pair.task_id, "key": key}
             logger.info("Failed (%s): %s", outcome.detail, outcome.text, extra=where)
         counts, orders = ledger.settle(job.lease, plan.spec, outcome, trace, meter.take_writes(final=True))
         self._waves.carry_out(plan.spec, orders)
-        words = {"f": f"failed: {outcome.detail}", "p": "produced"}
-        return words.get(outcome.mark, outcome.winner) if counts else None
+        if not counts:
+            return HANDED_BACK
+        return DONE_ALREADY if orders is NO_ORDERS else Ending.of(outcome)
 
-    def _hand_back(self, ledger: Ledger, plan: Plan, job: Job, meter: RunMeter, postponed: Postponed) -> str | None:
+    def _hand_back(self, ledger: Ledger, plan: Plan, job: Job, meter: RunMeter, postponed: Postponed) -> Ending:
         orders = ledger.hand_back(
             job.lease, delay=postponed.delay, attempts=meter.attempts, hold=postponed.hold, before=meter.take_writes()
         )
         self._waves.carry_out(plan.spec, orders)
-        return None
+        return HANDED_BACK
 
     def tick(self, seconds: float) -> None:
         for name, loop in list(self._loops.items()):

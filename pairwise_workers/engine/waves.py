@@ -6,14 +6,13 @@ from typing import Any
 
 from ..model.secrets import describe
 from ..model.spec import RunSpec
-from ..model.text import printable, shorten
 from ..store.connection import Connection
 from ..store.layout import queue_name
 from ..store.ledger import Closer, Ledger
 from ..store.orders import Orders
 from .early_stop import stop_if_certain
 from .internals import App, Publisher
-from .messages import CLOSE_WAVE, COMPARE, PRODUCE, chord_id, unit_task_id
+from .messages import CLOSE_WAVE, COMPARE, PRODUCE, chord_id, unit_arguments, unit_task_id
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +34,11 @@ class Waves:
         """Send what has come due, and recover what has been lost."""
         self.carry_out(spec, Ledger(self._redis, spec.run_id).sweep(is_host=is_host))
 
-    def call_back(self, spec: RunSpec, epoch: str, wave: int) -> None:
-        """What a wave's chord callback does."""
-        self.carry_out(spec, self._close(spec, epoch, wave, "callback"))
+    def call_back(self, spec: RunSpec, epoch: str, wave: int) -> bool:
+        """What a wave's chord callback does. False if the run has been started again since it was sent."""
+        orders = self._close(spec, epoch, wave, "callback")
+        self.carry_out(spec, orders)
+        return orders.epoch == epoch
 
     def _close(self, spec: RunSpec, epoch: str, wave: int, by: Closer) -> Orders:
         ledger = Ledger(self._redis, spec.run_id)
@@ -69,13 +70,12 @@ class Waves:
             for unit, task_id, first in orders.sends:
                 column = spec.column(unit)
                 wave, index = divmod(unit, orders.wave_size)
-                what = "key" if spec.is_case(unit) else "variant"
                 self._publisher.send(
                     COMPARE if spec.is_case(unit) else PRODUCE,
                     unit_task_id(run_id, epoch, unit),
                     queue_name(run_id, column.lane, first=first),
                     args=[{"run_id": run_id, "epoch": epoch, "unit": unit}],
-                    argsrepr=printable(f"run={run_id} task={shorten(task_id, 100)} {what}={column.key}"),
+                    argsrepr=unit_arguments(spec, unit, task_id),
                     group_id=chord_id(run_id, epoch, wave),
                     group_index=index,
                     chord=_callback(spec, epoch, wave),

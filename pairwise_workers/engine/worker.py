@@ -24,8 +24,6 @@ class Worker:
 
     def __init__(self, settings: Settings, role: Role, slots: int, name: str | None = None) -> None:
         self._app, self.runtime = worker_app(Connection(settings), role)
-        if role.only_run is not None:
-            self._app.conf.worker_enable_remote_control = False
         name = name or (f"worker-{os.getpid()}" if role.only_run is None else f"controller-{uuid4().hex[:6]}")
         self.name = name if "@" in name else f"{name}@{socket.gethostname()}"
         self._controller = Controller(self._app, hostname=self.name, concurrency=slots)

@@ -29,3 +29,12 @@ class NeverBuilt:
 
     async def compare(self, **case):
         return PairwiseOutcome(winner="tie")
+
+
+class Unlabelled:
+    """Fails every case for want of data, which does not end a run."""
+
+    key = "human"
+
+    async def compare(self, **case):
+        return PairwiseOutcome(winner="tie", reasoning="no human label")

@@ -38,7 +38,7 @@ async def test_no_secret_shows_anywhere_even_when_the_provider_echoes_the_key(gu
         await evaluate_pairwise(*sources(1), comparators=[provider.judge()], **common)
     assert {call.headers["Authorization"] for call in provider.calls} == {f"Bearer {API_KEY}"}
 
-    pages = ["/", "/broker", "/metrics", "/api/workers?refresh=1", "/api/tasks", "/worker/plain@test"]
+    pages = ["/", "/runs", "/broker", "/metrics", "/api/workers?refresh=1", "/api/tasks", "/worker/plain@test"]
     places = {page: fetch(guarded.flower + page, FLOWER_LOGIN) for page in pages}
     assert {status for status, _ in places.values()} == {200}
     assert "task_serializer" in places["/api/workers?refresh=1"][1]

@@ -1,10 +1,8 @@
 """Flower on this fleet's Celery app: read-only, bounded, and behind a login unless it is on loopback."""
 
-import asyncio
 import ipaddress
 import logging
 import signal
-import threading
 import time
 from typing import Any
 
@@ -13,6 +11,8 @@ from flower.api.tasks import GetQueueLengths
 from flower.app import Flower, rewrite_handler
 from flower.options import options
 from flower.views.broker import BrokerView
+from flower.views.workers import WorkerView
+from tornado import web
 from tornado.ioloop import PeriodicCallback
 
 from ...engine.app import make_app
@@ -23,6 +23,10 @@ from ...model.settings import Settings
 from ...store.connection import Connection
 from ...store.fleet import Fleet
 from ...store.layout import celery_prefix
+from .pages import CasePage, RunPage, RunsPage, Templates
+from .reader import Reader
+from .search import ExactSearch
+from .tracker import CHECK_SECONDS, Tracker
 
 logger = logging.getLogger(__name__)
 
@@ -31,10 +35,9 @@ _DEFAULTS = {
     "max_tasks": 20_000,
     "max_workers": 1000,
     "purge_offline_workers": 600,
-    "tasks_columns": "name,args,result,state,received,runtime,worker",
+    "tasks_columns": "uuid,args,state,result,received,runtime,worker",
     "enable_events": False,  # That never turns them off again. `Fleet.watch` lapses.
 }
-_MOST_WAITING_EVENTS = 20_000
 _TIDY_SECONDS = 30
 _WATCH_SECONDS = 15
 
@@ -92,23 +95,25 @@ def _is_loopback(address: str) -> bool:
 
 class _Flower(Flower):  # type: ignore[misc]
     def __init__(self, redis: Connection) -> None:
-        super().__init__(capp=make_app(redis), options=options, **urls.settings)
-        self.redis = redis
+        templates = Templates(urls.settings["template_path"])
+        super().__init__(capp=make_app(redis), options=options, template_loader=templates, **urls.settings)
+        self.reader = Reader(redis)
         self.broker_uri = f"Redis at {redis.address}, namespace {redis.namespace}"
-        pages = [("/broker", _BrokerView), ("/api/queues/length", _QueueLengths)]
+        pages = [
+            web.url("/runs", RunsPage, name="runs"),
+            web.url("/runs/([^/]+)", RunPage, name="run"),
+            web.url("/task/(.+)", CasePage),
+            web.url("/worker/(.+)", _WorkerView),
+            web.url("/broker", _BrokerView),
+            web.url("/api/queues/length", _QueueLengths),
+        ]
         self.add_handlers(".*", [rewrite_handler(p, options.url_prefix) if options.url_prefix else p for p in pages])
-        self._room = threading.Semaphore(_MOST_WAITING_EVENTS)
-        self.events.on_event = self._receive
+        state = self.events.state
+        state.search_engine = ExactSearch(state.tasks.data)
+        tracker = Tracker(state, self.io_loop, self.reader)
+        self.events.on_event = tracker.receive
+        PeriodicCallback(tracker.end_silent_tasks, CHECK_SECONDS * 1000).start()
         PeriodicCallback(self._forget_departed_workers, _TIDY_SECONDS * 1000).start()
-
-    def _receive(self, event: dict[str, Any]) -> None:
-        """A fleet can send events faster than Flower takes them in. Flower would queue them without limit."""
-        if self._room.acquire(blocking=False):
-            self.io_loop.add_callback(self._take_in, event)
-
-    def _take_in(self, event: dict[str, Any]) -> None:
-        self._room.release()
-        self.events.state.event(event)
 
     def _forget_departed_workers(self) -> None:
         """Flower only hides them, and a fleet that scales brings new names for ever."""
@@ -121,6 +126,15 @@ class _Flower(Flower):  # type: ignore[misc]
                     table.pop(name, None)
 
 
+class _WorkerView(WorkerView):  # type: ignore[misc]
+    @web.authenticated
+    async def get(self, name: str) -> None:
+        """Flower would show the Celery tasks that the worker had at the last visit, even if it has died since."""
+        for listed in self.application.inspector.task_inspect_methods:
+            self.application.workers.get(name, {}).pop(listed, None)
+        await super().get(name)
+
+
 class _Queues:
     """Flower's own client builds its connection from `conf`, which has neither our login nor our certificates."""
 
@@ -128,12 +142,12 @@ class _Queues:
         self._flower = flower
 
     async def queues(self, known: list[str]) -> list[dict[str, Any]]:
-        redis = self._flower.redis
+        redis = self._flower.reader.redis
         await self._flower.update_workers()  # Queues come and go with runs.
         joined = (worker.get("active_queues", []) for worker in self._flower.workers.values())
         names = sorted({queue["name"] for queues in joined for queue in queues} or known)
         asked = (("LLEN", celery_prefix(redis.namespace) + name) for name in names)
-        lengths = await asyncio.to_thread(redis.run, *asked)
+        lengths = await self._flower.reader.read(redis.run, *asked)
         return [{"name": name, "messages": length} for name, length in zip(names, lengths, strict=True)]
 
 
