@@ -19,11 +19,11 @@ from .dashboard import dashboard
 from .events import replay
 from .follower import Identity
 from .host import CONTROLLER_SLOTS, Host
-from .keepsakes import NOTHING, from_files, saved_result
-from .launch import check_resumable, launch, what_to_redo
+from .keepsakes import NOTHING, check_same_inputs, from_files, saved_file
+from .launch import check_resumable, launch, warn_of_replay, what_to_redo
 from .run import OnStatus, Run
 from .site import Site
-from .submission import Submission
+from .submission import FINGERPRINT_PREFIX, Submission
 from .threads import in_thread
 
 logger = logging.getLogger(__name__)
@@ -55,8 +55,8 @@ async def execute_at(
     site: Site, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
 ) -> PairwiseResult:
     """Several runs in a row can share a site, and so its worker processes."""
-    saved = await in_thread(_saved_and_not_in_redis, site, submission)
-    if saved is not None and what_to_redo(saved.status, len(saved.failures), submission.spec.options) is None:
+    submission, saved = await _match_earlier(site, submission)
+    if saved is not None and saved.replayed:
         if stream is not None:
             for event in replay(saved):
                 await ConversationContext(stream=stream).send(event)
@@ -89,7 +89,7 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
         raise InputError(f"A detached run cannot have parts that stay in the controller. The {submission.obstacles}.")
     site = await in_thread(Site, settings, submission.store_dir)
     try:
-        saved = await in_thread(_saved_and_not_in_redis, site, submission)
+        submission, saved = await _match_earlier(site, submission)
         host = Host(site, submission.spec.run_id)
         run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
     except BaseException:
@@ -119,18 +119,38 @@ def check_own_keys(submission: Submission, settings: Settings) -> None:
     check_keys(here, submission.model_config)
 
 
-def _saved_and_not_in_redis(site: Site, submission: Submission) -> PairwiseResult | None:
-    saved = saved_result(submission.store_dir, submission.spec)
-    if saved is not None:
-        check_resumable(submission)
-    state = RunRecord(site.redis, submission.spec.run_id).state()
-    return saved if state is None or state.status is Status.UPLOADING else None
+async def _match_earlier(site: Site, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
+    """The submission as it goes on from any earlier run of its id, and that run's file if Redis no longer has it."""
+    record = RunRecord(site.redis, submission.spec.run_id)
+    state, stored = await in_thread(lambda: (record.state(), record.spec()))
+    saved = await in_thread(saved_file, submission.store_dir, submission.spec.run_id)
+    fingerprint = stored.fingerprint if stored else saved.facts.fingerprint if saved else None
+    if fingerprint and not fingerprint.startswith(FINGERPRINT_PREFIX) and submission.as_first_release is not None:
+        submission = await submission.as_first_release()
+    if saved is None:
+        return submission, None
+    check_same_inputs(saved, submission.spec)
+    check_resumable(submission)
+    if state is not None and state.status is not Status.UPLOADING:
+        return submission, None
+    submission = submission.going_on_from(saved.facts.inputs.provenance)
+    saved.replayed = what_to_redo(saved.status, len(saved.failures), submission.spec.options) is None
+    if saved.replayed:
+        warn_of_replay(saved.run_id, saved.facts.ended_at or saved.created_at)
+    return submission, saved
 
 
 def _begin(host: Host, submission: Submission, saved: PairwiseResult | None, loop: asyncio.AbstractEventLoop) -> Run:
     site, spec = host.site, submission.spec
+    host.check_own_code(spec)
     host.start_processes(spec)
     spec, state = launch(site, submission, NOTHING if saved is None else from_files(saved, spec))
+    run = Run(host, Identity(site, spec, state), submission.store_dir, submission)
+    if what_to_redo(state.status, state.failed, submission.spec.options) is None:
+        warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
+        run.replayed = True
+        return run
+    run.replayed = saved is not None and saved.replayed
     host.start_own_worker(spec, loop)
     if submission.obstacles:
         logger.info("Running in the controller, and not on workers: %s.", submission.obstacles)
@@ -138,13 +158,13 @@ def _begin(host: Host, submission: Submission, saved: PairwiseResult | None, loo
     cap = spec.concurrency or (CONTROLLER_SLOTS if in_controller else None)
     limit = f"at most {cap} at a time" if cap else "on all the slots of the fleet"
     logger.info("Run %s: %d pairs, %d cases, %s.", spec.run_id, spec.pairs, spec.pairs * len(spec.keys), limit)
-    return Run(host, Identity(site, spec, state), submission.store_dir, submission)
+    return run
 
 
 def _report(result: PairwiseResult) -> None:
     """A script that reads only `win_rate` must still hear that it does not rest on every pair."""
     if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
-        logger.warning("Run %s ended as %s. %s", result.run_id, result.status, result.cause)
+        logger.warning("Run %s ended as %s. %s", result.run_id, result.status, result.cause or "")
     elif result.failures:
         first = result.failures[0]
         logger.warning("%d case(s) failed, and are not counted. The first: %s", len(result.failures), first.message)

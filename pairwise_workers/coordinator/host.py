@@ -8,9 +8,11 @@ from contextlib import suppress
 from ..engine.plan import LiveObjects, make_plan
 from ..engine.plans import Role
 from ..engine.worker import Worker
+from ..model.code import loaded_otherwise
 from ..model.errors import InputError, RunError
 from ..model.spec import RunSpec
 from ..model.status import Status
+from ..model.text import sample
 from ..store.ledger import Ledger
 from .columns import modules_of
 from .site import CONTROLLER_ENDED, Site
@@ -40,8 +42,21 @@ class Host:
             )
         if self.site.is_guest:
             raise InputError("Another process is using this store folder. Wait until it has ended.")
-        if self.site.embedded and (refusal := make_plan(spec, "", self._live, None, serve_fleet=True).refusal):
-            raise InputError(refusal)
+        self.check_own_code(spec)
+        if self.site.embedded:
+            plan = make_plan(spec.model_copy(update={"code": {}}), "", self._live, None, serve_fleet=True)
+            if plan.refusal:
+                raise InputError(plan.refusal)
+
+    def check_own_code(self, spec: RunSpec) -> None:
+        """A notebook keeps a module as it first imported it, like a worker."""
+        is_checked = self.site.controller_is_the_fleet and not spec.options.allow_changed_code
+        if is_checked and (stale := loaded_otherwise(spec.code)):
+            raise InputError(
+                f"This process imported {sample(stale)} before the files were changed, and would run the old code. "
+                "Restart it, reload those modules, or run on worker processes (--workers 1). To run the old code on "
+                "purpose, use --allow-changed-code (allow_changed_code=True in RunOptions)."
+            )
 
     def start_processes(self, spec: RunSpec) -> None:
         if self.site.embedded and self.site.settings.workers and "fleet" in spec.lanes:

@@ -27,16 +27,24 @@ NOTHING = Keepsakes((), {})
 RANDOM_IDS = "(A Task made without a task_id gets a new one each time.)"
 
 
-def saved_result(store_dir: Path | None, spec: RunSpec) -> PairwiseResult | None:
-    """This run's file, if there is one. Another run's file under the same name is refused, and never overwritten."""
-    path = store_dir and store_dir / f"{spec.run_id}.json"
+def saved_file(store_dir: Path | None, run_id: str) -> PairwiseResult | None:
+    path = store_dir and store_dir / f"{run_id}.json"
     if path is None or not path.exists():
         return None
-    with suppress(InputError):
-        result = load_result(path)
-        if result.facts.fingerprint == spec.fingerprint:
-            return result
-    raise InputError(
+    try:
+        return load_result(path)
+    except InputError:
+        raise _taken(path) from None
+
+
+def check_same_inputs(saved: PairwiseResult, spec: RunSpec) -> None:
+    """Another run's file under the same name is refused, and never overwritten."""
+    if saved.facts.fingerprint != spec.fingerprint:
+        raise _taken(Path(saved.store_dir or "", f"{spec.run_id}.json"))
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(
         f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file. {RANDOM_IDS}"
     )
 

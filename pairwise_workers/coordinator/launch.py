@@ -1,5 +1,6 @@
 """Putting a submission into Redis and starting it: a new run, or more of one that exists."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -14,6 +15,8 @@ from .keepsakes import RANDOM_IDS, Keepsakes
 from .site import Site
 from .staffing import check_fleet, optional_keys
 from .submission import Submission
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -36,12 +39,13 @@ def launch(site: Site, submission: Submission, keepsakes: Keepsakes) -> tuple[Ru
     if not created:
         if state.status is not Status.UPLOADING:
             check_resumable(submission)
+            submission = submission.going_on_from(record.inputs().provenance)
         stored = record.spec() or spec
         spec = spec.model_copy(update={"created_at": stored.created_at, "label": stored.label})
         if redo is None:
             return stored, state
         if spec != stored:
-            record.revise(spec)
+            record.revise(spec, submission.inputs)
     if redo == "new":
         try:
             check_fleet(record, spec)
@@ -80,6 +84,11 @@ def what_to_redo(status: Status, failures: int, options: RunOptions) -> Redo | N
     if status is Status.COMPLETE or (status is Status.STOPPED_EARLY and options.stop_early):
         return "failures" if options.retry_failed and failures else None
     return "all" if status is Status.FAILED or options.retry_failed else "rest"
+
+
+def warn_of_replay(run_id: str, ended_at: str) -> None:
+    when = f"{ended_at[:16].replace('T', ' ')} UTC"
+    logger.warning("This is a replay: run %s ended at %s, and nothing is judged or spent now.", run_id, when)
 
 
 def check_resumable(submission: Submission) -> None:

@@ -20,7 +20,8 @@ from ..store.runs import Redo, RunRecord, RunState
 from .events import of_outcome, started
 from .follower import Follower, Identity, Step
 from .host import Host
-from .launch import settled_state, start
+from .launch import settled_state, start, warn_of_replay
+from .provenance import all_digests, code_of, continued, with_code
 from .saving import fetch_result
 from .site import Site
 from .staffing import status_of
@@ -41,6 +42,8 @@ class Run:
         """Where `result` saves the file."""
         self.stream: Stream | None = None
         """Receives the run's events while `result` waits."""
+        self.replayed = False
+        """The run had already ended when it was submitted or resumed, so nothing was judged or spent."""
         self._host = host
         self._site = host.site
         self._identity = identity
@@ -134,11 +137,13 @@ class Run:
                 return
 
     def _fetch(self) -> PairwiseResult | None:
-        return fetch_result(self._record, self._state(), self.store_dir)
+        return fetch_result(self._record, self._state(), self.store_dir, self.replayed)
 
     def _fetch_if_ended(self) -> PairwiseResult | None:
         state = self._record.state()
-        return fetch_result(self._record, state, self.store_dir) if state and state.status.ended else None
+        if state is None or not state.status.ended:
+            return None
+        return fetch_result(self._record, state, self.store_dir, self.replayed)
 
     def _state(self) -> RunState:
         state = self._record.state()
@@ -148,7 +153,7 @@ class Run:
 
     def _cancel(self) -> None:
         spec = self._identity.spec
-        self._site.waves.carry_out(spec, Ledger(self._site.redis, self.id).halt(Status.CANCELLED, "It was cancelled."))
+        self._site.waves.carry_out(spec, Ledger(self._site.redis, self.id).halt(Status.CANCELLED, ""))
         settled_state(self._site, self._record, spec)
 
     async def _restart(self, options: RunOptions | None, *, failures: bool) -> None:
@@ -166,12 +171,18 @@ class Run:
         changes: dict[str, Any] = (
             {} if options is None else {name: getattr(options, name) for name in options.model_fields_set}
         )
+        changes.setdefault("allow_changed_code", False)  # It holds for the call that gives it.
         spec = spec.model_copy(update={"version": __version__, "options": spec.options.model_copy(update=changes)})
         settled = state.status is Status.COMPLETE or (state.status is Status.STOPPED_EARLY and spec.options.stop_early)
-        if (redo == "failures" and not state.failed) or (redo == "rest" and settled):
+        self.replayed = (redo == "failures" and not state.failed) or (redo == "rest" and settled)
+        if self.replayed:
+            warn_of_replay(self.id, state.ended_at or spec.created_at)
             return
+        code, inputs = code_of(spec.columns), self._record.inputs()
+        spec = spec.model_copy(update={"code": all_digests(code) if all(code.values()) else spec.code})
+        provenance = continued(spec, inputs.provenance, with_code(inputs.provenance, spec, code))
         self._host.check_can_serve(spec)
-        self._record.revise(spec)
+        self._record.revise(spec, inputs.model_copy(update={"provenance": provenance}))
         self._identity.spec = spec
         self._host.start_processes(spec)
         start(self._site, self._record, spec, redo)

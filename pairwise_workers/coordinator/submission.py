@@ -7,7 +7,7 @@ import logging
 import os
 import random
 from array import array
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,16 +22,25 @@ from ..model.codec import Pair, encode_pair
 from ..model.errors import InputError
 from ..model.ids import check_run_id, id_text
 from ..model.options import RunOptions
+from ..model.provenance import Provenance
 from ..model.secrets import describe
 from ..model.spec import Inputs, RunSpec
 from ..model.text import sample
-from ..sources import load_suite
+from ..sources import FileSuite, load_suite
 from . import loading
 from .checks import PairChecks, check_concurrency, check_limits, writable_folder
 from .columns import Member, comparator_members, variant_members
+from .provenance import all_digests, code_of, continued, provenance_of
 from .spool import Spool
 
 logger = logging.getLogger(__name__)
+
+FINGERPRINT_PREFIX = "2-"
+"""Release 0.1's fingerprints have none."""
+_FIRST_RELEASE_NOTE = (
+    "Release 0.1 began this run, so it goes on without the files' context, and the cases decided then stand, although "
+    "that release showed the judge no context and compared <think> text. For a run without that, use a new run id."
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,8 @@ class Submission:
     model_config: ModelConfigs
     spool: Spool
     store_dir: Path | None
+    as_first_release: "Callable[[], Awaitable[Submission]] | None" = None
+    """Loads the same inputs as release 0.1 read them, with its fingerprint, for a run that it began."""
 
     @property
     def performers(self) -> list[Performer]:
@@ -70,6 +81,11 @@ class Submission:
     def obstacles(self) -> str:
         """What stays in the controller, and why."""
         return "; ".join(f"{member.title}: {member.obstacle}" for member in self.members if member.obstacle)
+
+    def going_on_from(self, before: Provenance) -> "Submission":
+        """For a run that exists. Refuses code that has changed."""
+        provenance = continued(self.spec, before, self.inputs.provenance)
+        return replace(self, inputs=self.inputs.model_copy(update={"provenance": provenance}))
 
     def vouched_for(self) -> "Submission":
         """For launching it again from the same process, whose live objects are the same by definition."""
@@ -112,7 +128,14 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
     skipped = [line for part in parts for line in getattr(part, "skipped", ())]
     inputs = Inputs(unmatched=pairing.unmatched, repeated=pairing.repeated, notes=notes, skipped=skipped)
     keep_thinking = any(getattr(part, "keep_thinking", False) for part in parts)
-    return await draft.finish(loading.pairs_from_sources(a, b, pairing, by_id), inputs, keep_thinking=keep_thinking)
+    inputs = draft.with_provenance(inputs, (a, b), tasks)
+
+    def first_release_pairs() -> AsyncIterator[Pair]:
+        plain = {} if tasks is None else {task.task_id: task for task in tasks.without_context()}
+        return loading.pairs_from_sources(a, b, pairing, plain, with_context=False)
+
+    pairs = loading.pairs_from_sources(a, b, pairing, by_id)
+    return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=keep_thinking)
 
 
 async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, request: Request) -> Submission:
@@ -122,9 +145,13 @@ async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, 
     if isinstance(model_config, dict):
         model_config = {id_text(task_id): config for task_id, config in model_config.items()}
     draft = _Draft(request, variant_members(a, b, model_config, tasks), model_config)
-    inputs = Inputs(notes=loaded.notes, skipped=loaded.skipped)
-    pairs = loading.pairs_from_suite(tasks, draft.travelling_config)
-    return await draft.finish(pairs, inputs, keep_thinking=loaded.keep_thinking)
+    inputs = draft.with_provenance(Inputs(notes=loaded.notes, skipped=loaded.skipped), (), loaded)
+    return await draft.finish(
+        loading.pairs_from_suite(tasks, draft.travelling_config),
+        lambda: loading.pairs_from_suite(list(loaded.without_context()), draft.travelling_config),
+        inputs,
+        keep_thinking=loaded.keep_thinking,
+    )
 
 
 class _Draft:
@@ -144,8 +171,39 @@ class _Draft:
         self._concurrency = check_concurrency(request.concurrency)
         self._store_dir = writable_folder(request.store_dir)
         check_limits(self._performers, model_config, self.options)
+        self._code = code_of(member.column for member in variants + self._comparators)
 
-    async def finish(self, pairs: AsyncIterator[Pair], inputs: Inputs, *, keep_thinking: bool) -> Submission:
+    def with_provenance(self, inputs: Inputs, sources: tuple[object, ...], suite: FileSuite | None) -> Inputs:
+        provenance = provenance_of(self._variants + self._comparators, self._code, self._model_config, sources, suite)
+        may_differ = self.options.allow_changed_code and any(self._code.values())
+        return inputs.model_copy(update={"provenance": provenance.model_copy(update={"code_may_differ": may_differ})})
+
+    async def finish(
+        self,
+        pairs: AsyncIterator[Pair],
+        first_release_pairs: Callable[[], AsyncIterator[Pair]],
+        inputs: Inputs,
+        *,
+        keep_thinking: bool,
+    ) -> Submission:
+        submission = await self._load(pairs, inputs, keep_thinking)
+        for note in submission.inputs.notes:
+            logger.warning("%s", note)
+
+        async def as_first_release() -> Submission:
+            noted = inputs.model_copy(update={"notes": [*inputs.notes, _FIRST_RELEASE_NOTE]})
+            return await self._load(first_release_pairs(), noted, keep_thinking)
+
+        # These change the verdict and not the pairs, and release 0.1 left them out.
+        rest = json.dumps([submission.spec.fingerprint, inputs.unmatched.a, keep_thinking])
+        fingerprint = FINGERPRINT_PREFIX + hashlib.sha256(rest.encode()).hexdigest()
+        return replace(
+            submission,
+            spec=submission.spec.model_copy(update={"fingerprint": fingerprint}),
+            as_first_release=None if self._request.run_id is None else as_first_release,
+        )
+
+    async def _load(self, pairs: AsyncIterator[Pair], inputs: Inputs, keep_thinking: bool) -> Submission:
         request, members, config = self._request, self._variants + self._comparators, self.travelling_config
         config_spec = None if config is None or isinstance(config, dict) else configs.to_spec(config)
         described = [[member.column.model_dump() for member in members], config_spec and config_spec.model_dump()]
@@ -160,8 +218,6 @@ class _Draft:
             if count % 256 == 0:
                 await asyncio.sleep(0)  # Reading files never yields, and the caller's loop has other work.
         inputs = inputs.model_copy(update={"notes": inputs.notes + checks.conclude()})
-        for note in inputs.notes:
-            logger.warning("%s", note)
         spec = RunSpec(
             run_id=self._run_id,
             fingerprint=digest.hexdigest(),
@@ -173,6 +229,7 @@ class _Draft:
             variants=tuple(member.column for member in self._variants),
             comparators=tuple(member.column for member in self._comparators),
             config=config_spec,
+            code=all_digests(self._code),
             missing=len(inputs.unmatched.a),
             keep_thinking=keep_thinking,
             concurrency=self._concurrency,

@@ -12,9 +12,11 @@ from ..comparators.registry import from_column
 from ..llm import configs
 from ..llm.allowance import check_allowed
 from ..llm.endpoint import missing_key
+from ..model.code import loaded_otherwise
 from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.spec import ConfigSpec, Lane, RunSpec
+from ..model.text import sample
 from ..variants.variant import Variant
 
 Performer = PairwiseComparator | Variant
@@ -69,6 +71,7 @@ def make_plan(
             if spec.config is not None:
                 check_allowed(sent := configs.from_spec(spec.config), endpoints)
                 model_config = sent
+            _check_code(spec)
             fleet = _build_fleet_lane(spec, include)
             for number, performer in fleet.items():
                 if isinstance(performer, Judge) and spec.columns[number].ref is None:  # A ref's is the worker's own.
@@ -80,6 +83,15 @@ def make_plan(
     except InputError as error:
         return Plan(spec, revision, performers, model_config, str(error), endpoints)
     return Plan(spec, revision, performers, model_config, None, endpoints)
+
+
+def _check_code(spec: RunSpec) -> None:
+    if (differing := loaded_otherwise(spec.code)) and not spec.options.allow_changed_code:
+        raise InputError(
+            f"It has other code for {sample(differing)} than the run was submitted with, or none. Give it the same "
+            "files and restart it, since a process keeps what it has imported. If the code differs on purpose, use "
+            "--allow-changed-code."
+        )
 
 
 def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Performer]:

@@ -35,6 +35,8 @@ class Provenance(Frozen):
     """By side: "a" and "b"."""
     suite: str | None = None
     """The name of the suite's file."""
+    code_may_differ: bool = False
+    """The run was allowed to use other code, so the digests may not hold for every case."""
     git_commit: str | None = None
     """Of the folder in which the run was submitted."""
     git_dirty: bool = False

@@ -78,7 +78,7 @@ class RunSpec(Frozen):
     api_keys: tuple[str, ...] = ()
     """Optional API keys, by name, that some workers have. A worker without them stays out of the run."""
     code: dict[str, str] = {}
-    """A digest of the user's source behind each ref, by the ref's target. A worker with other code stays out."""
+    """A digest of the user's source behind the refs, by module. A worker with other code stays out."""
     missing: int = 0
     """Tasks that A has and B lacks. They are no pairs, but count against B in the gate and in early stopping."""
     keep_thinking: bool = False

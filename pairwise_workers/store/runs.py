@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -50,6 +51,7 @@ class RunState:
     """How long the run will send nothing, because of a rate limit or a backoff."""
     duration_ms: int
     stopped_at: int | None
+    ended_at: str | None
     counters: dict[str, int]
     """Usage, as `<column>:<counter>`."""
 
@@ -90,8 +92,8 @@ class RunRecord(RunKeys):
             self.redis.call("HSET", self.key("usage"), *_flat(counters))
         return created, fingerprint.decode()
 
-    def revise(self, spec: RunSpec) -> None:
-        self.evaluate(_REVISE, pack(spec.model_dump()), *_flat(self._limits(spec)))
+    def revise(self, spec: RunSpec, inputs: Inputs) -> None:
+        self.evaluate(_REVISE, pack(spec.model_dump()), pack_small(inputs.model_dump()), *_flat(self._limits(spec)))
 
     def _limits(self, spec: RunSpec) -> dict[str, Any]:
         return {
@@ -148,7 +150,7 @@ class RunRecord(RunKeys):
             creator=fields["creator"],
             revision=fields["revision"],
             epoch=fields.get("epoch", ""),
-            cause=fields.get("cause"),
+            cause=fields.get("cause") or None,
             stopping="stop" in fields and not status.ended,
             refused="refused" in fields,
             decided=int(fields.get("decided", 0)),
@@ -158,6 +160,7 @@ class RunRecord(RunKeys):
             resting_seconds=max(0, wakes_at - now_ms) / 1000 if is_resting else 0,
             duration_ms=int(fields.get("duration_ms", 0)) + running_ms,
             stopped_at=int(fields["stopped_at"]) if "stopped_at" in fields else None,
+            ended_at=_iso(int(fields["ended_at"])) if "ended_at" in fields else None,
             counters={name: int(amount) for name, amount in as_dict(usage).items()},
         )
 
@@ -229,6 +232,10 @@ def counters_of(usage: Usage, spec: RunSpec) -> dict[str, int]:
         for name, amount in (spend.model_dump(exclude={"cost_usd"}) | cost).items():
             counters[f"{number}:{name}"] = amount
     return counters
+
+
+def _iso(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
 
 
 def _flat(fields: dict[str, Any]) -> list[Any]:

@@ -70,7 +70,7 @@ async def test_a_run_that_every_worker_refuses_is_explained_and_wants_no_more_of
     async with await submit(*sources(50), comparators=[part("Longer", delay=60)], settings=settings) as run:
         with closing(Connection(settings)) as redis:
             record = RunRecord(redis, run.id)
-            record.revise(record.spec().model_copy(update={"version": "0.0.1"}))
+            record.revise(record.spec().model_copy(update={"version": "0.0.1"}), record.inputs())
         await until(lambda: metrics(settings)["slots_wanted"] == 1)
         assert "problem: Workers refuse" in faults(settings=settings)[1]["Runs"]
         await run.cancel()
