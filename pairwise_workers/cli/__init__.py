@@ -13,9 +13,11 @@ from ..model.text import printable
 from ..model.version import __version__
 from . import cache, check, compare, control, demo, doctor, fleet, labels, rank, report
 from .exits import Exit
+from .help import HelpCommand, HelpGroup
 
 app = typer.Typer(
     name="pairwise",
+    cls=HelpGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so API keys.
@@ -32,7 +34,7 @@ _COMMANDS = {
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(cls=HelpCommand, rich_help_panel=_panel)(_command)
 app.add_typer(labels.labels, name="labels", rich_help_panel="Compare")
 
 

@@ -40,7 +40,7 @@ def fetch_result(record: RunRecord, state: RunState, store_dir: Path | None, rep
     after = record.state()
     if after is None or (after.creator, after.epoch) != (state.creator, state.epoch):
         return None
-    if state.status.ended and len(result.cases) != state.decided:
+    if state.status.ended and len(result.cases) + result.unmasked != state.decided:
         raise RunError(
             f"Run {spec.run_id!r} decided {state.decided} cases, and Redis has {len(result.cases)} of them. "
             "If it evicts keys, set its maxmemory-policy to noeviction. Then delete the run and submit it again."
@@ -59,6 +59,8 @@ def _save(record: RunRecord, spec: RunSpec, result: PairwiseResult, store_dir: P
         logger.warning("The run has changed, so the labels under %s must be added to it again.", ", ".join(labels))
     try:
         if result is not earlier:
+            if earlier is not None:
+                result.keep_gate_of(earlier)
             result.save()
         write_archive(archive_path(store_dir, spec.run_id), spec.fingerprint, _stored_pairs(record, spec))
     except _PairsGone:  # Whoever saved the run first has them.

@@ -19,6 +19,7 @@ from ag2.eval import Task
 from ..engine.plan import LiveObjects, ModelConfigs, Performer
 from ..llm import configs
 from ..model.codec import Pair, encode_pair
+from ..model.context import task_context
 from ..model.errors import InputError
 from ..model.ids import check_run_id, id_text
 from ..model.options import RunOptions
@@ -38,8 +39,9 @@ logger = logging.getLogger(__name__)
 FINGERPRINT_PREFIX = "2-"
 """Release 0.1's fingerprints have none."""
 _FIRST_RELEASE_NOTE = (
-    "Release 0.1 began this run, so it goes on without the files' context, and the cases decided then stand, although "
-    "that release showed the judge no context and compared <think> text. For a run without that, use a new run id."
+    "Release 0.1 began this run, so it goes on as that release read and paired the files, without their context. "
+    "The cases decided then stand, although that release compared <think> text and could count a task's repeats as "
+    "several tasks. Use a new run id to be rid of all that."
 )
 
 
@@ -145,7 +147,10 @@ async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, 
     if isinstance(model_config, dict):
         model_config = {id_text(task_id): config for task_id, config in model_config.items()}
     draft = _Draft(request, variant_members(a, b, model_config, tasks), model_config)
-    inputs = draft.with_provenance(Inputs(notes=loaded.notes, skipped=loaded.skipped), (), loaded)
+    notes = list(loaded.notes)
+    if names := {name: None for task in tasks for name in task_context(task)}:
+        notes.append(f"The agents get only the question, while a judge also sees {sample(list(names))}.")
+    inputs = draft.with_provenance(Inputs(notes=notes, skipped=loaded.skipped), (), loaded)
     return await draft.finish(
         loading.pairs_from_suite(tasks, draft.travelling_config),
         lambda: loading.pairs_from_suite(list(loaded.without_context()), draft.travelling_config),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ag2.eval import PairwiseCase, PairwiseComparator, PairwiseOutcome, Trace
+from ag2.events import ToolCallEvent
 
 from ..comparators.base import BuiltIn, Free
 from ..comparators.judge import is_ag2s_judge
@@ -75,8 +76,12 @@ def facts_of(pair: Pair) -> PairFacts:
 
 
 def _length(trace: Trace | None) -> int | None:
-    found = [] if trace is None else compared_answers(trace)
-    return sum(map(len, found)) if found else None
+    """0 says that the side answered nothing, which a tool call with no text beside it is not."""
+    if trace is None or not (found := compared_answers(trace)):
+        return None
+    if any(answer.strip() for answer in found):
+        return sum(map(len, found))
+    return None if trace.events_of(ToolCallEvent) else 0
 
 
 def decided(unit: int, facts: PairFacts, returned: Any, attempts: int) -> Outcome:

@@ -32,7 +32,7 @@ def assemble(
         if outcome.mark == "f":
             slots[slot] = outcome.failure(key)
             continue
-        detail = {sys.intern(name): _shared(item) for name, item in json.loads(outcome.detail or "{}").items()}
+        detail = {sys.intern(name): _shared(item) for name, item in outcome.read_detail().items()}
         slots[slot] = PairwiseCase(pair.task_id, key, cast(Any, outcome.winner), outcome.text, detail)
         if outcome.swapped_reasoning is not None:
             swapped[slot] = outcome.swapped_reasoning
@@ -72,7 +72,6 @@ def assemble(
         n_pairs=spec.pairs,
         store_dir=store_dir,
         facts=facts.model_copy(update={"variant_errors": crashed, "thinking": thinking}),
-        as_recorded=True,  # The caller checks the number of cases against the ledger's.
     )
 
 

@@ -54,6 +54,9 @@ def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
     if thought := [f"{len(ids):,} of {side.upper()}'s answers" for side, ids in result.facts.thinking.items() if ids]:
         text = f"The built-in comparators left out the <think> text in {' and '.join(thought)}."
         yield Caution("Thinking", f"{text} To compare it too, use --keep-thinking.")
+    if result.facts.inputs.provenance.code_may_differ:
+        text = "The run allowed changed code, so some cases may come from other code than its digests say."
+        yield Caution("Code", text, True)
     if _look_alike(result):
         text = "Every case is a tie between answers of equal length. Check that A and B are not the same file or code."
         yield Caution("Alike", text, True)

@@ -66,13 +66,12 @@ class PairwiseResult(PairwiseRunResult):
         failures: tuple[Failure, ...] = (),
         pairs: tuple[PairInfo, ...] = (),
         swapped_reasoning: Mapping[int, str] | None = None,
-        as_recorded: bool = False,
     ) -> None:
-        """A tie that stands for an error moves to `failures`, unless the cases are wanted `as_recorded`."""
+        """A tie that stands for an error moves to `failures`."""
         given = len(cases)
         if not pairs:
             cases, failures, pairs = arrange(keys, (*cases, *failures))
-        elif not as_recorded and any(map(hidden_failure, cases)):
+        elif any(map(hidden_failure, cases)):
             pairs, cases, failures, swapped_reasoning = unmask(pairs, cases, failures, swapped_reasoning or {})
         super().__init__(
             run_id=run_id,

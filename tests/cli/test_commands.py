@@ -185,6 +185,11 @@ def test_help_imports_nothing_heavy():
     assert "compare" in done.stdout and not imported & {"ag2", "celery", "pydantic", "numpy", "redis", "aiohttp"}
 
 
+def test_help_shows_no_type_beside_a_switch(tmp_path):
+    shown = pairwise("compare", "--help", cwd=tmp_path).stdout
+    assert "--dry-run" in shown and "bool" not in shown.lower()
+
+
 def test_peoples_labels_can_be_a_comparator(cli, tmp_path):
     cli(*FILES, "--comparator", "shorter", "--run-id", "unlabelled")
     cli("labels", "export", "runs/unlabelled.json", "--size", 8, "-o", "sheet.jsonl")
