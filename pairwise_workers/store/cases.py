@@ -1,4 +1,4 @@
-"""Reading a run's single cases and its pace, for Flower's pages. Nothing here writes, or returns a trace's text."""
+"""Reading a run's single cases and its pace, for Flower's pages. Nothing here writes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -6,6 +6,8 @@ import threading
 
 from ag2.eval import PairwiseOutcome
 
+from pairwise_workers.model.outcome import CaseFailed, FailureKind
+
 
 class Indiscreet:
     """Logs its worker's secrets, and then raises them."""
@@ -37,4 +39,4 @@ class Unlabelled:
     key = "human"
 
     async def compare(self, **case):
-        return PairwiseOutcome(winner="tie", reasoning="no human label")
+        raise CaseFailed(FailureKind.MISSING_DATA, "Nobody labelled this pair.")

@@ -13,6 +13,8 @@ from pairwise_workers import RunOptions, evaluate_pairwise, ref, run_pairwise, s
 from pairwise_workers.engine.app import make_app
 from pairwise_workers.engine.internals import Publisher
 from pairwise_workers.model.errors import InputError
+from pairwise_workers.model.outcome import Outcome, PairFacts
+from pairwise_workers.model.reasons import safe_reason
 from pairwise_workers.store.connection import Connection
 from tests.operating.rigs import FLOWER_LOGIN, SECRET, fetch, fetch_json, invoke, program
 from tests.support.parts import part, started
@@ -137,6 +139,22 @@ async def test_failed_cases_and_traces_count_as_failed_with_a_reason_that_quotes
         task["exception"] in runs and task["exception"] in case for task, case in zip(failed, cases, strict=True)
     )
     assert not re.search("private|cannot compare", str([failed, runs, cases]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "reason"),
+    [
+        ("error", "Paris: a private answer", "error: The comparator or the variant raised an exception."),
+        ("no_verdict", "PrivateError: Error code: 404", "no_verdict: The judge's reply held no verdict."),
+        (
+            "provider_error",
+            "Its set-up is at fault: ImportError: private",
+            "provider_error (ImportError): The variant's set-up is at fault.",
+        ),
+    ],
+)
+def test_a_reason_takes_no_word_of_an_answer_for_a_class_or_a_status(kind, message, reason):
+    assert safe_reason(Outcome(0, "f", PairFacts(0, "t0"), message, kind)) == reason
 
 
 async def test_a_stale_message_changes_no_row_and_no_count(guarded):
