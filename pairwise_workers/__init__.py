@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from .comparators.no_errors import NoErrors as NoErrors
     from .comparators.scorer import from_scorer as from_scorer
     from .comparators.shorter import Shorter as Shorter
-    from .coordinator.ranking import rank as rank
-    from .coordinator.run import Run as Run
     from .model.errors import (
         InputError as InputError,
         PairwiseError as PairwiseError,
@@ -48,7 +46,9 @@ if TYPE_CHECKING:
     from .results.ranking import Ranking as Ranking, load_ranking as load_ranking
     from .results.result import PairwiseResult as PairwiseResult
     from .results.verdict import Verdict as Verdict
+    from .runs.handle import Run as Run
     from .sources import load_suite as load_suite, open_pair as open_pair, open_source as open_source
+    from .submit.ranking import rank as rank
 
 _EXPORTS = {
     ".api": ("attach", "evaluate_pairwise", "run_pairwise", "submit", "submit_suite"),
@@ -61,8 +61,8 @@ _EXPORTS = {
     ".comparators.no_errors": ("NoErrors",),
     ".comparators.scorer": ("from_scorer",),
     ".comparators.shorter": ("Shorter",),
-    ".coordinator.ranking": ("rank",),
-    ".coordinator.run": ("Run",),
+    ".submit.ranking": ("rank",),
+    ".runs.handle": ("Run",),
     ".model.errors": ("InputError", "PairwiseError", "RunError", "RunLostError", "RunRefusedError", "SaveError"),
     ".model.events": ("PairwiseFailed",),
     ".model.options": ("Price", "RunOptions"),

@@ -10,17 +10,17 @@ from ag2.config import ModelConfig
 from ag2.eval import PairwiseComparator, Scorer, Suite, TraceSource
 from ag2.stream import Stream
 
-from .coordinator.execute import detach, execute
-from .coordinator.run import Run
-from .coordinator.site import Site
-from .coordinator.submission import Request, prepare_comparison, prepare_suite
-from .coordinator.threads import in_thread
 from .model.errors import InputError
 from .model.ids import check_run_id
 from .model.options import RunOptions
 from .model.refs import Ref
 from .model.settings import Settings
+from .model.threads import in_thread
 from .results.result import PairwiseResult
+from .runs.cluster import Site
+from .runs.handle import Run
+from .submit.execute import detach, execute
+from .submit.submission import Request, prepare_comparison, prepare_suite
 
 PathLike = str | os.PathLike[str]
 SourceLike = TraceSource | PathLike

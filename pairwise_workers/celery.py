@@ -5,11 +5,11 @@ from typing import Any
 
 from celery import signals
 
-from .engine.logs import Formatter
-from .engine.plans import Role
-from .engine.tasks import worker_app
+from .ledger.connection import Connection
 from .model.settings import Settings
-from .store.connection import Connection
+from .worker.logs import Formatter
+from .worker.reviews import Role
+from .worker.tasks import worker_app
 
 _settings = Settings()
 _redis = Connection(_settings)

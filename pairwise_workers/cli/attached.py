@@ -13,14 +13,14 @@ from ag2.eval.events import PairwiseCompleted
 from rich.console import Console
 
 from ..api import attach
-from ..coordinator.run import OnStatus, Run
-from ..coordinator.site import Site
-from ..coordinator.staffing import statuses
+from ..ledger.connection import Disconnected
 from ..model.errors import InputError, UnknownRunError
 from ..model.status import RunStatus
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
-from ..store.connection import Disconnected
+from ..runs.cluster import Site
+from ..runs.handle import OnStatus, Run
+from ..runs.status import statuses
 from .choices import Choices
 from .closing import close_with
 from .launching import print_detached

@@ -11,8 +11,8 @@ from .flags import PLACE, Flags, with_flags
 @with_flags(PLACE)
 def cache(flags: Flags, clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
     """Show the size of the judge cache, or empty it."""
-    from ..coordinator.site import Site
-    from ..store.cache import Cache
+    from ..ledger.cache import Cache
+    from ..runs.cluster import Site
     from .choices import choose
 
     choices = choose(flags)

@@ -53,8 +53,8 @@ def check(
 async def _examine(
     a: "FileSource", b: "FileSource", suite: "FileSuite | None", judges: Judges, keep_thinking: bool
 ) -> dict[str, Any]:
-    from ..coordinator.loading import pairs_from_sources
-    from ..coordinator.pairing import pair_sources
+    from ..submit.loading import pairs_from_sources
+    from ..submit.pairing import pair_sources
 
     pairing = await pair_sources(a, b)
     parts = [part for part in (a, b, suite) if part is not None]
@@ -156,8 +156,8 @@ def _answer(trace: "Trace | None", problem: str | None) -> dict[str, Any]:
 def _prompt(key: str, rules: "Rules", pair: "Pair") -> dict[str, Any]:
     """`user` holds the message of each call. If there is none, `no_call` says why."""
     from ..comparators.judge_prompt import system_prompt, user_prompts
-    from ..engine.work import traces_of
     from ..model.outcome import CaseFailed
+    from ..worker.work import traces_of
 
     found: dict[str, Any] = {"key": key, "system": system_prompt(rules), "user": [], "no_call": None}
     task = pair.known_task

@@ -10,13 +10,13 @@ def demo(flags: Flags) -> None:
 
     import typer
 
-    from ..coordinator.execute import execute
-    from ..coordinator.submission import Request, prepare_suite
     from ..model.refs import ref
     from ..model.settings import Settings
     from ..model.text import printable
     from ..report import write_report
     from ..results.result import PairwiseResult
+    from ..submit.execute import execute
+    from ..submit.submission import Request, prepare_suite
     from ..variants import demo as agents
     from .choices import Command
     from .closing import close_with, short_path

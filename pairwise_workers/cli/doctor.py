@@ -16,7 +16,7 @@ from .flags import COMPARATORS, JSON, Flags, with_flags
 from .fleet import CONFIG, settings_from
 
 if TYPE_CHECKING:
-    from ..coordinator.doctor.finding import Finding
+    from ..ops.doctor.finding import Finding
 
 _JUDGE = {name: COMPARATORS[name] for name in ("judge_model", "judge_url", "judge_provider")}
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -30,7 +30,7 @@ def doctor(
     ] = False,
 ) -> None:
     """Check Redis and the workers, and on request a judge. Exits with 1 if there is a problem."""
-    from ..coordinator.doctor import examine
+    from ..ops.doctor import examine
 
     logging.disable(logging.WARNING)  # The findings say the same.
     findings = list(examine(settings_from(flags)))
@@ -49,7 +49,7 @@ def doctor(
 def _try_judge(flags: Flags) -> "Finding":
     import asyncio
 
-    from ..coordinator.doctor.judge import CRITERION, examine_judge
+    from ..ops.doctor.judge import CRITERION, examine_judge
     from .choices import choose
     from .comparators import comparators_of
 

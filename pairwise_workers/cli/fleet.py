@@ -30,7 +30,7 @@ def settings_from(flags: Flags, **arguments: Any) -> "Settings":
 
 
 def _start_logging(settings: "Settings", quiet: bool) -> "Settings":
-    from ..engine.logs import configure_logging
+    from ..worker.logs import configure_logging
 
     configure_logging(settings, level=logging.WARNING if quiet else logging.INFO)
     return settings
@@ -47,7 +47,7 @@ def worker(
     quiet: Quiet = False,
 ) -> None:
     """Serve the runs on PAIRWISE_REDIS_URL."""
-    from ..engine.worker import serve
+    from ..worker.process import serve
 
     serve(_start_logging(settings_from(flags, worker_concurrency=concurrency, include=include), quiet), name)
 
@@ -73,6 +73,6 @@ def metrics(
     quiet: Quiet = False,
 ) -> None:
     """Serve the fleet's metrics to Prometheus, and its outstanding work to an autoscaler."""
-    from ..coordinator.exporter import serve_metrics
+    from ..ops.exporter import serve_metrics
 
     serve_metrics(_start_logging(settings_from(flags), quiet), address, port)

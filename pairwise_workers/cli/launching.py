@@ -8,12 +8,12 @@ from dataclasses import asdict
 import typer
 from rich.console import Console
 
-from ..coordinator.estimate import Estimate, estimate
-from ..coordinator.execute import detach, execute
-from ..coordinator.submission import Request, Submission
 from ..model.errors import InputError
 from ..results.gate import check_rule
 from ..results.result import PairwiseResult
+from ..submit.estimate import Estimate, estimate
+from ..submit.execute import detach, execute
+from ..submit.submission import Request, Submission
 from .choices import Choices
 from .closing import close_with
 from .comparators import comparators_of

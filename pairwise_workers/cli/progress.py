@@ -11,9 +11,9 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from ..engine.logs import configure_logging
 from ..model.settings import Settings
 from ..model.status import RunStatus, Status
+from ..worker.logs import configure_logging
 
 _LINE_SECONDS = 10
 _RATE_SECONDS = 30
@@ -79,7 +79,7 @@ def showing_progress(settings: Settings) -> Iterator[ProgressDisplay]:
     """Meanwhile, what users' code prints goes to stderr too, so that stdout holds the result alone."""
     console = Console(stderr=True)
     configure_logging(settings, _ConsoleHandler(console))
-    logging.getLogger("pairwise_workers.engine").setLevel(logging.WARNING)  # The closing table lists the failures.
+    logging.getLogger("pairwise_workers.worker").setLevel(logging.WARNING)  # The closing table lists the failures.
     display = ProgressDisplay(console)
     try:
         with redirect_stdout(sys.stderr):

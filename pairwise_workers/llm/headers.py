@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
-from ..store.quota import Limits
+from ..ledger.quota import Limits
 
 Headers = Mapping[str, str]
 """Looked up without regard to case, as HTTP clients give them."""

@@ -4,15 +4,15 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, cast
 
+from ..ledger.batcher import Batcher
+from ..ledger.cache import Cache
+from ..ledger.connection import Command
+from ..ledger.layout import RunKeys
+from ..ledger.quota import Limits, Quota, Turn
+from ..ledger.spending import charge, count_rate_limited
 from ..model.outcome import CaseFailed
 from ..model.spec import RunSpec
 from ..model.usage import Spend
-from ..store.batcher import Batcher
-from ..store.cache import Cache
-from ..store.connection import Command
-from ..store.layout import RunKeys
-from ..store.quota import Limits, Quota, Turn
-from ..store.spending import charge, count_rate_limited
 from .clients import Clients
 from .endpoint import Endpoint
 from .faults import Fault

@@ -37,7 +37,7 @@ def cli(tmp_path, fleet, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, exit.value.code, *capsys.readouterr())
 
     yield run
-    for name in ("pairwise_workers", "pairwise_workers.engine"):
+    for name in ("pairwise_workers", "pairwise_workers.worker"):
         logging.getLogger(name).setLevel(logging.NOTSET)
 
 

@@ -17,9 +17,9 @@ from typer.testing import CliRunner
 
 from pairwise_workers import Settings
 from pairwise_workers.cli import app
-from pairwise_workers.coordinator.metrics import FleetCollector
-from pairwise_workers.store.connection import Connection
-from pairwise_workers.store.fleet import Fleet
+from pairwise_workers.ledger.connection import Connection
+from pairwise_workers.ledger.fleet import Fleet
+from pairwise_workers.ops.metrics import FleetCollector
 from tests.support.servers import PAIRWISE, ROOT, environment, free_port, wait_until
 
 API_KEY = "sk-test-key-that-must-not-leak"

@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 
 from pairwise_workers import Settings, __version__, ref, submit
+from pairwise_workers.ledger.connection import Connection
+from pairwise_workers.ledger.fleet import Fleet, WorkerCard
+from pairwise_workers.ledger.record import RunRecord
 from pairwise_workers.model.health import judge_health
-from pairwise_workers.store.connection import Connection
-from pairwise_workers.store.fleet import Fleet, WorkerCard
-from pairwise_workers.store.runs import RunRecord
 from tests.operating.rigs import SECRET, invoke, metrics
 from tests.support.parts import part, started
 from tests.support.provider import RESET, Error, prefers_longer, verdict

@@ -10,12 +10,12 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from pairwise_workers import RunOptions, evaluate_pairwise, ref, run_pairwise, submit
-from pairwise_workers.engine.app import make_app
-from pairwise_workers.engine.internals import Publisher
+from pairwise_workers.ledger.connection import Connection
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.model.outcome import Outcome, PairFacts
 from pairwise_workers.model.reasons import safe_reason
-from pairwise_workers.store.connection import Connection
+from pairwise_workers.worker.app import make_app
+from pairwise_workers.worker.internals import Publisher
 from tests.operating.rigs import FLOWER_LOGIN, SECRET, fetch, fetch_json, invoke, program
 from tests.support.parts import part, started
 from tests.support.provider import Error, prefers_longer

@@ -6,12 +6,12 @@ from contextlib import closing
 import pytest
 
 from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise, submit, submit_suite
+from pairwise_workers.ledger.connection import Connection
+from pairwise_workers.ledger.ledger import Lease, Ledger
+from pairwise_workers.ledger.record import RunRecord
+from pairwise_workers.ledger.spending import charge, count_rate_limited
 from pairwise_workers.model.outcome import Outcome, PairFacts
 from pairwise_workers.model.usage import Spend
-from pairwise_workers.store.connection import Connection
-from pairwise_workers.store.ledger import Lease, Ledger
-from pairwise_workers.store.runs import RunRecord
-from pairwise_workers.store.spending import charge, count_rate_limited
 from tests.operating.rigs import metrics, program
 from tests.support.parts import Longer, part, started
 from tests.support.provider import Error, prefers_longer

@@ -8,9 +8,9 @@ import pytest
 import redis
 
 from pairwise_workers import Settings, attach, evaluate_pairwise, pairwise_judge, submit
+from pairwise_workers.ledger.address import Address
+from pairwise_workers.ledger.connection import Connection
 from pairwise_workers.model.errors import InputError, RedisUnreachableError, RunError, UnknownRunError
-from pairwise_workers.store.address import Address
-from pairwise_workers.store.connection import Connection
 from tests.operating import rigs
 from tests.operating.rigs import FLOWER_LOGIN, PASSWORD, SECRET, fetch, has_inspected
 from tests.support.parts import Longer, part, started

@@ -5,9 +5,9 @@ import pytest
 from ag2.config import OpenAIConfig
 
 from pairwise_workers import RunOptions, Settings, evaluate_pairwise, ref, run_pairwise, write_report
-from pairwise_workers.engine.logs import Formatter
 from pairwise_workers.llm.allowance import check_allowed
 from pairwise_workers.model.errors import InputError, RunRefusedError
+from pairwise_workers.worker.logs import Formatter
 from tests.operating.rigs import API_KEY, FLOWER_LOGIN, SECRET, fetch
 from tests.support.parts import part
 from tests.support.provider import Error
@@ -60,7 +60,7 @@ async def test_every_log_line_is_json_and_those_of_a_case_name_it(guarded):
     )
     logs = [(guarded.folder / f"{name}.log").read_text() for name in ("ours", "plain")]
     lines = [json.loads(line) for log in logs for line in log.splitlines() if line.startswith("{") or log is logs[0]]
-    for logger in ("tests.operating.parts", "pairwise_workers.engine.slots"):
+    for logger in ("tests.operating.parts", "pairwise_workers.worker.slots"):
         named = [
             (line["task_id"], line["key"]) for line in lines if (line["logger"], line.get("run")) == (logger, "logged")
         ]

@@ -5,8 +5,8 @@ import json
 
 import pytest
 from ag2.eval import Suite, Task
-
 from pairwise_workers.coordinator import loading
+
 from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.codec import decode_pair, encode_pair
 from pairwise_workers.model.context import SideContext, side_context, task_context

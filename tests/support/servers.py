@@ -121,8 +121,8 @@ class Fleet:
         return started
 
     def cards(self):
-        from pairwise_workers.store.connection import Connection
-        from pairwise_workers.store.fleet import Fleet as Registry
+        from pairwise_workers.ledger.connection import Connection
+        from pairwise_workers.ledger.fleet import Fleet as Registry
 
         connection = Connection(self.settings)
         try:

@@ -10,14 +10,14 @@ from flower.views import BaseHandler
 from flower.views.tasks import TaskView
 from tornado import template, web
 
-from ...coordinator.staffing import status_of, statuses
-from ...engine.messages import unit_arguments, unit_message, unit_task_id
-from ...engine.task_events import Ending
+from ...ledger.cases import Case, Cases
+from ...ledger.connection import Connection
 from ...model.errors import PairwiseError
 from ...model.status import RunStatus, Status
 from ...model.text import printable, shorten
-from ...store.cases import Case, Cases
-from ...store.connection import Connection
+from ...runs.status import status_of, statuses
+from ...worker.messages import unit_arguments, unit_message, unit_task_id
+from ...worker.task_events import Ending
 
 T = TypeVar("T")
 

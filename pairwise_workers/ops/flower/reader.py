@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ...store.connection import SOCKET_TIMEOUT, Connection, Disconnected
+from ...ledger.connection import SOCKET_TIMEOUT, Connection, Disconnected
 
 T = TypeVar("T")
 

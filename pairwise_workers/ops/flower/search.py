@@ -6,7 +6,7 @@ from typing import Any
 
 from flower.utils.search import TaskSearchEngine, Term
 
-from ...engine.messages import ARGUMENT_NAMES, argument, arguments_in
+from ...worker.messages import ARGUMENT_NAMES, argument, arguments_in
 
 _UNQUOTED_TASK = re.compile(r'(?<![^\s(])task=(?!")')
 _END_OF_WORD = re.compile(r"[\s)]|$")

@@ -15,14 +15,14 @@ from flower.views.workers import WorkerView
 from tornado import web
 from tornado.ioloop import PeriodicCallback
 
-from ...engine.app import make_app
-from ...engine.pulse import Beat
+from ...ledger.connection import Connection
+from ...ledger.fleet import Fleet
+from ...ledger.layout import celery_prefix
 from ...model.errors import InputError
 from ...model.secrets import describe, remember_secret
 from ...model.settings import Settings
-from ...store.connection import Connection
-from ...store.fleet import Fleet
-from ...store.layout import celery_prefix
+from ...worker.app import make_app
+from ...worker.heartbeat import Beat
 from .pages import CasePage, RunPage, RunsPage, Templates
 from .reader import Reader
 from .search import ExactSearch

@@ -8,11 +8,11 @@ from typing import Any
 
 from celery import states
 
-from ...engine.messages import unit_message
-from ...engine.task_events import Ending, Event
+from ...ledger.cases import Case, Cases
 from ...model.errors import PairwiseError
 from ...model.secrets import describe
-from ...store.cases import Case, Cases
+from ...worker.messages import unit_message
+from ...worker.task_events import Ending, Event
 from .reader import Reader
 
 logger = logging.getLogger(__name__)

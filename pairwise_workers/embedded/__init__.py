@@ -1,0 +1,1 @@
+"""The processes that a controller starts for itself: a private Redis, workers and Flower."""

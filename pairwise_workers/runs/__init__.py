@@ -1,0 +1,1 @@
+"""A run that exists: its handle, and following, resuming and saving it."""

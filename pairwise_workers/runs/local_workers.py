@@ -1,0 +1,95 @@
+"""The workers that a controller provides for its own run: one inside it, and the embedded processes."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from ..ledger.ledger import Ledger
+from ..model.code import loaded_otherwise
+from ..model.errors import InputError, RunError
+from ..model.spec import RunSpec
+from ..model.status import Status
+from ..model.text import sample
+from ..model.threads import in_thread
+from ..submit.columns import modules_of
+from ..worker.plan import LiveObjects, make_plan
+from ..worker.process import Worker
+from ..worker.reviews import Role
+from .cluster import CONTROLLER_ENDED, Site
+
+logger = logging.getLogger(__name__)
+
+CONTROLLER_SLOTS = 4  # AG2's default concurrency.
+_STOP_SECONDS = 10
+
+
+class Host:
+    def __init__(self, site: Site, run_id: str, live: LiveObjects | None = None) -> None:
+        self.site = site
+        self._run_id = run_id
+        self._live = live or LiveObjects()
+        self._worker: Worker | None = None
+        self._hosted: RunSpec | None = None
+        self._closed = False
+
+    def check_can_serve(self, spec: RunSpec) -> None:
+        """For a run that was not submitted here."""
+        if "local" in spec.lanes and not self._live.performers:
+            raise InputError(
+                f"Run {spec.run_id!r} has live objects, which only its own script holds. Run that again with this "
+                "run_id and RunOptions(resume=True), adding retry_failed=True to redo the failures."
+            )
+        if self.site.is_guest:
+            raise InputError("Another process is using this store folder. Wait until it has ended.")
+        self.check_own_code(spec)
+        if self.site.embedded:
+            plan = make_plan(spec.model_copy(update={"code": {}}), "", self._live, None, serve_fleet=True)
+            if plan.refusal:
+                raise InputError(plan.refusal)
+
+    def check_own_code(self, spec: RunSpec) -> None:
+        """A notebook keeps a module as it first imported it, like a worker."""
+        is_checked = self.site.controller_is_the_fleet and not spec.options.allow_changed_code
+        if is_checked and (stale := loaded_otherwise(spec.code)):
+            raise InputError(
+                f"This process imported {sample(stale)} before the files were changed, and would run the old code. "
+                "Restart it, reload those modules, or run on worker processes (--workers 1). To run the old code on "
+                "purpose, use --allow-changed-code (allow_changed_code=True in RunOptions)."
+            )
+
+    def start_processes(self, spec: RunSpec) -> None:
+        if self.site.embedded and self.site.settings.workers and "fleet" in spec.lanes:
+            self.site.start_workers(modules_of(spec.columns), spec.concurrency)
+
+    def start_own_worker(self, spec: RunSpec, loop: asyncio.AbstractEventLoop) -> None:
+        """Call this once the run has started. From then on, `close` ends a run that needs this process."""
+        self._hosted, serve_fleet = spec, self.site.controller_is_the_fleet
+        if self._worker is None and not self._closed and (serve_fleet or self._live.performers):
+            role = Role(include=None, only_run=spec.run_id, serve_fleet=serve_fleet, live=self._live, callers_loop=loop)
+            self._worker = Worker(self.site.settings, role, spec.concurrency or CONTROLLER_SLOTS)
+
+    async def close(self) -> None:
+        """Hand back what is in flight. A run that cannot finish without this process ends here, as cancelled."""
+        worker, self._worker, self._closed = self._worker, None, True
+        with suppress(TimeoutError, RunError):
+            await asyncio.wait_for(in_thread(self._stop, worker), _STOP_SECONDS + 5)
+        if worker is not None and worker.runtime.callers_loop is not None:
+            await worker.runtime.callers_loop.clients.close()
+
+    def _stop(self, worker: Worker | None) -> None:
+        spec, self._hosted = self._hosted, None
+        if worker is not None:
+            worker.ask_to_stop(grace_seconds=0)
+        if spec is not None and (self.site.embedded or worker is not None):
+            ledger = Ledger(self.site.redis, self._run_id)
+            ledger.halt(Status.CANCELLED, CONTROLLER_ENDED)
+            # Worker processes get a moment to hand back, so that their cases do not count as having lost a lease.
+            deadline = time.monotonic() + 1.5
+            while ledger.in_flight() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            self.site.waves.carry_out(
+                spec, ledger.halt(Status.CANCELLED, CONTROLLER_ENDED, workers_dead=self.site.embedded)
+            )
+        if worker is not None:
+            worker.join(_STOP_SECONDS)

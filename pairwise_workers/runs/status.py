@@ -1,0 +1,119 @@
+"""Whether the fleet can serve a run: checked at submission, and reported while it runs."""
+
+import logging
+import time
+
+from ..ledger.connection import Connection
+from ..ledger.fleet import Fleet, WorkerCard
+from ..ledger.record import RunRecord, RunState, run_ids
+from ..llm.endpoint import endpoint_of
+from ..model.errors import InputError
+from ..model.spec import RunSpec
+from ..model.status import RunStatus, Status
+from ..submit.submission import Submission
+from ..worker.plan import configs_in
+from ..worker.reviews import version_conflict
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_REVIEW = 60.0  # A worker imports the run's refs before it answers.
+_WAIT_FOR_OTHERS = 1.5
+_REST_WORTH_A_WORD = 5.0
+
+
+def optional_keys(redis: Connection, submission: Submission) -> tuple[str, ...]:
+    """A server of the user's own may or may not want a key. If some workers have one, only they are to call it."""
+    travelling = [member.performer for member in submission.members if member.obstacle is None]
+    endpoints = [endpoint_of(config) for config in configs_in(travelling, submission.model_config)]
+    wanted = {name for endpoint in endpoints if endpoint.may_be_keyless for name in endpoint.key_variables}
+    return tuple(sorted({name for card in _fleet(redis) for name in card.api_keys} & wanted)) if wanted else ()
+
+
+def check_fleet(record: RunRecord, spec: RunSpec) -> None:
+    """Wait for the live workers to review the run, and refuse it if they all do. With none, it will wait for one."""
+    if "fleet" not in spec.lanes or not spec.pairs:
+        return
+    started, first_yes = time.monotonic(), None
+    while (state := record.state()) is not None and not state.status.ended:
+        cards = _fleet(record.redis)
+        willing = [card for card in cards if "fleet" in _lanes(card, spec, state)]
+        refusals = _refusals(cards, spec, state)
+        if cards and len(refusals) == len(cards):
+            raise InputError(f"No worker can take this run. {_listed(refusals)}")
+        now = time.monotonic()
+        first_yes = first_yes or (now if willing else None)
+        if (
+            len(willing) + len(refusals) == len(cards)
+            or now - (first_yes or now) > _WAIT_FOR_OTHERS
+            or now - started > _LONGEST_REVIEW
+        ):
+            if refusals:
+                logger.warning("%d worker(s) will stay out of this run. %s", len(refusals), _listed(refusals))
+            return
+        time.sleep(0.05)
+
+
+def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
+    status, cause, workers = state.status, state.cause, 0
+    if status is Status.UPLOADING:
+        cause = "If its controller has gone, submit it again with this run id."
+    elif status is Status.RUNNING:
+        cause = cause if state.stopping else None
+        cards = Fleet(redis).workers()
+        served = [_lanes(card, spec, state) for card in cards]
+        workers = sum(map(bool, served))
+        unserved = set() if state.stopping else spec.lanes.difference(*served)
+        if "fleet" in unserved:
+            refusals = _refusals([card for card in cards if not card.in_controller], spec, state)
+            status, cause = Status.WAITING_FOR_WORKERS, _listed(refusals) or "Start one with `pairwise worker`."
+        elif unserved:
+            status = Status.WAITING_FOR_WORKERS
+            cause = "Its live objects need their controller. Run it again with this run_id and resume=True."
+        elif state.resting_seconds > _REST_WORTH_A_WORD:
+            cause = "It is waiting out a provider's rate limit or errors."
+    return RunStatus(
+        run_id=spec.run_id,
+        label=spec.label,
+        created_at=spec.created_at,
+        status=status,
+        cause=cause,
+        total=spec.pairs * len(spec.comparators),
+        done=state.decided,
+        failed=state.failed,
+        in_flight=state.in_flight,
+        traces_total=spec.pairs * len(spec.variants),
+        traces_done=state.traces,
+        workers=workers,
+        usage=state.usage(spec),
+    )
+
+
+def statuses(redis: Connection) -> list[RunStatus]:
+    """Of every run that Redis has, oldest first."""
+    records = [RunRecord(redis, run_id) for run_id in run_ids(redis)]
+    found = [(record.state(), record.spec()) for record in records]
+    return [status_of(redis, spec, state) for state, spec in found if spec and state]
+
+
+def _fleet(redis: Connection) -> list[WorkerCard]:
+    return [card for card in Fleet(redis).workers() if not card.in_controller]
+
+
+def _lanes(card: WorkerCard, spec: RunSpec, state: RunState) -> list[str]:
+    stance = card.runs.get(spec.run_id)
+    return list(stance.lanes) if stance and stance.revision == state.revision else []
+
+
+def _refusals(cards: list[WorkerCard], spec: RunSpec, state: RunState) -> list[tuple[str, str]]:
+    found = []
+    for card in cards:
+        stance = card.runs.get(spec.run_id)
+        own_words = stance.refusal if stance and stance.revision == state.revision else None
+        if reason := version_conflict(card.version, spec.version) or own_words:
+            found.append((card.name, reason))
+    return found
+
+
+def _listed(refusals: list[tuple[str, str]]) -> str:
+    """Each reason once, with a worker that gave it."""
+    return " ".join(f"{name}: {reason}" for reason, name in {reason: name for name, reason in refusals}.items())

@@ -1,0 +1,117 @@
+"""Sorting a run's comparators and variants into those that can travel and those that stay in the controller."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ag2.eval import PairwiseComparator, Scorer, Task
+
+from ..comparators.base import BuiltIn
+from ..comparators.registry import by_name, checked, from_ref
+from ..comparators.scorer import from_scorer
+from ..llm import configs
+from ..llm.endpoint import endpoint_of
+from ..model.errors import InputError
+from ..model.refs import Ref, home_module, ref
+from ..model.spec import Column
+from ..model.text import sample
+from ..variants.variant import Variant
+from ..worker.plan import ModelConfigs, Performer
+
+logger = logging.getLogger(__name__)
+
+_LIVE = 'it is a live object (name it with ref("module:name"))'
+_IN_SCRIPT = "it is defined in the script itself (move it to a module that workers can import)"
+
+
+@dataclass(frozen=True)
+class Member:
+    """A comparator or variant, as built here and as described to workers."""
+
+    performer: Performer
+    column: Column
+    obstacle: str | None
+    """Why it cannot travel, with the cure."""
+
+    @property
+    def title(self) -> str:
+        is_variant = isinstance(self.performer, Variant)
+        return f"variant {self.column.key.upper()}" if is_variant else f"comparator {self.column.key!r}"
+
+
+def comparator_members(comparators: Iterable[Any]) -> list[Member]:
+    if isinstance(comparators, str | Ref) or not isinstance(comparators, Iterable):
+        raise InputError("comparators= takes a list. Put the comparator in one.")
+    members = [_comparator(candidate) for candidate in comparators]
+    if not members:
+        raise InputError("There are no comparators. Give at least one, such as pairwise_judge(...) or 'shorter'.")
+    for key, count in Counter(member.column.key for member in members).items():
+        if count > 1:
+            raise InputError(f"{count} comparators have the key {key!r}. Give each a key of its own.")
+    return members
+
+
+def _comparator(candidate: Any) -> Member:
+    candidate = by_name(candidate) if isinstance(candidate, str) else candidate
+    if isinstance(candidate, Ref):
+        built = from_ref(candidate, None)
+        return _member(built, Column(key=built.key, kind="ref", ref=candidate))
+    name = getattr(candidate, "__name__", f"The {type(candidate).__name__} in comparators=")
+    comparator: PairwiseComparator = checked(
+        from_scorer(candidate) if isinstance(candidate, Scorer) else candidate, name
+    )
+    # A user's subclass of a built-in would arrive as the built-in.
+    ours = isinstance(comparator, BuiltIn) and type(comparator).__module__.startswith("pairwise_workers.")
+    if isinstance(comparator, BuiltIn) and ours and comparator.obstacle is None:
+        return _member(comparator, comparator.column())
+    return _live(comparator, comparator.key, getattr(comparator, "obstacle", _LIVE) if ours else _LIVE)
+
+
+def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
+    listed = list(model_config.values()) if isinstance(model_config, dict) else [model_config] if model_config else []
+    if not all(callable(getattr(config, "create", None)) for config in listed):
+        raise InputError("model_config= takes an AG2 model config, or a dict of them by task id.")
+    obstacle = next(filter(None, map(configs.obstacle, listed)), None)
+    members = [_variant(candidate, side, obstacle) for side, candidate in (("a", a), ("b", b))]
+    variants = [member.performer for member in members if isinstance(member.performer, Variant)]
+    ids = [task.task_id for task in tasks]
+    bare = [i for i in ids if i not in model_config] if isinstance(model_config, dict) else [] if listed else ids
+    for variant in variants:
+        if variant.needs_config and bare:
+            raise InputError(
+                f"{variant.name} has no model for {sample(bare)}. Give it a config, or pass model_config=."
+            )
+    own = {endpoint_of(variant.agent.config) for variant in variants if variant.agent and variant.agent.config}
+    if listed and len(own) == 2:
+        logger.warning(
+            "model_config overrides the variants' own models (%s), so both use the same.", " and ".join(map(str, own))
+        )
+    return members
+
+
+def _variant(candidate: Any, side: str, config_obstacle: str | None) -> Member:
+    candidate = ref(candidate) if isinstance(candidate, str) else candidate
+    if not isinstance(candidate, Ref):
+        return _live(Variant(candidate, f"Variant {side.upper()}"), side, _LIVE)
+    variant = Variant.from_ref(candidate, None)
+    if config_obstacle is not None:
+        return _live(variant, side, f"model_config stays here, because {config_obstacle}")
+    return _member(variant, Column(key=side, kind="ref", ref=candidate))
+
+
+def _member(performer: Performer, column: Column) -> Member:
+    if column.ref is not None and column.ref.module == "__main__":
+        return _live(performer, column.key, _IN_SCRIPT)
+    return Member(performer, column, None)
+
+
+def _live(performer: Performer, key: str, obstacle: str) -> Member:
+    return Member(performer, Column(key=key, kind="live"), obstacle)
+
+
+def modules_of(columns: Iterable[Column]) -> set[str]:
+    """What a worker must include to run these."""
+    refs = [column.ref for column in columns if column.ref is not None]
+    return {module for target in refs for module in (target.module, home_module(target.load())) if module}

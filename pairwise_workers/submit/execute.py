@@ -1,0 +1,170 @@
+"""A submission's way from start to result, as the public functions and the command line take it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
+
+from ag2.context import ConversationContext
+from ag2.stream import Stream
+
+from ..embedded.dashboard import dashboard
+from ..ledger.record import RunRecord
+from ..model.errors import InputError, RunRefusedError
+from ..model.settings import Settings
+from ..model.status import Status
+from ..model.threads import in_thread
+from ..results.result import PairwiseResult
+from ..runs.cluster import Site
+from ..runs.events import replay
+from ..runs.follower import Identity
+from ..runs.handle import OnStatus, Run
+from ..runs.launch import check_resumable, launch, warn_of_replay, what_to_redo
+from ..runs.local_workers import CONTROLLER_SLOTS, Host
+from ..runs.restore import NOTHING, check_same_inputs, from_files, saved_file
+from ..worker.plan import check_keys
+from .submission import FINGERPRINT_PREFIX, Submission
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def open_site(settings: Settings, store_dir: Path | None, *, visit: bool = False) -> AsyncIterator[Site]:
+    site = await in_thread(Site, settings, store_dir, visit=visit)
+    try:
+        yield site
+    finally:
+        await in_thread(site.close)
+
+
+async def execute(
+    submission: Submission,
+    settings: Settings,
+    stream: Stream | None = None,
+    on_status: OnStatus | None = None,
+    *,
+    flower: bool = False,
+) -> PairwiseResult:
+    check_own_keys(submission, settings)
+    async with open_site(settings, submission.store_dir) as site, dashboard(site.settings) if flower else nullcontext():
+        return await execute_at(site, submission, stream, on_status)
+
+
+async def execute_at(
+    site: Site, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
+) -> PairwiseResult:
+    """Several runs in a row can share a site, and so its worker processes."""
+    submission, saved = await _match_earlier(site, submission)
+    if saved is not None and saved.replayed:
+        if stream is not None:
+            for event in replay(saved):
+                await ConversationContext(stream=stream).send(event)
+        return saved
+    host = Host(site, submission.spec.run_id, submission.live)
+    try:
+        run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
+        run.stream = stream
+        result = await run.result(on_status=on_status)
+        refused = result.status is Status.FAILED and await run.was_refused()
+    except asyncio.CancelledError:
+        logger.warning("%s", how_to_go_on(submission, embedded=site.embedded))
+        raise
+    finally:
+        await host.close()
+    if refused:
+        raise RunRefusedError(f"{result.cause} Mend that, and use the run id {result.run_id} to go on.", result)
+    _report(result)
+    return result
+
+
+async def detach(submission: Submission, settings: Settings, stream: Stream | None = None) -> Run:
+    """Hand the run to the fleet, which needs no controller to finish it."""
+    if settings.redis_url is None:
+        raise InputError(
+            "A detached run needs a fleet, because an embedded one ends with its controller. Set PAIRWISE_REDIS_URL "
+            "and start `pairwise worker`."
+        )
+    if submission.obstacles:
+        raise InputError(f"A detached run cannot have parts that stay in the controller. The {submission.obstacles}.")
+    site = await in_thread(Site, settings, submission.store_dir)
+    try:
+        submission, saved = await _match_earlier(site, submission)
+        host = Host(site, submission.spec.run_id)
+        run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
+    except BaseException:
+        site.close()
+        raise
+    run.stream = stream
+    return run
+
+
+def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
+    run_id = submission.spec.run_id
+    if submission.obstacles:
+        return f"Run {run_id} is interrupted. To go on, run it again with this run_id and RunOptions(resume=True)."
+    if not embedded:
+        return (
+            f"Run {run_id} goes on without this controller. Follow it with `pairwise watch {run_id}`, or stop it with "
+            f"`pairwise cancel {run_id}`. If it was still uploading, submit it again with --run-id {run_id}."
+        )
+    if submission.store_dir is None:
+        return f"Run {run_id} is interrupted. It had no store_dir, so nothing of it is kept."
+    return f"Run {run_id} is interrupted, and what is done is kept. To go on, run it again with --run-id {run_id}."
+
+
+def check_own_keys(submission: Submission, settings: Settings) -> None:
+    """Workers of a fleet check their own."""
+    here = submission.performers if settings.redis_url is None else submission.live.performers.values()
+    check_keys(here, submission.model_config)
+
+
+async def _match_earlier(site: Site, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
+    """The submission as it goes on from any earlier run of its id, and that run's file if Redis no longer has it."""
+    record = RunRecord(site.redis, submission.spec.run_id)
+    state, stored = await in_thread(lambda: (record.state(), record.spec()))
+    saved = await in_thread(saved_file, submission.store_dir, submission.spec.run_id)
+    fingerprint = stored.fingerprint if stored else saved.facts.fingerprint if saved else None
+    if fingerprint and not fingerprint.startswith(FINGERPRINT_PREFIX) and submission.as_first_release is not None:
+        submission = await submission.as_first_release()
+    if saved is None:
+        return submission, None
+    check_same_inputs(saved, submission.spec)
+    check_resumable(submission)
+    if state is not None and state.status is not Status.UPLOADING:
+        return submission, None
+    submission = submission.going_on_from(saved.facts.inputs.provenance)
+    saved.replayed = what_to_redo(saved.status, len(saved.failures), submission.spec.options) is None
+    if saved.replayed:
+        warn_of_replay(saved.run_id, saved.facts.ended_at or saved.created_at)
+    return submission, saved
+
+
+def _begin(host: Host, submission: Submission, saved: PairwiseResult | None, loop: asyncio.AbstractEventLoop) -> Run:
+    site, spec = host.site, submission.spec
+    host.check_own_code(spec)
+    host.start_processes(spec)
+    spec, state = launch(site, submission, NOTHING if saved is None else from_files(saved, spec))
+    run = Run(host, Identity(site, spec, state), submission.store_dir, submission)
+    if what_to_redo(state.status, state.failed, submission.spec.options) is None:
+        warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
+        run.replayed = True
+        return run
+    run.replayed = saved is not None and saved.replayed
+    host.start_own_worker(spec, loop)
+    if submission.obstacles:
+        logger.info("Running in the controller, and not on workers: %s.", submission.obstacles)
+    in_controller = site.controller_is_the_fleet or spec.lanes == {"local"}
+    cap = spec.concurrency or (CONTROLLER_SLOTS if in_controller else None)
+    limit = f"at most {cap} at a time" if cap else "on all the slots of the fleet"
+    logger.info("Run %s: %d pairs, %d cases, %s.", spec.run_id, spec.pairs, spec.pairs * len(spec.keys), limit)
+    return run
+
+
+def _report(result: PairwiseResult) -> None:
+    """A script that reads only `win_rate` must still hear that it does not rest on every pair."""
+    if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+        logger.warning("Run %s ended as %s. %s", result.run_id, result.status, result.cause or "")
+    elif result.failures:
+        first = result.failures[0]
+        logger.warning("%d case(s) failed, and are not counted. The first: %s", len(result.failures), first.message)
