@@ -17,7 +17,7 @@ from .model.refs import Ref
 from .model.settings import Settings
 from .model.threads import in_thread
 from .results.result import PairwiseResult
-from .runs.cluster import Site
+from .runs.cluster import Cluster
 from .runs.handle import Run
 from .submit.execute import detach, execute
 from .submit.submission import Request, prepare_comparison, prepare_suite
@@ -148,9 +148,9 @@ async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Se
     """The handle on an existing run. For an embedded one, name its `store_dir`, and close the handle when done."""
     check_run_id(run_id)
     folder = None if store_dir is None else Path(store_dir).absolute()
-    site = await in_thread(Site, settings or Settings(), folder, visit=True)
+    cluster = await in_thread(Cluster, settings or Settings(), folder, visit=True)
     try:
-        return await in_thread(Run.find, site, run_id, folder)
+        return await in_thread(Run.find, cluster, run_id, folder)
     except InputError:
-        await in_thread(site.close)
+        await in_thread(cluster.close)
         raise

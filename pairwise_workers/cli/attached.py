@@ -18,7 +18,7 @@ from ..model.errors import InputError, UnknownRunError
 from ..model.status import RunStatus
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
-from ..runs.cluster import Site
+from ..runs.cluster import Cluster
 from ..runs.handle import OnStatus, Run
 from ..runs.status import statuses
 from .choices import Choices
@@ -110,8 +110,8 @@ def describe_status(status: RunStatus) -> str:
 
 
 def print_runs(choices: Choices) -> None:
-    with closing(Site(choices.settings, choices.command.folder.absolute(), visit=True)) as site:
-        found = statuses(site.redis)
+    with closing(Cluster(choices.settings, choices.command.folder.absolute(), visit=True)) as cluster:
+        found = statuses(cluster.redis)
     if choices.command.as_json:
         typer.echo(json.dumps([status.model_dump() for status in found], indent=2))
         return

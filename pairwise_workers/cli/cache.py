@@ -12,13 +12,13 @@ from .flags import PLACE, Flags, with_flags
 def cache(flags: Flags, clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
     """Show the size of the judge cache, or empty it."""
     from ..ledger.cache import Cache
-    from ..runs.cluster import Site
+    from ..runs.cluster import Cluster
     from .choices import choose
 
     choices = choose(flags)
-    with closing(Site(choices.settings, choices.command.folder.absolute(), visit=True)) as site:
-        replies, size = Cache(site.redis).size()
+    with closing(Cluster(choices.settings, choices.command.folder.absolute(), visit=True)) as cluster:
+        replies, size = Cache(cluster.redis).size()
         if clear:
-            Cache(site.redis).clear()
+            Cache(cluster.redis).clear()
     held = f"{replies:,} replies, {size / 2**20:.1f} MB"
     typer.echo(f"Removed {held}." if clear else f"The cache holds {held} of {choices.settings.cache_mb:g} MB.")

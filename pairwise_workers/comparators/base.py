@@ -27,7 +27,7 @@ class BuiltIn(ABC):
     key: str
 
     @property
-    def obstacle(self) -> str | None:
+    def local_reason(self) -> str | None:
         """Why this instance cannot go to a worker, if it cannot."""
         return None
 

@@ -27,7 +27,7 @@ from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
 from .base import BuiltIn, JudgedOutcome
 from .judge_prompt import REMINDER, Rules, Side, checked_rules, shown_first, system_prompt, user_prompts
-from .judge_reply import Verdict, read_verdict
+from .judge_reply import JudgeReply, read_verdict
 from .judge_template import own_text
 
 _WINNER: dict[Side, dict[str, Literal["a", "b", "tie"]]] = {
@@ -50,8 +50,8 @@ class Judge(BuiltIn):
         remember_secret(getattr(config, "api_key", None))
 
     @property
-    def obstacle(self) -> str | None:
-        return "it has middleware" if self._middleware else configs.obstacle(self.config)
+    def local_reason(self) -> str | None:
+        return "it has middleware" if self._middleware else configs.local_reason(self.config)
 
     def column(self) -> Column:
         rules = self._rules.model_dump(exclude_none=True)  # An unused rule must not change a stored run's fingerprint.
@@ -95,7 +95,7 @@ class Judge(BuiltIn):
             swapped_reasoning=verdicts[1].reasoning if self._rules.swap else None,
         )
 
-    async def _verdicts(self, meter: Meter, prompts: list[str]) -> list[Verdict]:
+    async def _verdicts(self, meter: Meter, prompts: list[str]) -> list[JudgeReply]:
         """One order after the other, so that `concurrency` also bounds calls, and a failure saves the second."""
         if self._identity is None:
             return [await self._ask(meter, prompt) for prompt in prompts]
@@ -106,10 +106,10 @@ class Judge(BuiltIn):
                 verdicts.append(await self._ask(meter, prompt))
                 meter.remember(digest, pack(verdicts[-1].model_dump()))
             else:
-                verdicts.append(Verdict.model_validate(unpack(cached)))
+                verdicts.append(JudgeReply.model_validate(unpack(cached)))
         return verdicts
 
-    async def _ask(self, meter: Meter, prompt: str) -> Verdict:
+    async def _ask(self, meter: Meter, prompt: str) -> JudgeReply:
         chat = self._chat(meter)
         for message in [prompt] + [REMINDER] * self._rules.retries:
             reply = await chat.say(message)
@@ -123,12 +123,12 @@ class Judge(BuiltIn):
     def _chat(self, meter: Meter) -> Chat:
         if self._request is not None:
             return OpenAIChat(meter, self._request, self.system)
-        return AgentChat(meter, self.config, self.system, Verdict, self._middleware)
+        return AgentChat(meter, self.config, self.system, JudgeReply, self._middleware)
 
     @cached_property
     def _request(self) -> OpenAIRequest | None:
         direct = not self._middleware and OpenAIRequest.serves(self.config)
-        return OpenAIRequest(cast(OpenAIConfig, self.config), Verdict) if direct else None
+        return OpenAIRequest(cast(OpenAIConfig, self.config), JudgeReply) if direct else None
 
     @cached_property
     def _identity(self) -> bytes | None:

@@ -12,7 +12,7 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _decoder = json.JSONDecoder(strict=False)
 
 
-class Verdict(BaseModel):
+class JudgeReply(BaseModel, title="Verdict"):
     """Which of the two is better."""
 
     # AG2's two fields. Reasoning comes first, so that a model that follows the schema thinks before it chooses.
@@ -20,7 +20,7 @@ class Verdict(BaseModel):
     preferred: Literal["first", "second", "tie"]
 
 
-def read_verdict(reply: str, prompt: str, template: str) -> Verdict | None:
+def read_verdict(reply: str, prompt: str, template: str) -> JudgeReply | None:
     """The one verdict in a reply, bare, fenced or among prose. None if there is none, or if several disagree.
 
     A verdict that also stands in the prompt came from an answer, and the judge is only quoting it. An example in
@@ -33,7 +33,7 @@ def read_verdict(reply: str, prompt: str, template: str) -> Verdict | None:
     return found[-1] if len({verdict.preferred for verdict in found}) == 1 else None
 
 
-def _verdicts(text: str) -> Iterator[Verdict]:
+def _verdicts(text: str) -> Iterator[JudgeReply]:
     end = 0
     for start in _OBJECT_START.finditer(text):
         if start.start() < end:
@@ -46,4 +46,4 @@ def _verdicts(text: str) -> Iterator[Verdict]:
         preferred = str(fields.get("preferred")).strip().lower()
         if preferred in ("first", "second", "tie"):
             end = stop
-            yield Verdict.model_validate({"preferred": preferred, "reasoning": str(fields.get("reasoning") or "")})
+            yield JudgeReply.model_validate({"preferred": preferred, "reasoning": str(fields.get("reasoning") or "")})

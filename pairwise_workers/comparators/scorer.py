@@ -26,7 +26,7 @@ class ScorerComparator(BuiltIn):
         self._higher_is_better = higher_is_better
 
     @property
-    def obstacle(self) -> str | None:
+    def local_reason(self) -> str | None:
         return None if self._ref else 'its scorer is a live object (use from_scorer(ref("module:name")))'
 
     def column(self) -> Column:

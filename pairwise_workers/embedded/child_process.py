@@ -11,11 +11,11 @@ logger = logging.getLogger(__name__)
 
 # A subshell waits on a pipe that only the controller holds, and kills the program when it closes. `exec` gives
 # the program the shell's pid. Unlike prctl, this works on macOS, and does not depend on the thread that started it.
-_TETHER = 'exec 3<&0; (read -r _ <&3; kill -"$0" $$ 2>/dev/null) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null'
+_END_WITH_PARENT = 'exec 3<&0; (read -r _ <&3; kill -"$0" $$ 2>/dev/null) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null'
 _JANITOR = 'read -r _; sleep 2; rm -rf -- "$0"'
 
 
-class Tethered:
+class ChildProcess:
     def __init__(
         self,
         name: str,
@@ -27,7 +27,7 @@ class Tethered:
     ) -> None:
         self.name = name
         self.deaths = 0
-        self._command = ["/bin/sh", "-c", _TETHER, signal, *command]
+        self._command = ["/bin/sh", "-c", _END_WITH_PARENT, signal, *command]
         self._env = env
         self._fds = [] if keep_fd is None else [keep_fd]
         self._lock = threading.Lock()

@@ -12,7 +12,7 @@ from ..model.errors import InputError
 from ..model.settings import Settings
 from ..model.threads import in_thread
 from ..worker.isolation import child_environment
-from .child_process import Tethered
+from .child_process import ChildProcess
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ async def dashboard(settings: Settings) -> AsyncIterator[None]:
     command = [sys.executable, "-P", "-m", "pairwise_workers", "flower", "--quiet", "--port", str(port)]
     # These are for a fleet's Flower, and could move this one to another path, socket or scheme.
     env = {name: value for name, value in child_environment(settings).items() if not name.startswith("FLOWER_")}
-    process = Tethered("Flower", command, signal="KILL", env=env)
+    process = ChildProcess("Flower", command, signal="KILL", env=env)
     try:
         await in_thread(_wait_for, process, port)
         logger.info("Flower is at http://%s:%d/runs until the run ends.", _HOST, port)
@@ -36,7 +36,7 @@ async def dashboard(settings: Settings) -> AsyncIterator[None]:
         await in_thread(process.end)
 
 
-def _wait_for(process: Tethered, port: int) -> None:
+def _wait_for(process: ChildProcess, port: int) -> None:
     while not process.deaths:
         connection = HTTPConnection(_HOST, port, timeout=5)
         with suppress(OSError):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..model.errors import InputError
-from .child_process import Tethered, start_janitor
+from .child_process import ChildProcess, start_janitor
 
 _LOCK_WAIT_SECONDS = 3  # The Redis of a controller that was just killed takes a moment to go.
 _START_SECONDS = 600  # It reads all of its data first.
@@ -61,7 +61,7 @@ class PrivateRedis:
         }
         command = [program, *(str(part) for name, value in options.items() for part in (f"--{name}", value))]
         # It holds the lock too, so that no second server opens the data while this one is still going down.
-        self._server = Tethered("Redis", command, signal="TERM", keep_fd=self._lock)
+        self._server = ChildProcess("Redis", command, signal="TERM", keep_fd=self._lock)
         deadline = time.monotonic() + _START_SECONDS
         while not _answers(path):
             if self._server.deaths or time.monotonic() > deadline:

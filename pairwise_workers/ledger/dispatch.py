@@ -12,10 +12,10 @@ class Send(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Orders:
+class Dispatch:
     """The ledger already counts these as done. If the caller dies first, the reconciler makes up for it."""
 
-    epoch: str
+    generation: str
     wave_size: int
     opened: list[tuple[int, int]]
     """Waves, each with its size, that need a chord."""
@@ -24,10 +24,10 @@ class Orders:
     """Waves whose chord callback will not come, for the caller to close."""
 
     @classmethod
-    def read(cls, reply: list[Any]) -> "Orders":
-        epoch, wave_size, opened, sends, overdue = reply
+    def read(cls, reply: list[Any]) -> "Dispatch":
+        generation, wave_size, opened, sends, overdue = reply
         return cls(
-            epoch.decode(),
+            generation.decode(),
             wave_size,
             [(wave, size) for wave, size in opened],
             [Send(unit, task_id.decode(errors="replace"), bool(first)) for unit, task_id, first in sends],
@@ -35,4 +35,4 @@ class Orders:
         )
 
 
-NO_ORDERS = Orders("", 1, [], [], [])
+NOTHING = Dispatch("", 1, [], [], [])

@@ -12,7 +12,7 @@ from .connection import Connection, Disconnected, Script, as_dict
 _WORKERS = Script("workers")
 
 
-class Stance(BaseModel):
+class RunReview(BaseModel):
     """What a worker made of one run."""
 
     revision: str
@@ -36,7 +36,7 @@ class WorkerCard(BaseModel):
     include: list[str] = []
     api_keys: list[str] = []
     """Names of the variables that are set. Never their values."""
-    runs: dict[str, Stance] = {}
+    runs: dict[str, RunReview] = {}
 
 
 class Fleet:
@@ -65,7 +65,7 @@ class Fleet:
     def is_watched(self) -> bool:
         return bool(self._redis.call("EXISTS", f"{self._redis.namespace}:watched"))
 
-    def birth(self) -> bytes:
+    def data_id(self) -> bytes:
         """A token that lasts as long as Redis's data. It tells a run that was deleted from one that was lost."""
         key = f"{self._redis.namespace}:birth"
         return bytes(self._redis.run(("SET", key, uuid4().hex, "NX"), ("GET", key))[1] or b"")

@@ -10,7 +10,7 @@ from ..model.packing import pack_small
 from ..model.spec import RunSpec
 from ..model.status import Status
 from .connection import Command, Script
-from .dispatch import NO_ORDERS, Orders
+from .dispatch import NOTHING, Dispatch
 from .layout import RunKeys, event_json
 
 _CLAIM = Script("run", "claim")
@@ -26,7 +26,7 @@ Closer = Literal["callback", "reconciler"]
 
 
 class Lease(NamedTuple):
-    epoch: str
+    generation: str
     unit: int
     token: str
 
@@ -35,7 +35,7 @@ class Lease(NamedTuple):
 class Claim:
     """A unit that this worker may run, with its data."""
 
-    orders: Orders
+    dispatch: Dispatch
     revision: str
     pair: bytes | None
     produced: list[bytes | None]
@@ -61,11 +61,11 @@ class Ledger(RunKeys):
             return "done" if verdict == b"done" else "void"
         orders, revision, pair, produced, failed, attempts, losses = rest
         failed_sides = [Outcome.from_bytes(outcome) for outcome in failed]
-        return Claim(Orders.read(orders), revision.decode(), pair, produced, failed_sides, attempts, losses)
+        return Claim(Dispatch.read(orders), revision.decode(), pair, produced, failed_sides, attempts, losses)
 
     def settle(
         self, lease: Lease, spec: RunSpec, outcome: Outcome, trace: bytes | None, before: Sequence[Command] = ()
-    ) -> tuple[bool, Orders]:
+    ) -> tuple[bool, Dispatch]:
         """Record an outcome, unless one is there. Returns whether the unit's chord should count it."""
         case = {"task_id": outcome.pair.task_id, "key": spec.column(lease.unit).key}
         fault = kind = ""
@@ -79,33 +79,35 @@ class Ledger(RunKeys):
             event = event_json(spec, "PairwiseCompared", **case, winner=outcome.winner)
         command = self.command(_SETTLE, *lease, outcome.mark, outcome.to_bytes(), event, trace or b"", fault, kind)
         counts, *orders = self.redis.run(*before, command)[-1]
-        return bool(counts), Orders.read(orders[0]) if orders else NO_ORDERS
+        return bool(counts), Dispatch.read(orders[0]) if orders else NOTHING
 
-    def hand_back(self, lease: Lease, *, delay: float, attempts: int, hold: float, before: Sequence[Command]) -> Orders:
+    def hand_back(
+        self, lease: Lease, *, delay: float, attempts: int, hold: float, before: Sequence[Command]
+    ) -> Dispatch:
         """Give up the lease. The unit is sent again after `delay`, and none of the run's is for `hold`."""
         command = self.command(_HAND_BACK, *lease, round(delay * 1000), attempts, round(hold * 1000))
-        return Orders.read(self.redis.run(*before, command)[-1])
+        return Dispatch.read(self.redis.run(*before, command)[-1])
 
     def renew(self, leases: Iterable[Lease]) -> tuple[Status | None, set[str]]:
         """Returns the status that the run is stopping with, if it is, and the tokens of leases that are lost."""
         stop, lost = self.evaluate(_RENEW, self._lease_ms, *(part for lease in leases for part in lease[1:]))
         return stop and Status(stop.decode()), {token.decode() for token in lost}
 
-    def close_wave(self, epoch: str, wave: int, by: Closer) -> Orders:
+    def close_wave(self, generation: str, wave: int, by: Closer) -> Dispatch:
         """Fold a wave's outcomes into the result. Closing the last wave ends the run."""
         size = int(self.redis.call("HGET", self.key("state"), "wave_size") or 1)
         units = range(wave * size, (wave + 1) * size)
         outcomes = self.redis.call("HMGET", self.key("fresh"), *units)
         found = {unit: outcome for unit, outcome in zip(units, outcomes, strict=True) if outcome is not None}
-        return Orders.read(self.evaluate(_CLOSE_WAVE, epoch, wave, by, pack_small(list(found.values())), *found))
+        return Dispatch.read(self.evaluate(_CLOSE_WAVE, generation, wave, by, pack_small(list(found.values())), *found))
 
-    def sweep(self, *, is_host: bool = False) -> Orders:
-        return Orders.read(self.evaluate(_SWEEP, self._lease_ms // 2, int(is_host)))
+    def sweep(self, *, is_host: bool = False) -> Dispatch:
+        return Dispatch.read(self.evaluate(_SWEEP, self._lease_ms // 2, int(is_host)))
 
-    def halt(self, status: Status, cause: str, *, workers_dead: bool = False, **notes: int) -> Orders:
+    def halt(self, status: Status, cause: str, *, workers_dead: bool = False, **notes: int) -> Dispatch:
         """Stop the run. It ends with `status` once the units in flight have come back."""
         fields = (part for note in notes.items() for part in note)
-        return Orders.read(self.evaluate(_HALT, str(status), cause, int(workers_dead), *fields))
+        return Dispatch.read(self.evaluate(_HALT, str(status), cause, int(workers_dead), *fields))
 
     def in_flight(self) -> int:
         return int(self.redis.call("ZCARD", self.key("leases")))
@@ -117,8 +119,8 @@ class Ledger(RunKeys):
         start = prefix.pairs * spec.width
         return prefix, self.redis.call("GETRANGE", self.key("marks"), start, start + pairs * spec.width - 1).decode()
 
-    def save_prefix(self, epoch: str, prefix: Prefix) -> None:
-        self.evaluate(_NOTE, epoch, "prefix", json.dumps(prefix))
+    def save_prefix(self, generation: str, prefix: Prefix) -> None:
+        self.evaluate(_NOTE, generation, "prefix", json.dumps(prefix))
 
     @property
     def _lease_ms(self) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..model.status import Status
 from .connection import Connection, as_dict
-from .fleet import Fleet, Stance, WorkerCard
+from .fleet import Fleet, RunReview, WorkerCard
 from .layout import RunKeys
 
 _TO_DO, _TO_REDO = b"-", b"r"
@@ -44,12 +44,12 @@ def _backlog(run: RunKeys, cards: list[WorkerCard]) -> Backlog | None:
     open_marks = () if stopping else (_TO_REDO,) if "fallback" in state else (_TO_DO, _TO_REDO)
     left = [sum(map(marks[column :: len(lanes)].count, open_marks)) for column in range(len(lanes))]
     fleet = sum(count for count, lane in zip(left, lanes, strict=True) if lane == "f")
-    served = {lane for card in cards for lane in _stance(card, run).lanes}
+    served = {lane for card in cards for lane in _review(card, run).lanes}
     lacks_controller = sum(left) > fleet and "local" not in served
     workers = [card for card in cards if not card.in_controller]
     if "f" not in lanes or lacks_controller:
         wanted = 0
-    elif workers and all(_stance(card, run).refusal for card in workers):
+    elif workers and all(_review(card, run).refusal for card in workers):
         wanted = 1  # More of the same would refuse it too. One stays, to say why.
     else:
         wanted = max(1, min(fleet, int(state["cap"]) or fleet))  # With no case left, its last wave must still close.
@@ -63,5 +63,5 @@ def _backlog(run: RunKeys, cards: list[WorkerCard]) -> Backlog | None:
     )
 
 
-def _stance(card: WorkerCard, run: RunKeys) -> Stance:
-    return card.runs.get(run.run_id) or Stance(revision="")
+def _review(card: WorkerCard, run: RunKeys) -> RunReview:
+    return card.runs.get(run.run_id) or RunReview(revision="")

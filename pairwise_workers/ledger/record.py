@@ -15,7 +15,7 @@ from ..model.spec import Inputs, RunSpec
 from ..model.status import Status
 from ..model.usage import Spend, Usage
 from .connection import Connection, Script, as_dict
-from .dispatch import Orders
+from .dispatch import Dispatch
 from .layout import FORMAT, RunKeys, event_json, wave_size
 from .spending import NANO
 
@@ -39,7 +39,7 @@ class RunState:
     creator: str
     """Differs between two runs that had the same id one after the other."""
     revision: str
-    epoch: str
+    generation: str
     cause: str | None
     stopping: bool
     refused: bool
@@ -113,12 +113,12 @@ class RunRecord(RunKeys):
         encoded = [(outcome.unit, outcome.mark, outcome.to_bytes(), trace or b"") for outcome, trace in outcomes]
         self.evaluate(_RESTORE, pack_small([entry[2] for entry in encoded]), *(p for entry in encoded for p in entry))
 
-    def start(self, spec: RunSpec, redo: Redo) -> Orders | None:
-        """Begin an epoch, unless the run is running. None if Redis lacks the run or some of its pairs."""
+    def start(self, spec: RunSpec, redo: Redo) -> Dispatch | None:
+        """Begin a generation, unless the run is running. None if Redis lacks the run or some of its pairs."""
         names = {"variant_a": spec.variant_a, "variant_b": spec.variant_b}
         started = event_json(spec, "PairwiseStarted", **names, total=spec.pairs)
         reply = self.evaluate(_START, uuid4().hex[:8], redo, started, wave_size(spec))
-        return None if reply is None else Orders.read(reply)
+        return None if reply is None else Dispatch.read(reply)
 
     def free_traces(self) -> None:
         self.evaluate(_FORGET, "traces")
@@ -149,7 +149,7 @@ class RunRecord(RunKeys):
             status=status,
             creator=fields["creator"],
             revision=fields["revision"],
-            epoch=fields.get("epoch", ""),
+            generation=fields.get("epoch", ""),
             cause=fields.get("cause") or None,
             stopping="stop" in fields and not status.ended,
             refused="refused" in fields,

@@ -27,7 +27,7 @@ def chosen_settings(config: ModelConfig) -> dict[str, Any]:
     return chosen
 
 
-def obstacle(config: ModelConfig) -> str | None:
+def local_reason(config: ModelConfig) -> str | None:
     """Why the config cannot go to a worker, if it cannot."""
     if not is_provider_config(config) or not dataclasses.is_dataclass(config):
         return f"its {type(config).__name__} is not one of AG2's provider configs"

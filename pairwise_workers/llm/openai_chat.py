@@ -36,7 +36,7 @@ class OpenAIRequest:
         self.url = f"{self.endpoint.url}/chat/completions"
         self.timeout = config.timeout if isinstance(config.timeout, int | float) else None
         self.query = {name: str(value) for name, value in (config.default_query or {}).items()} or None
-        strict = {"name": schema.__name__, "strict": True}
+        strict = {"name": schema.model_config.get("title") or schema.__name__, "strict": True}
         self.body = {
             "stream": False,
             "response_format": {

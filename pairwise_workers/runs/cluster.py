@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pydantic import SecretStr
 
-from ..embedded.child_process import Tethered
+from ..embedded.child_process import ChildProcess
 from ..embedded.private_redis import PrivateRedis, data_folder, live_url
 from ..ledger.connection import Connection
 from ..ledger.fleet import Fleet
@@ -26,20 +26,20 @@ from ..worker.waves import Waves
 CONTROLLER_ENDED = "Its controller ended, and the run cannot go on without it."
 
 # Runs of one process on one store folder share its Redis, as they may share the folder in AG2.
-_servers: dict[object, tuple[PrivateRedis, set["Site"]]] = {}
+_servers: dict[object, tuple[PrivateRedis, set["Cluster"]]] = {}
 _servers_lock = threading.Lock()
 
 
-class Site:
+class Cluster:
     """Opening and closing one blocks."""
 
     def __init__(self, settings: Settings, store_dir: Path | None, *, visit: bool = False) -> None:
-        """With `visit`, an embedded site must exist already, and may be another process's."""
+        """With `visit`, an embedded cluster must exist already, and may be another process's."""
         self.embedded = settings.redis_url is None
         self.is_guest = False
         """The embedded Redis is another process's, and ends with it."""
         self._key: object = uuid4() if store_dir is None else store_dir.resolve()
-        self._processes: list[Tethered] = []
+        self._processes: list[ChildProcess] = []
         self._include: set[str] = set()
         with _servers_lock:
             is_new = self.embedded and self._key not in _servers
@@ -100,7 +100,7 @@ class Site:
         names = {f"embedded-{number + 1}-{uuid4().hex[:4]}" for number in range(count)}
         command = [sys.executable, "-P", "-m", "pairwise_workers", "worker", "--quiet", "--name"]
         self._processes = [
-            Tethered("worker", [*command, name], signal="KILL", env=child_environment(theirs)) for name in names
+            ChildProcess("worker", [*command, name], signal="KILL", env=child_environment(theirs)) for name in names
         ]
         while not names <= {card.name.partition("@")[0] for card in Fleet(self.redis).workers()}:
             if any(process.deaths > 1 for process in self._processes) or not self._processes:

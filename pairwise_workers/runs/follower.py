@@ -14,7 +14,7 @@ from ..model.spec import RunSpec
 from ..model.status import RunStatus, Status
 from ..submit.spool import Spool
 from ..submit.submission import Submission
-from .cluster import Site
+from .cluster import Cluster
 from .launch import launch
 from .restore import Keepsakes
 from .status import status_of
@@ -36,20 +36,20 @@ class Step(NamedTuple):
 class Identity:
     """Which run this is. An id can outlive its run: Redis may lose it, or someone may delete it and reuse the id."""
 
-    def __init__(self, site: Site, spec: RunSpec, state: RunState) -> None:
+    def __init__(self, cluster: Cluster, spec: RunSpec, state: RunState) -> None:
         self.spec = spec
         self.creator = state.creator
-        self.birth = Fleet(site.redis).birth()
+        self.data_id = Fleet(cluster.redis).data_id()
 
 
 class Follower:
     """`step` blocks. It reads the log by cursor, so it misses nothing that pub/sub would drop."""
 
-    def __init__(self, site: Site, identity: Identity, submission: Submission | None) -> None:
-        self._site = site
+    def __init__(self, cluster: Cluster, identity: Identity, submission: Submission | None) -> None:
+        self._cluster = cluster
         self._identity = identity
         self._submission = submission
-        self._record = RunRecord(site.redis, identity.spec.run_id)
+        self._record = RunRecord(cluster.redis, identity.spec.run_id)
         self._cursor, self._cursor_of = "0", identity.creator
         self._seen = bytearray(identity.spec.pairs * identity.spec.width)
         self._received = None if submission is None else Spool(submission.store_dir)
@@ -60,11 +60,11 @@ class Follower:
         began, spec = time.monotonic(), self._identity.spec
         state = self._state()
         if not state.status.ended:
-            self._site.waves.sweep(spec)
+            self._cluster.waves.sweep(spec)
         self._cursor, outcomes, caught_up = self._record.read_log(self._cursor, 0 if state.status.ended else _BLOCK_MS)
         fresh = [outcome for outcome in outcomes if self._is_new(outcome)]
         self._keep(fresh)
-        status = status_of(self._site.redis, spec, state)
+        status = status_of(self._cluster.redis, spec, state)
         self._mention_waiting(status)
         if caught_up and not state.status.ended:
             time.sleep(max(0, _SHORTEST_POLL - (time.monotonic() - began)))
@@ -95,8 +95,8 @@ class Follower:
 
     def _recover(self, state: RunState | None) -> None:
         identity, run_id = self._identity, self._identity.spec.run_id
-        birth = Fleet(self._site.redis).birth()
-        if birth == identity.birth and (state is None or state.creator != identity.creator):
+        data_id = Fleet(self._cluster.redis).data_id()
+        if data_id == identity.data_id and (state is None or state.creator != identity.creator):
             raise RunLostError(f"Run {run_id!r} was deleted, or has expired. Submit it again to rerun it.")
         if self._submission is None:
             spec = self._record.spec()
@@ -108,10 +108,12 @@ class Follower:
         else:
             logger.warning("Redis has lost run %s. Rebuilding it, with the cases received so far.", run_id)
             try:
-                _, state = launch(self._site, self._submission.vouched_for(), Keepsakes(self._kept(), self._counters))
+                _, state = launch(
+                    self._cluster, self._submission.vouched_for(), Keepsakes(self._kept(), self._counters)
+                )
             except RunLostError:  # Lost once more, midway.
                 return
-        identity.creator, identity.birth = state.creator, birth
+        identity.creator, identity.data_id = state.creator, data_id
 
     def _keep(self, outcomes: list[Outcome]) -> None:
         if self._received is None:

@@ -20,11 +20,11 @@ from ..model.version import __version__
 from ..results.result import PairwiseResult
 from ..submit.provenance import all_digests, code_of, continued, with_code
 from ..submit.submission import Submission
-from .cluster import Site
+from .cluster import Cluster
 from .events import of_outcome, started
 from .follower import Follower, Identity, Step
 from .launch import settled_state, start, warn_of_replay
-from .local_workers import Host
+from .local_workers import LocalWorkers
 from .saving import fetch_result
 from .status import status_of
 
@@ -36,7 +36,9 @@ OnStatus = Callable[[RunStatus], object]
 class Run:
     """Made by `submit`, `submit_suite` and `attach`. Dropping or closing it does not affect a run on a fleet."""
 
-    def __init__(self, host: Host, identity: Identity, store_dir: Path | None, submission: Submission | None) -> None:
+    def __init__(
+        self, local: LocalWorkers, identity: Identity, store_dir: Path | None, submission: Submission | None
+    ) -> None:
         self.id = identity.spec.run_id
         self.store_dir = store_dir
         """Where `result` saves the file."""
@@ -44,16 +46,16 @@ class Run:
         """Receives the run's events while `result` waits."""
         self.replayed = False
         """The run had already ended when it was submitted or resumed, so nothing was judged or spent."""
-        self._host = host
-        self._site = host.site
+        self._local = local
+        self._cluster = local.cluster
         self._identity = identity
         self._submission = submission
-        self._record = RunRecord(host.site.redis, self.id)
+        self._record = RunRecord(local.cluster.redis, self.id)
 
     @classmethod
-    def find(cls, site: Site, run_id: str, store_dir: Path | None) -> Self:
+    def find(cls, cluster: Cluster, run_id: str, store_dir: Path | None) -> Self:
         """Blocks. Without `store_dir`, the result goes to the submitter's folder, if this machine has it."""
-        record = RunRecord(site.redis, run_id)
+        record = RunRecord(cluster.redis, run_id)
         state, spec = record.state(), record.spec()
         if state is None or spec is None:
             raise UnknownRunError(
@@ -61,13 +63,13 @@ class Run:
             )
         if store_dir is None and spec.store_dir is not None and Path(spec.store_dir).is_dir():
             store_dir = Path(spec.store_dir)
-        return cls(Host(site, run_id), Identity(site, spec, state), store_dir, None)
+        return cls(LocalWorkers(cluster, run_id), Identity(cluster, spec, state), store_dir, None)
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
 
     async def status(self) -> RunStatus:
-        return await in_thread(lambda: status_of(self._site.redis, self._identity.spec, self._state()))
+        return await in_thread(lambda: status_of(self._cluster.redis, self._identity.spec, self._state()))
 
     async def events(self, *, on_status: OnStatus | None = None) -> AsyncIterator[EvalEvent]:
         """From the start, whenever it is called: `PairwiseStarted`, an event for each case, `PairwiseCompleted`."""
@@ -112,8 +114,8 @@ class Run:
 
     async def close(self) -> None:
         """Release the connection. An embedded run ends with it, and can be resumed."""
-        await self._host.close()
-        await in_thread(self._site.close)
+        await self._local.close()
+        await in_thread(self._cluster.close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -126,7 +128,7 @@ class Run:
         return (await in_thread(self._state)).refused
 
     async def _follow(self, on_status: OnStatus | None) -> AsyncIterator[Step | PairwiseResult]:
-        follower = Follower(self._site, self._identity, self._submission)
+        follower = Follower(self._cluster, self._identity, self._submission)
         while True:
             step = await in_thread(follower.step)
             if on_status is not None:
@@ -153,15 +155,15 @@ class Run:
 
     def _cancel(self) -> None:
         spec = self._identity.spec
-        self._site.waves.carry_out(spec, Ledger(self._site.redis, self.id).halt(Status.CANCELLED, ""))
-        settled_state(self._site, self._record, spec)
+        self._cluster.waves.carry_out(spec, Ledger(self._cluster.redis, self.id).halt(Status.CANCELLED, ""))
+        settled_state(self._cluster, self._record, spec)
 
     async def _restart(self, options: RunOptions | None, *, failures: bool) -> None:
         loop = asyncio.get_running_loop()
         await in_thread(self._restart_blocking, options, failures, loop)
 
     def _restart_blocking(self, options: RunOptions | None, failures: bool, loop: asyncio.AbstractEventLoop) -> None:
-        state = settled_state(self._site, self._record, self._identity.spec)
+        state = settled_state(self._cluster, self._record, self._identity.spec)
         spec = self._record.spec() or self._identity.spec
         if failures and not state.status.ended:
             raise InputError(f"Run {self.id!r} has not ended. Wait for it, or cancel it, and then retry.")
@@ -181,9 +183,9 @@ class Run:
         code, inputs = code_of(spec.columns), self._record.inputs()
         spec = spec.model_copy(update={"code": all_digests(code) if all(code.values()) else spec.code})
         provenance = continued(spec, inputs.provenance, with_code(inputs.provenance, spec, code))
-        self._host.check_can_serve(spec)
+        self._local.check_can_serve(spec)
         self._record.revise(spec, inputs.model_copy(update={"provenance": provenance}))
         self._identity.spec = spec
-        self._host.start_processes(spec)
-        start(self._site, self._record, spec, redo)
-        self._host.start_own_worker(spec, loop)
+        self._local.start_processes(spec)
+        start(self._cluster, self._record, spec, redo)
+        self._local.start_own_worker(spec, loop)

@@ -12,7 +12,7 @@ from ..model.options import RunOptions
 from ..model.spec import RunSpec
 from ..model.status import Status
 from ..submit.submission import Submission
-from .cluster import Site
+from .cluster import Cluster
 from .restore import RANDOM_IDS, Keepsakes
 from .status import check_fleet, optional_keys
 
@@ -24,17 +24,17 @@ _BATCH_ITEMS = 500
 _BATCH_BYTES = 2 << 20
 
 
-def launch(site: Site, submission: Submission, keepsakes: Keepsakes) -> tuple[RunSpec, RunState]:
+def launch(cluster: Cluster, submission: Submission, keepsakes: Keepsakes) -> tuple[RunSpec, RunState]:
     """Every step may be repeated, so a controller that was killed, or a second one, just goes through them again."""
-    record = RunRecord(site.redis, submission.spec.run_id)
-    spec = submission.spec.model_copy(update={"api_keys": optional_keys(site.redis, submission)})
+    record = RunRecord(cluster.redis, submission.spec.run_id)
+    spec = submission.spec.model_copy(update={"api_keys": optional_keys(cluster.redis, submission)})
     created, fingerprint = record.create(spec, submission.inputs, keepsakes.counters)
     if fingerprint != spec.fingerprint:
         raise InputError(
             f"Run {spec.run_id!r} exists with other inputs (pairs, tasks, comparators, variants or model configs). "
             f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`. {RANDOM_IDS}"
         )
-    state = settled_state(site, record, spec)
+    state = settled_state(cluster, record, spec)
     redo = what_to_redo(state.status, state.failed, spec.options)
     if not created:
         if state.status is not Status.UPLOADING:
@@ -58,22 +58,22 @@ def launch(site: Site, submission: Submission, keepsakes: Keepsakes) -> tuple[Ru
     if redo == "new":
         for outcomes in _batches(keepsakes.outcomes, lambda entry: len(entry[1] or b"")):
             record.restore(outcomes)
-    start(site, record, spec, redo or "new")
+    start(cluster, record, spec, redo or "new")
     return spec, state
 
 
-def start(site: Site, record: RunRecord, spec: RunSpec, redo: Redo) -> None:
-    orders = record.start(spec, redo)
-    if orders is None:
+def start(cluster: Cluster, record: RunRecord, spec: RunSpec, redo: Redo) -> None:
+    dispatch = record.start(spec, redo)
+    if dispatch is None:
         raise RunLostError(
             f"Redis no longer has all the pairs of run {spec.run_id!r}. Submit it again with this run_id."
         )
-    site.waves.carry_out(spec, orders)
+    cluster.waves.carry_out(spec, dispatch)
     if redo != "new":  # Workers review only live runs, so this one could not be checked before.
         try:
             check_fleet(record, spec)
         except InputError as error:
-            site.waves.carry_out(spec, Ledger(site.redis, spec.run_id).halt(Status.CANCELLED, str(error)))
+            cluster.waves.carry_out(spec, Ledger(cluster.redis, spec.run_id).halt(Status.CANCELLED, str(error)))
             raise
 
 
@@ -92,20 +92,20 @@ def warn_of_replay(run_id: str, ended_at: str) -> None:
 
 
 def check_resumable(submission: Submission) -> None:
-    if submission.obstacles and not submission.spec.options.resume:
+    if submission.local_reasons and not submission.spec.options.resume:
         raise InputError(
             f"Run {submission.spec.run_id!r} exists, and a live object cannot be compared with the one that it used "
-            f"({submission.obstacles}). If they are the same, pass RunOptions(resume=True). "
+            f"({submission.local_reasons}). If they are the same, pass RunOptions(resume=True). "
             "If not, choose another run_id."
         )
 
 
-def settled_state(site: Site, record: RunRecord, spec: RunSpec) -> RunState:
+def settled_state(cluster: Cluster, record: RunRecord, spec: RunSpec) -> RunState:
     """The run's state, once it is not in the middle of stopping."""
     while (state := record.state()) is not None:
         if not state.stopping:
             return state
-        site.waves.sweep(spec)
+        cluster.waves.sweep(spec)
         time.sleep(0.1)
     raise RunLostError(f"Run {spec.run_id!r} has vanished from Redis. Submit it again with this run_id.")
 

@@ -16,7 +16,7 @@ from ..submit.columns import modules_of
 from ..worker.plan import LiveObjects, make_plan
 from ..worker.process import Worker
 from ..worker.reviews import Role
-from .cluster import CONTROLLER_ENDED, Site
+from .cluster import CONTROLLER_ENDED, Cluster
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +24,9 @@ CONTROLLER_SLOTS = 4  # AG2's default concurrency.
 _STOP_SECONDS = 10
 
 
-class Host:
-    def __init__(self, site: Site, run_id: str, live: LiveObjects | None = None) -> None:
-        self.site = site
+class LocalWorkers:
+    def __init__(self, cluster: Cluster, run_id: str, live: LiveObjects | None = None) -> None:
+        self.cluster = cluster
         self._run_id = run_id
         self._live = live or LiveObjects()
         self._worker: Worker | None = None
@@ -35,22 +35,22 @@ class Host:
 
     def check_can_serve(self, spec: RunSpec) -> None:
         """For a run that was not submitted here."""
-        if "local" in spec.lanes and not self._live.performers:
+        if "local" in spec.lanes and not self._live.components:
             raise InputError(
                 f"Run {spec.run_id!r} has live objects, which only its own script holds. Run that again with this "
                 "run_id and RunOptions(resume=True), adding retry_failed=True to redo the failures."
             )
-        if self.site.is_guest:
+        if self.cluster.is_guest:
             raise InputError("Another process is using this store folder. Wait until it has ended.")
         self.check_own_code(spec)
-        if self.site.embedded:
+        if self.cluster.embedded:
             plan = make_plan(spec.model_copy(update={"code": {}}), "", self._live, None, serve_fleet=True)
             if plan.refusal:
                 raise InputError(plan.refusal)
 
     def check_own_code(self, spec: RunSpec) -> None:
         """A notebook keeps a module as it first imported it, like a worker."""
-        is_checked = self.site.controller_is_the_fleet and not spec.options.allow_changed_code
+        is_checked = self.cluster.controller_is_the_fleet and not spec.options.allow_changed_code
         if is_checked and (stale := loaded_otherwise(spec.code)):
             raise InputError(
                 f"This process imported {sample(stale)} before the files were changed, and would run the old code. "
@@ -59,15 +59,15 @@ class Host:
             )
 
     def start_processes(self, spec: RunSpec) -> None:
-        if self.site.embedded and self.site.settings.workers and "fleet" in spec.lanes:
-            self.site.start_workers(modules_of(spec.columns), spec.concurrency)
+        if self.cluster.embedded and self.cluster.settings.workers and "fleet" in spec.lanes:
+            self.cluster.start_workers(modules_of(spec.columns), spec.concurrency)
 
     def start_own_worker(self, spec: RunSpec, loop: asyncio.AbstractEventLoop) -> None:
         """Call this once the run has started. From then on, `close` ends a run that needs this process."""
-        self._hosted, serve_fleet = spec, self.site.controller_is_the_fleet
-        if self._worker is None and not self._closed and (serve_fleet or self._live.performers):
+        self._hosted, serve_fleet = spec, self.cluster.controller_is_the_fleet
+        if self._worker is None and not self._closed and (serve_fleet or self._live.components):
             role = Role(include=None, only_run=spec.run_id, serve_fleet=serve_fleet, live=self._live, callers_loop=loop)
-            self._worker = Worker(self.site.settings, role, spec.concurrency or CONTROLLER_SLOTS)
+            self._worker = Worker(self.cluster.settings, role, spec.concurrency or CONTROLLER_SLOTS)
 
     async def close(self) -> None:
         """Hand back what is in flight. A run that cannot finish without this process ends here, as cancelled."""
@@ -81,15 +81,15 @@ class Host:
         spec, self._hosted = self._hosted, None
         if worker is not None:
             worker.ask_to_stop(grace_seconds=0)
-        if spec is not None and (self.site.embedded or worker is not None):
-            ledger = Ledger(self.site.redis, self._run_id)
+        if spec is not None and (self.cluster.embedded or worker is not None):
+            ledger = Ledger(self.cluster.redis, self._run_id)
             ledger.halt(Status.CANCELLED, CONTROLLER_ENDED)
             # Worker processes get a moment to hand back, so that their cases do not count as having lost a lease.
             deadline = time.monotonic() + 1.5
             while ledger.in_flight() and time.monotonic() < deadline:
                 time.sleep(0.05)
-            self.site.waves.carry_out(
-                spec, ledger.halt(Status.CANCELLED, CONTROLLER_ENDED, workers_dead=self.site.embedded)
+            self.cluster.waves.carry_out(
+                spec, ledger.halt(Status.CANCELLED, CONTROLLER_ENDED, workers_dead=self.cluster.embedded)
             )
         if worker is not None:
             worker.join(_STOP_SECONDS)

@@ -38,7 +38,7 @@ def fetch_result(record: RunRecord, state: RunState, store_dir: Path | None, rep
     )
     result = assemble(spec, record.outcomes(), facts, state.duration_ms, store_dir)
     after = record.state()
-    if after is None or (after.creator, after.epoch) != (state.creator, state.epoch):
+    if after is None or (after.creator, after.generation) != (state.creator, state.generation):
         return None
     if state.status.ended and len(result.cases) + result.unmasked != state.decided:
         raise RunError(

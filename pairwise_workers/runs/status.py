@@ -23,7 +23,7 @@ _REST_WORTH_A_WORD = 5.0
 
 def optional_keys(redis: Connection, submission: Submission) -> tuple[str, ...]:
     """A server of the user's own may or may not want a key. If some workers have one, only they are to call it."""
-    travelling = [member.performer for member in submission.members if member.obstacle is None]
+    travelling = [member.component for member in submission.members if member.local_reason is None]
     endpoints = [endpoint_of(config) for config in configs_in(travelling, submission.model_config)]
     wanted = {name for endpoint in endpoints if endpoint.may_be_keyless for name in endpoint.key_variables}
     return tuple(sorted({name for card in _fleet(redis) for name in card.api_keys} & wanted)) if wanted else ()
@@ -100,15 +100,15 @@ def _fleet(redis: Connection) -> list[WorkerCard]:
 
 
 def _lanes(card: WorkerCard, spec: RunSpec, state: RunState) -> list[str]:
-    stance = card.runs.get(spec.run_id)
-    return list(stance.lanes) if stance and stance.revision == state.revision else []
+    review = card.runs.get(spec.run_id)
+    return list(review.lanes) if review and review.revision == state.revision else []
 
 
 def _refusals(cards: list[WorkerCard], spec: RunSpec, state: RunState) -> list[tuple[str, str]]:
     found = []
     for card in cards:
-        stance = card.runs.get(spec.run_id)
-        own_words = stance.refusal if stance and stance.revision == state.revision else None
+        review = card.runs.get(spec.run_id)
+        own_words = review.refusal if review and review.revision == state.revision else None
         if reason := version_conflict(card.version, spec.version) or own_words:
             found.append((card.name, reason))
     return found

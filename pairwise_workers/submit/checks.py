@@ -17,7 +17,7 @@ from ..model.errors import InputError
 from ..model.options import RunOptions
 from ..model.text import sample
 from ..variants.variant import Variant
-from ..worker.plan import ModelConfigs, Performer, configs_in
+from ..worker.plan import Component, ModelConfigs, configs_in
 
 logger = logging.getLogger(__name__)
 
@@ -44,15 +44,15 @@ def check_concurrency(concurrency: object) -> int | None:
     return max(1, concurrency)  # As in AG2.
 
 
-def check_limits(performers: Sequence[Performer], model_config: ModelConfigs, options: RunOptions) -> None:
+def check_limits(components: Sequence[Component], model_config: ModelConfigs, options: RunOptions) -> None:
     """A limit that cannot hold is refused, and one that may not is warned of."""
-    endpoints = {endpoint_of(config) for config in configs_in(performers, model_config)}
+    endpoints = {endpoint_of(config) for config in configs_in(components, model_config)}
     for endpoint in endpoints if options.max_cost is not None else ():
         if problem := missing_price(endpoint, options.prices):
             raise InputError(problem)
     limits = " and ".join(name for name in ("max_cost", "max_tokens", "rpm", "tpm") if getattr(options, name))
-    for performer in performers:
-        if is_ag2s_judge(performer):
+    for component in components:
+        if is_ag2s_judge(component):
             problem = (
                 "AG2's own pairwise_judge makes calls that are neither counted, cached nor limited. "
                 "Import pairwise_judge from pairwise_workers, which takes the same arguments."
@@ -60,10 +60,10 @@ def check_limits(performers: Sequence[Performer], model_config: ModelConfigs, op
             if limits:
                 raise InputError(f"{limits} cannot be kept. {problem}")
             logger.warning("%s", problem)
-        elif limits and not isinstance(performer, Variant | Judge | Free):
-            logger.warning("If %r calls a model by itself, those calls escape %s.", performer.key, limits)
+        elif limits and not isinstance(component, Variant | Judge | Free):
+            logger.warning("If %r calls a model by itself, those calls escape %s.", component.key, limits)
     # A factory's model is not known until it is called.
-    if not any(isinstance(performer, Variant) and performer.agent is None for performer in performers):
+    if not any(isinstance(component, Variant) and component.agent is None for component in components):
         models = sorted(endpoint.model for endpoint in endpoints)
         for name in ("rpm", "tpm"):
             by_model = getattr(options, name)
@@ -74,10 +74,10 @@ def check_limits(performers: Sequence[Performer], model_config: ModelConfigs, op
 class PairChecks:
     """Looks at every pair as it is loaded."""
 
-    def __init__(self, performers: Sequence[Performer]) -> None:
-        self._own_checks = [check for performer in performers if (check := getattr(performer, "check_pair", None))]
-        self._need_reference = [performer.key for performer in performers if isinstance(performer, AgainstReference)]
-        self._has_judge = any(isinstance(performer, Judge) for performer in performers)
+    def __init__(self, components: Sequence[Component]) -> None:
+        self._own_checks = [check for component in components if (check := getattr(component, "check_pair", None))]
+        self._need_reference = [component.key for component in components if isinstance(component, AgainstReference)]
+        self._has_judge = any(isinstance(component, Judge) for component in components)
         self._pairs = self._without_question = 0
 
     def see(self, pair: Pair) -> None:

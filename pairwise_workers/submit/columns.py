@@ -18,7 +18,7 @@ from ..model.refs import Ref, home_module, ref
 from ..model.spec import Column
 from ..model.text import sample
 from ..variants.variant import Variant
-from ..worker.plan import ModelConfigs, Performer
+from ..worker.plan import Component, ModelConfigs
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +30,14 @@ _IN_SCRIPT = "it is defined in the script itself (move it to a module that worke
 class Member:
     """A comparator or variant, as built here and as described to workers."""
 
-    performer: Performer
+    component: Component
     column: Column
-    obstacle: str | None
+    local_reason: str | None
     """Why it cannot travel, with the cure."""
 
     @property
     def title(self) -> str:
-        is_variant = isinstance(self.performer, Variant)
+        is_variant = isinstance(self.component, Variant)
         return f"variant {self.column.key.upper()}" if is_variant else f"comparator {self.column.key!r}"
 
 
@@ -64,18 +64,18 @@ def _comparator(candidate: Any) -> Member:
     )
     # A user's subclass of a built-in would arrive as the built-in.
     ours = isinstance(comparator, BuiltIn) and type(comparator).__module__.startswith("pairwise_workers.")
-    if isinstance(comparator, BuiltIn) and ours and comparator.obstacle is None:
+    if isinstance(comparator, BuiltIn) and ours and comparator.local_reason is None:
         return _member(comparator, comparator.column())
-    return _live(comparator, comparator.key, getattr(comparator, "obstacle", _LIVE) if ours else _LIVE)
+    return _live(comparator, comparator.key, getattr(comparator, "local_reason", _LIVE) if ours else _LIVE)
 
 
 def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
     listed = list(model_config.values()) if isinstance(model_config, dict) else [model_config] if model_config else []
     if not all(callable(getattr(config, "create", None)) for config in listed):
         raise InputError("model_config= takes an AG2 model config, or a dict of them by task id.")
-    obstacle = next(filter(None, map(configs.obstacle, listed)), None)
-    members = [_variant(candidate, side, obstacle) for side, candidate in (("a", a), ("b", b))]
-    variants = [member.performer for member in members if isinstance(member.performer, Variant)]
+    local_reason = next(filter(None, map(configs.local_reason, listed)), None)
+    members = [_variant(candidate, side, local_reason) for side, candidate in (("a", a), ("b", b))]
+    variants = [member.component for member in members if isinstance(member.component, Variant)]
     ids = [task.task_id for task in tasks]
     bare = [i for i in ids if i not in model_config] if isinstance(model_config, dict) else [] if listed else ids
     for variant in variants:
@@ -91,24 +91,24 @@ def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task
     return members
 
 
-def _variant(candidate: Any, side: str, config_obstacle: str | None) -> Member:
+def _variant(candidate: Any, side: str, config_reason: str | None) -> Member:
     candidate = ref(candidate) if isinstance(candidate, str) else candidate
     if not isinstance(candidate, Ref):
         return _live(Variant(candidate, f"Variant {side.upper()}"), side, _LIVE)
     variant = Variant.from_ref(candidate, None)
-    if config_obstacle is not None:
-        return _live(variant, side, f"model_config stays here, because {config_obstacle}")
+    if config_reason is not None:
+        return _live(variant, side, f"model_config stays here, because {config_reason}")
     return _member(variant, Column(key=side, kind="ref", ref=candidate))
 
 
-def _member(performer: Performer, column: Column) -> Member:
+def _member(component: Component, column: Column) -> Member:
     if column.ref is not None and column.ref.module == "__main__":
-        return _live(performer, column.key, _IN_SCRIPT)
-    return Member(performer, column, None)
+        return _live(component, column.key, _IN_SCRIPT)
+    return Member(component, column, None)
 
 
-def _live(performer: Performer, key: str, obstacle: str) -> Member:
-    return Member(performer, Column(key=key, kind="live"), obstacle)
+def _live(component: Component, key: str, local_reason: str) -> Member:
+    return Member(component, Column(key=key, kind="live"), local_reason)
 
 
 def modules_of(columns: Iterable[Column]) -> set[str]:

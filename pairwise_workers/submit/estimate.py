@@ -39,9 +39,9 @@ def estimate(submission: Submission) -> Estimate:
         pair = decode_pair(data)
         if spec.variants:
             pair = replace(pair, a=_typical_trace("a"), b=_typical_trace("b"))
-        for column, performer in enumerate(submission.performers):
-            if isinstance(performer, Variant | Judge):
-                spends[column] = total([spends[column], *_calls(performer, pair, plan)])
+        for column, component in enumerate(submission.components):
+            if isinstance(component, Variant | Judge):
+                spends[column] = total([spends[column], *_calls(component, pair, plan)])
     assumptions = [
         f"Four characters make a token, and a judge's reply is {JUDGE_REPLY_TOKENS} tokens, with no hidden reasoning."
     ]
@@ -51,7 +51,7 @@ def estimate(submission: Submission) -> Estimate:
             f"A variant makes one call, with the task's input alone, and answers in {ANSWER_TOKENS} tokens."
         )
     if own := [
-        member.title for member in submission.members if not isinstance(member.performer, Variant | Judge | Free)
+        member.title for member in submission.members if not isinstance(member.component, Variant | Judge | Free)
     ]:
         assumptions.append(f"Calls that your own code makes are not counted ({', '.join(own)}).")
     sides = len(spec.variants)
@@ -59,19 +59,19 @@ def estimate(submission: Submission) -> Estimate:
     return Estimate(spec.pairs, spec.pairs * len(spec.keys), usage, assumptions)
 
 
-def _calls(performer: Variant | Judge, pair: Pair, plan: Plan) -> list[Spend]:
+def _calls(component: Variant | Judge, pair: Pair, plan: Plan) -> list[Spend]:
     task = pair.known_task
-    if isinstance(performer, Variant):
-        config = plan.config_for(pair) or (performer.agent and performer.agent.config)
+    if isinstance(component, Variant):
+        config = plan.config_for(pair) or (component.agent and component.agent.config)
         sizes, output = [len(str(task.inputs["input"]))], ANSWER_TOKENS
     else:
         try:
             a, b = map(keeping_thinking, traces_of(pair)) if plan.spec.keep_thinking else traces_of(pair)
-            prompts = performer.prompts(task, a, b, task.reference_outputs)
+            prompts = component.prompts(task, a, b, task.reference_outputs)
         except CaseFailed:
             return []
-        sizes = [len(performer.system) + len(prompt) for prompt in prompts] if isinstance(prompts, list) else []
-        config, output = performer.config, JUDGE_REPLY_TOKENS
+        sizes = [len(component.system) + len(prompt) for prompt in prompts] if isinstance(prompts, list) else []
+        config, output = component.config, JUDGE_REPLY_TOKENS
     calls = [Tokens(guess_tokens(size) + _MESSAGE_OVERHEAD_TOKENS, output) for size in sizes]
     return [
         Spend(

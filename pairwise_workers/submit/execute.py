@@ -16,12 +16,12 @@ from ..model.settings import Settings
 from ..model.status import Status
 from ..model.threads import in_thread
 from ..results.result import PairwiseResult
-from ..runs.cluster import Site
+from ..runs.cluster import Cluster
 from ..runs.events import replay
 from ..runs.follower import Identity
 from ..runs.handle import OnStatus, Run
 from ..runs.launch import check_resumable, launch, warn_of_replay, what_to_redo
-from ..runs.local_workers import CONTROLLER_SLOTS, Host
+from ..runs.local_workers import CONTROLLER_SLOTS, LocalWorkers
 from ..runs.restore import NOTHING, check_same_inputs, from_files, saved_file
 from ..worker.plan import check_keys
 from .submission import FINGERPRINT_PREFIX, Submission
@@ -30,12 +30,12 @@ logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def open_site(settings: Settings, store_dir: Path | None, *, visit: bool = False) -> AsyncIterator[Site]:
-    site = await in_thread(Site, settings, store_dir, visit=visit)
+async def open_cluster(settings: Settings, store_dir: Path | None, *, visit: bool = False) -> AsyncIterator[Cluster]:
+    cluster = await in_thread(Cluster, settings, store_dir, visit=visit)
     try:
-        yield site
+        yield cluster
     finally:
-        await in_thread(site.close)
+        await in_thread(cluster.close)
 
 
 async def execute(
@@ -47,31 +47,34 @@ async def execute(
     flower: bool = False,
 ) -> PairwiseResult:
     check_own_keys(submission, settings)
-    async with open_site(settings, submission.store_dir) as site, dashboard(site.settings) if flower else nullcontext():
-        return await execute_at(site, submission, stream, on_status)
+    async with (
+        open_cluster(settings, submission.store_dir) as cluster,
+        dashboard(cluster.settings) if flower else nullcontext(),
+    ):
+        return await execute_at(cluster, submission, stream, on_status)
 
 
 async def execute_at(
-    site: Site, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
+    cluster: Cluster, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
 ) -> PairwiseResult:
-    """Several runs in a row can share a site, and so its worker processes."""
-    submission, saved = await _match_earlier(site, submission)
+    """Several runs in a row can share a cluster, and so its worker processes."""
+    submission, saved = await _match_earlier(cluster, submission)
     if saved is not None and saved.replayed:
         if stream is not None:
             for event in replay(saved):
                 await ConversationContext(stream=stream).send(event)
         return saved
-    host = Host(site, submission.spec.run_id, submission.live)
+    local = LocalWorkers(cluster, submission.spec.run_id, submission.live)
     try:
-        run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
+        run = await in_thread(_begin, local, submission, saved, asyncio.get_running_loop())
         run.stream = stream
         result = await run.result(on_status=on_status)
         refused = result.status is Status.FAILED and await run.was_refused()
     except asyncio.CancelledError:
-        logger.warning("%s", how_to_go_on(submission, embedded=site.embedded))
+        logger.warning("%s", how_to_go_on(submission, embedded=cluster.embedded))
         raise
     finally:
-        await host.close()
+        await local.close()
     if refused:
         raise RunRefusedError(f"{result.cause} Mend that, and use the run id {result.run_id} to go on.", result)
     _report(result)
@@ -85,15 +88,17 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
             "A detached run needs a fleet, because an embedded one ends with its controller. Set PAIRWISE_REDIS_URL "
             "and start `pairwise worker`."
         )
-    if submission.obstacles:
-        raise InputError(f"A detached run cannot have parts that stay in the controller. The {submission.obstacles}.")
-    site = await in_thread(Site, settings, submission.store_dir)
+    if submission.local_reasons:
+        raise InputError(
+            f"A detached run cannot have parts that stay in the controller. The {submission.local_reasons}."
+        )
+    cluster = await in_thread(Cluster, settings, submission.store_dir)
     try:
-        submission, saved = await _match_earlier(site, submission)
-        host = Host(site, submission.spec.run_id)
-        run = await in_thread(_begin, host, submission, saved, asyncio.get_running_loop())
+        submission, saved = await _match_earlier(cluster, submission)
+        local = LocalWorkers(cluster, submission.spec.run_id)
+        run = await in_thread(_begin, local, submission, saved, asyncio.get_running_loop())
     except BaseException:
-        site.close()
+        cluster.close()
         raise
     run.stream = stream
     return run
@@ -101,7 +106,7 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
 
 def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
     run_id = submission.spec.run_id
-    if submission.obstacles:
+    if submission.local_reasons:
         return f"Run {run_id} is interrupted. To go on, run it again with this run_id and RunOptions(resume=True)."
     if not embedded:
         return (
@@ -115,13 +120,13 @@ def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
 
 def check_own_keys(submission: Submission, settings: Settings) -> None:
     """Workers of a fleet check their own."""
-    here = submission.performers if settings.redis_url is None else submission.live.performers.values()
+    here = submission.components if settings.redis_url is None else submission.live.components.values()
     check_keys(here, submission.model_config)
 
 
-async def _match_earlier(site: Site, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
+async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
     """The submission as it goes on from any earlier run of its id, and that run's file if Redis no longer has it."""
-    record = RunRecord(site.redis, submission.spec.run_id)
+    record = RunRecord(cluster.redis, submission.spec.run_id)
     state, stored = await in_thread(lambda: (record.state(), record.spec()))
     saved = await in_thread(saved_file, submission.store_dir, submission.spec.run_id)
     fingerprint = stored.fingerprint if stored else saved.facts.fingerprint if saved else None
@@ -140,21 +145,23 @@ async def _match_earlier(site: Site, submission: Submission) -> tuple[Submission
     return submission, saved
 
 
-def _begin(host: Host, submission: Submission, saved: PairwiseResult | None, loop: asyncio.AbstractEventLoop) -> Run:
-    site, spec = host.site, submission.spec
-    host.check_own_code(spec)
-    host.start_processes(spec)
-    spec, state = launch(site, submission, NOTHING if saved is None else from_files(saved, spec))
-    run = Run(host, Identity(site, spec, state), submission.store_dir, submission)
+def _begin(
+    local: LocalWorkers, submission: Submission, saved: PairwiseResult | None, loop: asyncio.AbstractEventLoop
+) -> Run:
+    cluster, spec = local.cluster, submission.spec
+    local.check_own_code(spec)
+    local.start_processes(spec)
+    spec, state = launch(cluster, submission, NOTHING if saved is None else from_files(saved, spec))
+    run = Run(local, Identity(cluster, spec, state), submission.store_dir, submission)
     if what_to_redo(state.status, state.failed, submission.spec.options) is None:
         warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
         run.replayed = True
         return run
     run.replayed = saved is not None and saved.replayed
-    host.start_own_worker(spec, loop)
-    if submission.obstacles:
-        logger.info("Running in the controller, and not on workers: %s.", submission.obstacles)
-    in_controller = site.controller_is_the_fleet or spec.lanes == {"local"}
+    local.start_own_worker(spec, loop)
+    if submission.local_reasons:
+        logger.info("Running in the controller, and not on workers: %s.", submission.local_reasons)
+    in_controller = cluster.controller_is_the_fleet or spec.lanes == {"local"}
     cap = spec.concurrency or (CONTROLLER_SLOTS if in_controller else None)
     limit = f"at most {cap} at a time" if cap else "on all the slots of the fleet"
     logger.info("Run %s: %d pairs, %d cases, %s.", spec.run_id, spec.pairs, spec.pairs * len(spec.keys), limit)

@@ -50,10 +50,10 @@ def provenance_of(
     }
     for member in members:
         key = member.column.key
-        if isinstance(member.performer, Variant):
-            variants[key] = _with_ref(_variant_info(member.performer, model_config), member.column, code)
+        if isinstance(member.component, Variant):
+            variants[key] = _with_ref(_variant_info(member.component, model_config), member.column, code)
         else:
-            comparators[key] = _with_ref(_comparator_info(member.performer), member.column, code)
+            comparators[key] = _with_ref(_comparator_info(member.component), member.column, code)
     commit, _, dirty = _git_describe().partition("-")
     return Provenance(
         comparators=comparators,

@@ -25,10 +25,10 @@ from ..model.threads import in_thread
 from ..model.usage import total
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
-from ..runs.cluster import Site
+from ..runs.cluster import Cluster
 from ..runs.handle import OnStatus
 from ..sources import ReadOptions, load_suite, open_pair, open_source
-from .execute import check_own_keys, execute_at, open_site
+from .execute import check_own_keys, execute_at, open_cluster
 from .submission import Request, Submission, prepare_comparison
 
 logger = logging.getLogger(__name__)
@@ -86,9 +86,9 @@ async def rank(
 
     first = submissions[0]
     check_own_keys(first, settings)
-    async with open_site(settings, first.store_dir) as site:
+    async with open_cluster(settings, first.store_dir) as cluster:
         try:
-            results = await _run_in_turn(site, submissions, stream, on_status)
+            results = await _run_in_turn(cluster, submissions, stream, on_status)
         except asyncio.CancelledError:
             logger.warning("That run is part of a ranking. To go on with all of it, use the run id %s.", ranking_id)
             raise
@@ -102,7 +102,7 @@ async def rank(
 
 
 async def _run_in_turn(
-    site: Site, submissions: list[Submission], stream: Stream | None, on_status: OnStatus | None
+    cluster: Cluster, submissions: list[Submission], stream: Stream | None, on_status: OnStatus | None
 ) -> list[PairwiseResult]:
     """Until one is cut short, or the budget is spent."""
     results: list[PairwiseResult] = []
@@ -113,7 +113,7 @@ async def _run_in_turn(
         if any(amount <= 0 for amount in left.values()):
             break
         spec = submission.spec.model_copy(update={"options": options.model_copy(update=left)})
-        results.append(await execute_at(site, replace(submission, spec=spec), stream, on_status))
+        results.append(await execute_at(cluster, replace(submission, spec=spec), stream, on_status))
         if results[-1].status is not Status.COMPLETE:
             break
     return results

@@ -27,7 +27,7 @@ from ..model.secrets import describe
 from ..model.spec import Inputs, RunSpec
 from ..model.text import sample
 from ..sources import FileSuite, load_suite
-from ..worker.plan import LiveObjects, ModelConfigs, Performer
+from ..worker.plan import Component, LiveObjects, ModelConfigs
 from . import loading
 from .checks import PairChecks, check_concurrency, check_limits, writable_folder
 from .columns import Member, comparator_members, variant_members
@@ -71,18 +71,18 @@ class Submission:
     """Loads the same inputs as release 0.1 read them, with its fingerprint, for a run that it began."""
 
     @property
-    def performers(self) -> list[Performer]:
-        return [member.performer for member in self.members]
+    def components(self) -> list[Component]:
+        return [member.component for member in self.members]
 
     @property
     def live(self) -> LiveObjects:
-        performers = {number: member.performer for number, member in enumerate(self.members) if member.obstacle}
-        return LiveObjects(performers, self.model_config)
+        components = {number: member.component for number, member in enumerate(self.members) if member.local_reason}
+        return LiveObjects(components, self.model_config)
 
     @property
-    def obstacles(self) -> str:
+    def local_reasons(self) -> str:
         """What stays in the controller, and why."""
-        return "; ".join(f"{member.title}: {member.obstacle}" for member in self.members if member.obstacle)
+        return "; ".join(f"{member.title}: {member.local_reason}" for member in self.members if member.local_reason)
 
     def going_on_from(self, before: Provenance) -> "Submission":
         """For a run that exists. Refuses code that has changed."""
@@ -166,16 +166,16 @@ class _Draft:
         self._request = request
         self._variants = variants
         self._comparators = comparator_members(request.comparators)
-        self._performers = [member.performer for member in variants + self._comparators]
+        self._components = [member.component for member in variants + self._comparators]
         self._model_config = model_config
-        self.travelling_config = model_config if any(member.obstacle is None for member in variants) else None
+        self.travelling_config = model_config if any(member.local_reason is None for member in variants) else None
         self.options = request.options or RunOptions()
         if not isinstance(self.options, RunOptions):
             raise InputError(f"options= takes a RunOptions, not a {type(self.options).__name__}.")
         self._run_id = uuid4().hex if request.run_id is None else check_run_id(request.run_id)
         self._concurrency = check_concurrency(request.concurrency)
         self._store_dir = writable_folder(request.store_dir)
-        check_limits(self._performers, model_config, self.options)
+        check_limits(self._components, model_config, self.options)
         self._code = code_of(member.column for member in variants + self._comparators)
 
     def with_provenance(self, inputs: Inputs, sources: tuple[object, ...], suite: FileSuite | None) -> Inputs:
@@ -213,7 +213,7 @@ class _Draft:
         config_spec = None if config is None or isinstance(config, dict) else configs.to_spec(config)
         described = [[member.column.model_dump() for member in members], config_spec and config_spec.model_dump()]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode())
-        spool, checks, count = Spool(self._store_dir), PairChecks(self._performers), 0
+        spool, checks, count = Spool(self._store_dir), PairChecks(self._components), 0
         async for pair in pairs:
             checks.see(pair)
             data, content = _encoded(pair)

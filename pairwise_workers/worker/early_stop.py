@@ -9,7 +9,7 @@ from ..stats.sequential import is_certain
 _PAGE = 4096
 
 
-def stop_if_certain(ledger: Ledger, spec: RunSpec, epoch: str) -> None:
+def stop_if_certain(ledger: Ledger, spec: RunSpec, generation: str) -> None:
     """Read on from where the last call left off. Any two callers find the same stopping point."""
     (pairs, counts), marks = ledger.unread_marks(spec, _PAGE)
     missing = 0 if spec.options.allow_missing else spec.missing
@@ -25,4 +25,4 @@ def stop_if_certain(ledger: Ledger, spec: RunSpec, epoch: str) -> None:
         if all(is_certain(wins, losses, failed, len(counts), lacked) for wins, losses, failed in counts):
             ledger.halt(Status.STOPPED_EARLY, f"The answer was certain after {pairs} pairs.", stopped_at=pairs)
             return
-    ledger.save_prefix(epoch, Prefix(pairs, counts))
+    ledger.save_prefix(generation, Prefix(pairs, counts))

@@ -12,7 +12,7 @@ from .heartbeat import Beat
 _WRITE_SECONDS = 1.0
 
 
-class Vitals(Beat):
+class HealthFile(Beat):
     def __init__(self, redis: Connection, card: Callable[[], WorkerCard], is_draining: Callable[[], bool]) -> None:
         self._path = Path(redis.settings.health_file)
         self._redis = redis

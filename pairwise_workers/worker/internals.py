@@ -248,7 +248,7 @@ def _spare_registrations(hub: Any) -> None:
     hub.add_reader = add_unless_fresh
 
 
-class Controller(WorkController):  # type: ignore[misc]
+class CeleryWorker(WorkController):  # type: ignore[misc]
     """A Celery worker that can share its process with others, and be stopped from another thread."""
 
     def __init__(self, app: App, **options: Any) -> None:

@@ -20,7 +20,7 @@ from .heartbeat import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_
 from .job import Job
 from .logs import configure_logging
 from .messages import UnitMessage
-from .reviews import Plans, Role
+from .reviews import Reviews, Role
 from .slots import Slots
 from .task_events import Ending
 from .waves import Waves
@@ -113,8 +113,8 @@ def _serve(descriptor: int, include: list[str] | None) -> None:
     configure_logging(settings)
     trust_modules(include or ())
     redis = Connection(settings)
-    plans = Plans(redis, Role(include=include))
-    slots = Slots(redis, Waves(redis, make_app(redis)), plans.get, isolate=None)
+    reviews = Reviews(redis, Role(include=include))
+    slots = Slots(redis, Waves(redis, make_app(redis)), reviews.get, isolate=None)
     die_if_silent(settings.lease_seconds)
     Beat("clock", CLOCK_SECONDS, slots.tick)
     Beat("leases", RENEW_SECONDS, lambda _: renew_leases(redis, list(slots.jobs)))
@@ -129,8 +129,8 @@ def _serve(descriptor: int, include: list[str] | None) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        run_id, epoch, unit, token = json.loads(requests.get())
-        reply = slots.handle(UnitMessage(run_id=run_id, epoch=epoch, unit=unit), token)
+        run_id, generation, unit, token = json.loads(requests.get())
+        reply = slots.handle(UnitMessage(run_id=run_id, generation=generation, unit=unit), token)
         channel.sendall(json.dumps(reply).encode() + b"\n")
 
 

@@ -20,7 +20,7 @@ from ..llm.interruptions import Postponed
 from ..llm.meter import current_meter
 from ..model.outcome import CaseFailed, FailureKind
 from .job import Job
-from .side_lock import Turnstile
+from .side_lock import SideLock
 from .tracebacks import traceback_of, where_it_blocks, where_it_waits
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Loop:
     def __init__(self, loop: asyncio.AbstractEventLoop, context: contextvars.Context, redis: Connection) -> None:
         self.clients = Clients()
         self.batcher = Batcher(redis)
-        self.turnstile = Turnstile()
+        self.side_lock = SideLock()
         self._loop = loop
         self._context = context
         self._jobs: set[Job] = set()

@@ -22,25 +22,25 @@ _UNIT_TASK_ID = re.compile(r"(.+)\.(\w+)\.([0-9]{1,15})")
 
 class UnitMessage(Frozen):
     run_id: str
-    epoch: str
+    generation: str
     unit: NonNegativeInt
 
 
 class WaveMessage(Frozen):
     run_id: str
-    epoch: str
+    generation: str
     wave: NonNegativeInt
 
 
-def unit_task_id(run_id: str, epoch: str, unit: int) -> str:
+def unit_task_id(run_id: str, generation: str, unit: int) -> str:
     """The same whenever the unit is sent, so that its chord counts it once."""
-    return f"{run_id}.{epoch}.{unit}"
+    return f"{run_id}.{generation}.{unit}"
 
 
 def unit_message(task_id: str) -> UnitMessage | None:
     """The inverse of `unit_task_id`. None for any other id, such as a callback's."""
     found = _UNIT_TASK_ID.fullmatch(task_id)
-    return found and UnitMessage(run_id=found[1], epoch=found[2], unit=int(found[3]))
+    return found and UnitMessage(run_id=found[1], generation=found[2], unit=int(found[3]))
 
 
 def unit_arguments(spec: RunSpec, unit: int, task_id: str) -> str:
@@ -64,5 +64,5 @@ def arguments_in(text: str | None) -> list[str]:
     return _ARGUMENT.findall(text or "")
 
 
-def chord_id(run_id: str, epoch: str, wave: int) -> str:
-    return f"{run_id}.{epoch}.wave{wave}"
+def chord_id(run_id: str, generation: str, wave: int) -> str:
+    return f"{run_id}.{generation}.wave{wave}"

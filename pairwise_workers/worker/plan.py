@@ -19,7 +19,7 @@ from ..model.spec import ConfigSpec, Lane, RunSpec
 from ..model.text import sample
 from ..variants.variant import Variant
 
-Performer = PairwiseComparator | Variant
+Component = PairwiseComparator | Variant
 ModelConfigs = ModelConfig | dict[str, ModelConfig] | None
 
 
@@ -27,7 +27,7 @@ ModelConfigs = ModelConfig | dict[str, ModelConfig] | None
 class LiveObjects:
     """What cannot travel, and so stays in the controller."""
 
-    performers: dict[int, Performer] = field(default_factory=dict)
+    components: dict[int, Component] = field(default_factory=dict)
     """By column."""
     model_config: ModelConfigs = None
 
@@ -36,7 +36,7 @@ class LiveObjects:
 class Plan:
     spec: RunSpec
     revision: str
-    performers: dict[int, Performer]
+    components: dict[int, Component]
     """By column: those that this worker can run."""
     model_config: ModelConfigs = None
     refusal: str | None = None
@@ -45,7 +45,7 @@ class Plan:
 
     @property
     def lanes(self) -> list[Lane]:
-        return sorted({self.spec.columns[column].lane for column in self.performers})
+        return sorted({self.spec.columns[column].lane for column in self.components})
 
     def config_for(self, pair: Pair) -> ModelConfig | None:
         if pair.config is not None:
@@ -65,7 +65,7 @@ def make_plan(
     endpoints: Collection[str] = (),
 ) -> Plan:
     """Build what this worker is to run. It takes all of the fleet lane, or none of it, with the reason."""
-    performers, model_config = dict(live.performers), live.model_config
+    components, model_config = dict(live.components), live.model_config
     try:
         if serve_fleet:
             if spec.config is not None:
@@ -73,16 +73,16 @@ def make_plan(
                 model_config = sent
             _check_code(spec)
             fleet = _build_fleet_lane(spec, include)
-            for number, performer in fleet.items():
-                if isinstance(performer, Judge) and spec.columns[number].ref is None:  # A ref's is the worker's own.
-                    check_allowed(performer.config, endpoints)
+            for number, component in fleet.items():
+                if isinstance(component, Judge) and spec.columns[number].ref is None:  # A ref's is the worker's own.
+                    check_allowed(component.config, endpoints)
             check_keys(fleet.values(), model_config)
             if absent := [name for name in spec.api_keys if not os.environ.get(name)]:
                 raise InputError(f"{absent[0]} is not set here, and other workers have it. Set it.")
-            performers |= fleet
+            components |= fleet
     except InputError as error:
-        return Plan(spec, revision, performers, model_config, str(error), endpoints)
-    return Plan(spec, revision, performers, model_config, None, endpoints)
+        return Plan(spec, revision, components, model_config, str(error), endpoints)
+    return Plan(spec, revision, components, model_config, None, endpoints)
 
 
 def _check_code(spec: RunSpec) -> None:
@@ -94,8 +94,8 @@ def _check_code(spec: RunSpec) -> None:
         )
 
 
-def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Performer]:
-    built: dict[int, Performer] = {}
+def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Component]:
+    built: dict[int, Component] = {}
     for number, column in enumerate(spec.columns):
         if column.lane != "fleet":
             continue
@@ -106,16 +106,16 @@ def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[in
     return built
 
 
-def configs_in(performers: Collection[Performer], model_config: ModelConfigs) -> list[ModelConfig]:
+def configs_in(components: Collection[Component], model_config: ModelConfigs) -> list[ModelConfig]:
     """The model configs that these are known to use. A factory's own is not known until it is called."""
-    found = [performer.config for performer in performers if isinstance(performer, Judge)]
-    variants = [performer for performer in performers if isinstance(performer, Variant)]
+    found = [component.config for component in components if isinstance(component, Judge)]
+    variants = [component for component in components if isinstance(component, Variant)]
     if variants and model_config is not None:
         return found + (list(model_config.values()) if isinstance(model_config, dict) else [model_config])
     return found + [variant.agent.config for variant in variants if variant.agent and variant.agent.config]
 
 
-def check_keys(performers: Collection[Performer], model_config: ModelConfigs) -> None:
-    for config in configs_in(performers, model_config):
+def check_keys(components: Collection[Component], model_config: ModelConfigs) -> None:
+    for config in configs_in(components, model_config):
         if problem := missing_key(config):
             raise InputError(problem)

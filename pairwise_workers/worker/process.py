@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from ..ledger.connection import Connection
 from ..model.settings import Settings
-from .internals import Controller
+from .internals import CeleryWorker
 from .reviews import Role
 from .tasks import worker_app
 
@@ -26,14 +26,14 @@ class Worker:
         self._app, self.runtime = worker_app(Connection(settings), role)
         name = name or (f"worker-{os.getpid()}" if role.only_run is None else f"controller-{uuid4().hex[:6]}")
         self.name = name if "@" in name else f"{name}@{socket.gethostname()}"
-        self._controller = Controller(self._app, hostname=self.name, concurrency=slots)
+        self._celery_worker = CeleryWorker(self._app, hostname=self.name, concurrency=slots)
         self._thread = threading.Thread(target=self._run, name="pairwise-worker", daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
         self._app.set_current()
         try:
-            self._controller.start()
+            self._celery_worker.start()
         finally:
             self.runtime.stop()
 
@@ -41,7 +41,7 @@ class Worker:
         """Take no more units. Those in hand get so long to finish, and are then handed back."""
         self.runtime.grace_seconds = grace_seconds
         self.runtime.drain()
-        self._controller.ask_to_stop()
+        self._celery_worker.ask_to_stop()
 
     def join(self, seconds: float | None = None) -> bool:
         self._thread.join(seconds)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..ledger.connection import Connection, Disconnected
-from ..ledger.fleet import Stance
+from ..ledger.fleet import RunReview
 from ..ledger.record import RunRecord
 from ..model.secrets import describe
 from ..model.settings import Settings
@@ -33,9 +33,9 @@ class Role:
         return cls(include=settings.include)
 
 
-class Plans:
+class Reviews:
     def __init__(self, redis: Connection, role: Role) -> None:
-        self.stances: dict[str, Stance] = {}
+        self.reviews: dict[str, RunReview] = {}
         self._redis = redis
         self._role = role
         self._plans: dict[str, Plan] = {}
@@ -52,11 +52,11 @@ class Plans:
     def keep_only(self, run_ids: Collection[str]) -> None:
         with self._lock:
             self._plans = {run_id: plan for run_id, plan in self._plans.items() if run_id in run_ids}
-            self.stances = {run_id: stance for run_id, stance in self.stances.items() if run_id in run_ids}
+            self.reviews = {run_id: review for run_id, review in self.reviews.items() if run_id in run_ids}
 
     def _is_current(self, run_id: str, revision: str | None) -> bool:
-        stance = self.stances.get(run_id)
-        return stance is not None and revision in (None, stance.revision)
+        review = self.reviews.get(run_id)
+        return review is not None and revision in (None, review.revision)
 
     def _review(self, run_id: str, revision: str) -> None:
         role, record = self._role, RunRecord(self._redis, run_id)
@@ -81,8 +81,8 @@ class Plans:
             self._plans[run_id] = plan
         if refusal and role.only_run is None:
             logger.warning("Not serving this run. %s", refusal, extra={"run": run_id})
-        stance = Stance(revision=revision, lanes=plan.lanes if plan else [], refusal=refusal)
-        self.stances = self.stances | {run_id: stance}
+        review = RunReview(revision=revision, lanes=plan.lanes if plan else [], refusal=refusal)
+        self.reviews = self.reviews | {run_id: review}
 
 
 def version_conflict(worker: str, run: str) -> str | None:

@@ -13,12 +13,12 @@ from ..llm.endpoint import keys_present
 from ..llm.interruptions import Postponed
 from ..model.classes import trust_modules
 from ..model.version import __version__
-from .health_file import Vitals
+from .health_file import HealthFile
 from .heartbeat import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_leases
 from .internals import App, follow_queues, send_event, send_task_events
 from .isolation import Quarantine
 from .loops import Loop
-from .reviews import Plans, Role
+from .reviews import Reviews, Role
 from .slots import Slots
 from .waves import Waves
 
@@ -35,7 +35,7 @@ class Runtime:
         self.consumer: Any = None
         self.grace_seconds = redis.settings.grace_seconds
         self.waves = Waves(redis, app)
-        self.plans = Plans(redis, role)
+        self.reviews = Reviews(redis, role)
         self.callers_loop = (
             None if role.callers_loop is None else Loop(role.callers_loop, contextvars.copy_context(), redis)
         )
@@ -54,7 +54,7 @@ class Runtime:
     def start(self, slots: int) -> None:
         trust_modules(self._role.include or ())
         self._slot_count = slots
-        self.slots = Slots(self._redis, self.waves, self.plans.get, self._quarantine.run, self.callers_loop)
+        self.slots = Slots(self._redis, self.waves, self.reviews.get, self._quarantine.run, self.callers_loop)
         self._beats = [
             Beat("clock", CLOCK_SECONDS, self._keep_time),
             Beat("leases", RENEW_SECONDS, self._keep_alive),
@@ -63,7 +63,7 @@ class Runtime:
         if self._role.only_run is None:
             self._beats.append(die_if_silent(self._redis.settings.lease_seconds))
         if self._redis.settings.health_file and self._role.only_run is None:
-            self._beats.append(Vitals(self._redis, self._card, lambda: self._draining_since is not None))
+            self._beats.append(HealthFile(self._redis, self._card, lambda: self._draining_since is not None))
 
     def drain(self) -> None:
         self._draining_since = self._draining_since or time.monotonic()
@@ -102,15 +102,15 @@ class Runtime:
         active = self._fleet.active_runs()
         if self._role.only_run is not None:
             active = {run_id: revision for run_id, revision in active.items() if run_id == self._role.only_run}
-        self.plans.keep_only([run_id for run_id, revision in active.items() if revision])
-        plans = {run_id: revision and self.plans.get(run_id, revision) for run_id, revision in active.items()}
+        self.reviews.keep_only([run_id for run_id, revision in active.items() if revision])
+        reviews = {run_id: revision and self.reviews.get(run_id, revision) for run_id, revision in active.items()}
         if self.consumer is not None and self._draining_since is None:
-            served = [(run_id, lane) for run_id, stance in self.plans.stances.items() for lane in stance.lanes]
+            served = [(run_id, lane) for run_id, review in self.reviews.reviews.items() for lane in review.lanes]
             queues = [queue_name(run_id, lane, first=first) for run_id, lane in served for first in (True, False)]
             self._sends_events = send_task_events(self.consumer, self._fleet.is_watched(), self._sends_events)
             follow_queues(self.consumer, queues, self._consumer_answered)
         self._announce()
-        for run_id, plan in plans.items():
+        for run_id, plan in reviews.items():
             if plan:
                 self.waves.sweep(plan.spec, is_host="local" in plan.lanes)
             elif not active[run_id]:
@@ -120,11 +120,11 @@ class Runtime:
         self._reconciled_at = time.monotonic()
 
     def _announce(self) -> None:
-        when, stances = self._announced
+        when, reviews = self._announced
         lease = self._redis.settings.lease_seconds
         if self.consumer is None or self._draining_since is not None:
             return
-        if stances != self.plans.stances or time.monotonic() - when > min(_CARD_SECONDS, lease / 4):
+        if reviews != self.reviews.reviews or time.monotonic() - when > min(_CARD_SECONDS, lease / 4):
             card = self._card()
             self._fleet.announce(card, lease)
             self._announced = time.monotonic(), card.runs
@@ -141,5 +141,5 @@ class Runtime:
             in_controller=self._role.only_run is not None,
             include=list(self._role.include or ()),
             api_keys=keys_present(),
-            runs=self.plans.stances,
+            runs=self.reviews.reviews,
         )

@@ -14,7 +14,7 @@ from .job import Job
 _LOOK_UP_SECONDS = 0.1
 
 
-class Turnstile:
+class SideLock:
     """Lets any number of one side in at a time. Once the other side is waiting, it is next."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from ..comparators.base import Free
 from ..comparators.faster import Faster
 from ..comparators.judge import Judge
 from ..ledger.connection import Connection, Disconnected
-from ..ledger.dispatch import NO_ORDERS
+from ..ledger.dispatch import NOTHING
 from ..ledger.ledger import Claim, Lease, Ledger
 from ..llm.faults import Remedy, diagnose
 from ..llm.interruptions import Postponed, Refused
@@ -27,7 +27,7 @@ from . import work
 from .job import Job
 from .loops import JUDGES, USERS, Loop, OwnLoop
 from .messages import UnitMessage
-from .plan import Performer, Plan
+from .plan import Component, Plan
 from .task_events import DONE_ALREADY, HANDED_BACK, STALE, Ending
 from .waves import Waves
 
@@ -65,7 +65,7 @@ class Slots:
         self, message: UnitMessage, token: str | None = None, on_claim: Callable[[], None] = lambda: None
     ) -> Ending:
         ledger = Ledger(self._redis, message.run_id)
-        job = Job(message.run_id, Lease(message.epoch, message.unit, token or new_token()))
+        job = Job(message.run_id, Lease(message.generation, message.unit, token or new_token()))
         claim = ledger.claim(job.lease)
         if not isinstance(claim, Claim):
             return DONE_ALREADY if claim == "done" else STALE
@@ -73,10 +73,10 @@ class Slots:
         try:
             on_claim()
             plan = self._plan_for(message.run_id, claim.revision)
-            if plan is None or message.unit % plan.spec.width not in plan.performers:
+            if plan is None or message.unit % plan.spec.width not in plan.components:
                 ledger.hand_back(job.lease, delay=1, attempts=claim.attempts, hold=0, before=())
                 return HANDED_BACK
-            self._waves.carry_out(plan.spec, claim.orders)
+            self._waves.carry_out(plan.spec, claim.dispatch)
             return self._run(ledger, plan, job, claim)
         except Disconnected:
             raise
@@ -90,8 +90,8 @@ class Slots:
 
     def _run(self, ledger: Ledger, plan: Plan, job: Job, claim: Claim) -> Ending:
         spec, unit = plan.spec, job.lease.unit
-        performer, lane = plan.performers[unit % spec.width], spec.column(unit).lane
-        loop = self._loops["caller" if lane == "local" else JUDGES if isinstance(performer, Judge) else USERS]
+        component, lane = plan.components[unit % spec.width], spec.column(unit).lane
+        loop = self._loops["caller" if lane == "local" else JUDGES if isinstance(component, Judge) else USERS]
         meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
         pair = work.as_compared(_pair(claim), plan)
         facts = work.facts_of(pair)
@@ -102,7 +102,7 @@ class Slots:
                 raise CaseFailed(FailureKind.WORKER_LOST, f"{claim.losses} processes in a row died while running it.")
             if claim.losses >= _LOSSES_BEFORE_ISOLATION and lane == "fleet" and self._isolate is not None:
                 return self._isolate(job)
-            returned = self._attempt(plan, performer, pair, job, meter, loop)
+            returned = self._attempt(plan, component, pair, job, meter, loop)
             if not spec.is_case(unit) and isinstance(returned, Trace):
                 return self._settle(ledger, plan, job, meter, Outcome(unit, "p", facts), encode_trace(returned))
             outcome = work.decided(unit, facts, returned, meter.attempts + 1)
@@ -116,15 +116,15 @@ class Slots:
             outcome = work.failed(unit, facts, failure, attempts)
         return self._settle(ledger, plan, job, meter, outcome)
 
-    def _attempt(self, plan: Plan, performer: Performer, pair: Pair, job: Job, meter: RunMeter, loop: Loop) -> Any:
+    def _attempt(self, plan: Plan, component: Component, pair: Pair, job: Job, meter: RunMeter, loop: Loop) -> Any:
         """Returns the work's value, or raises CaseFailed, Postponed or Refused."""
         job.timeout, key, attempts = plan.spec.options.timeout, plan.spec.column(job.lease.unit).key, meter.attempts
-        is_timed = isinstance(performer, Variant) and any(c.kind == Faster.name for c in plan.spec.comparators)
+        is_timed = isinstance(component, Variant) and any(c.kind == Faster.name for c in plan.spec.comparators)
         try:
-            if isinstance(performer, Free) and type(performer).compare is Free.compare:
-                return work.decide_at_once(performer, pair)
-            with loop.turnstile.turn(key, job) if is_timed else nullcontext():
-                returned = loop.run(job, lambda: work.perform(plan, performer, pair, meter))
+            if isinstance(component, Free) and type(component).compare is Free.compare:
+                return work.decide_at_once(component, pair)
+            with loop.side_lock.turn(key, job) if is_timed else nullcontext():
+                returned = loop.run(job, lambda: work.perform(plan, component, pair, meter))
         except (CaseFailed, Postponed, Refused, Disconnected):
             raise
         except Exception as error:
@@ -146,17 +146,17 @@ class Slots:
             key = plan.spec.column(outcome.unit).key
             where = {"run": job.run_id, "task_id": outcome.pair.task_id, "key": key}
             logger.info("Failed (%s): %s", outcome.detail, outcome.text, extra=where)
-        counts, orders = ledger.settle(job.lease, plan.spec, outcome, trace, meter.take_writes(final=True))
-        self._waves.carry_out(plan.spec, orders)
+        counts, dispatch = ledger.settle(job.lease, plan.spec, outcome, trace, meter.take_writes(final=True))
+        self._waves.carry_out(plan.spec, dispatch)
         if not counts:
             return HANDED_BACK
-        return DONE_ALREADY if orders is NO_ORDERS else Ending.of(outcome)
+        return DONE_ALREADY if dispatch is NOTHING else Ending.of(outcome)
 
     def _hand_back(self, ledger: Ledger, plan: Plan, job: Job, meter: RunMeter, postponed: Postponed) -> Ending:
-        orders = ledger.hand_back(
+        dispatch = ledger.hand_back(
             job.lease, delay=postponed.delay, attempts=meter.attempts, hold=postponed.hold, before=meter.take_writes()
         )
-        self._waves.carry_out(plan.spec, orders)
+        self._waves.carry_out(plan.spec, dispatch)
         return HANDED_BACK
 
     def tick(self, seconds: float) -> None:

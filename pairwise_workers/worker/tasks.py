@@ -30,11 +30,11 @@ def worker_app(redis: Connection, role: Role) -> tuple[App, Runtime]:
 
     def close_wave(events: TaskEvents, payload: Any) -> Ending:
         message = WaveMessage.model_validate(payload)
-        plan = runtime.plans.get(message.run_id)
+        plan = runtime.reviews.get(message.run_id)
         if plan is None:
             return STALE
         events.start()
-        is_current = runtime.waves.call_back(plan.spec, message.epoch, message.wave)
+        is_current = runtime.waves.call_back(plan.spec, message.generation, message.wave)
         return Ending(Event.SUCCEEDED, "closed", True) if is_current else HANDED_BACK
 
     for name, function in ((COMPARE, run_unit), (PRODUCE, run_unit), (CLOSE_WAVE, close_wave)):

@@ -22,21 +22,21 @@ from ..variants.blame import recorded_provider_error
 from ..variants.produce import produce
 from ..variants.variant import Variant
 from .logs import name_unit
-from .plan import Performer, Plan
+from .plan import Component, Plan
 from .tracebacks import blaming_scorers, traceback_of
 
 _MARKS = {"a": "a", "b": "b", "tie": "t"}
 
 
-async def perform(plan: Plan, performer: Performer, pair: Pair, meter: RunMeter) -> Any:
+async def perform(plan: Plan, component: Component, pair: Pair, meter: RunMeter) -> Any:
     """A variant's trace, or whatever a comparator returns."""
     name_unit(plan.spec.run_id, pair.task.task_id, plan.spec.columns[meter.column].key)
-    if isinstance(performer, Variant):
-        return await produce(performer, pair.task, plan.config_for(pair), meter)
-    if is_ag2s_judge(performer):
+    if isinstance(component, Variant):
+        return await produce(component, pair.task, plan.config_for(pair), meter)
+    if is_ag2s_judge(component):
         meter.count_unknown()
     with blaming_scorers():
-        return await _compare(performer, pair)
+        return await _compare(component, pair)
 
 
 def decide_at_once(comparator: Free, pair: Pair) -> PairwiseOutcome:

@@ -88,8 +88,8 @@ def test_secrets_leave_a_traces_errors_and_it_stays_readable(secrets):
 
 def test_only_a_secret_in_a_text_keeps_a_judge_off_the_workers(secrets):
     numbered, worded = (OpenAIConfig("m", **settings) for settings in ({"seed": 123456789}, {"stop": [AWKWARD]}))
-    assert pairwise_judge(numbered, criterion="Better?", key="k").obstacle is None
-    assert "secret" in pairwise_judge(worded, criterion="Better?", key="k").obstacle
+    assert pairwise_judge(numbered, criterion="Better?", key="k").local_reason is None
+    assert "secret" in pairwise_judge(worded, criterion="Better?", key="k").local_reason
 
 
 @pytest.mark.parametrize(

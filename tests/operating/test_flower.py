@@ -165,7 +165,7 @@ async def test_a_stale_message_changes_no_row_and_no_count(guarded):
     epoch = guarded.admin.hget("team:run:doubled:state", "epoch").decode()
     with closing(make_app(Connection(guarded.settings))) as app, closing(Publisher(app)) as sender, sender.batch():
         for sent_in in (epoch, "earlier"):
-            message = {"args": [{"run_id": "doubled", "epoch": sent_in, "unit": 0}], "argsrepr": "run=doubled"}
+            message = {"args": [{"run_id": "doubled", "generation": sent_in, "unit": 0}], "argsrepr": "run=doubled"}
             sender.send("pairwise.compare", f"doubled.{sent_in}.0", "doubled:fleet", **message)
     await until(lambda: not guarded.admin.exists("team:celery:doubled:fleet"))
     assert states(guarded.flower, "doubled") == ["STARTED"]

@@ -62,7 +62,7 @@ async def test_commands_that_are_sent_twice_count_once(unstaffed):
     async with await submit(*sources(1), comparators=["shorter"], settings=unstaffed) as run:
         with closing(Connection(unstaffed)) as redis:
             record, ledger = RunRecord(redis, run.id), Ledger(redis, run.id)
-            lease = Lease(record.state().epoch, 0, "token")
+            lease = Lease(record.state().generation, 0, "token")
             ledger.claim(lease)
             writes = [charge(ledger, 0, Spend(calls=1, input_tokens=7)), count_rate_limited(ledger)]
             for _ in range(2):

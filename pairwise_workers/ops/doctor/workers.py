@@ -28,7 +28,7 @@ def examine_workers(redis: Connection) -> Iterator[Finding]:
     if stalled := [card.name for card in cards if card.stalled_seconds > PATIENCE_SECONDS]:
         yield problem("Workers", f"No progress on {sample(stalled)}.", "Restart them. Their cases go to the others.")
     for run in backlogs(redis, everyone):
-        refusals = {stance.refusal for card in cards if (stance := card.runs.get(run.run_id)) and stance.refusal}
+        refusals = {review.refusal for card in cards if (review := card.runs.get(run.run_id)) and review.refusal}
         if refusals:
             report = problem if run.status is Status.WAITING_FOR_WORKERS else warning
             yield report("Runs", f"Workers refuse {run.run_id}.", " ".join(sorted(refusals)))

@@ -59,7 +59,7 @@ class CaseRow:
         else:
             state = "running" if case.lease_ends else "not run" if cases.state.status.ended else "waiting"
         return cls(
-            uuid=unit_task_id(cases.run_id, cases.state.epoch, case.unit),
+            uuid=unit_task_id(cases.run_id, cases.state.generation, case.unit),
             task_id=None if case.task_id is None else printable(case.task_id),
             role="variant" if case.is_trace else "comparator",
             key=printable(case.key),
@@ -168,8 +168,8 @@ def _case(redis: Connection, uuid: str, arguments: str | None) -> tuple[str, Cas
     if not message or not cases or not (found := cases.read([message.unit])):
         return None
     case = found[0]
-    # Another epoch is of the same run resumed, or of a deleted run that had this id.
-    is_the_same = message.epoch == cases.state.epoch or (
+    # Another generation is of the same run resumed, or of a deleted run that had this id.
+    is_the_same = message.generation == cases.state.generation or (
         case.task_id is not None and arguments in (None, unit_arguments(cases.spec, case.unit, case.task_id))
     )
     return (cases.run_id, CaseRow.of(cases, case)) if is_the_same else None

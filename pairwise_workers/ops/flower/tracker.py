@@ -78,11 +78,11 @@ class Tracker:
         by_run: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
         for uuid in uuids:
             if message := unit_message(uuid):
-                by_run[message.run_id, message.epoch][message.unit] = uuid
+                by_run[message.run_id, message.generation][message.unit] = uuid
         found: dict[str, Case] = {}
-        for (run_id, epoch), units in by_run.items():
+        for (run_id, generation), units in by_run.items():
             cases = Cases.of(self._reader.redis, run_id)
-            if cases is not None and cases.state.epoch == epoch:
+            if cases is not None and cases.state.generation == generation:
                 found |= {units[case.unit]: case for case in cases.read(list(units))}
         return found
 
