@@ -38,7 +38,11 @@ class RunLostError(RunError):
     """The run vanished from Redis, and this process cannot rebuild it."""
 
 
-class SaveError(RunError, OSError):
+class StorageError(RunError):
+    """The storage of a run's traces and outcomes is away, full or not set up here. It may work later."""
+
+
+class SaveError(StorageError, OSError):
     """The result could not be written. An earlier file is intact, and Redis still has the run."""
 
 

@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from .packing import pack, unpack
 
@@ -57,6 +58,44 @@ class Failure:
     """Where in the user's code it was raised, if it was."""
 
 
+class Decider(StrEnum):
+    CODE = "code"
+    """A free comparator, the user's own, or a judge that needed no call."""
+    JUDGE = "judge"
+    PERSON = "person"
+
+
+Side = Literal["a", "b"]
+Pick = Literal["first", "second", "tie"]
+
+
+class Judging(NamedTuple):
+    """How a case was decided. `detail` is the comparator's own, and nothing is read from it once this is known."""
+
+    by: Decider = Decider.CODE
+    first: Side | None = None
+    """Whose answer was shown first. For a judge that saw both orders, in the first of them."""
+    picks: tuple[Pick, ...] = ()
+    """What was chosen, in each order that was shown."""
+    drawn: bool = False
+    """The order was drawn at random, and not fixed."""
+
+    @classmethod
+    def from_detail(cls, detail: Mapping[str, Any]) -> "Judging":
+        """For what has only a detail to say it: AG2's own judge and labels, AG2's files, and format 1."""
+        if "first_variant" in detail:
+            return cls(Decider.PERSON, "b" if detail["first_variant"] == "b" else "a", drawn=True)
+        picks = tuple(detail[name] for name in ("order1", "order2") if detail.get(name) in get_args(Pick))
+        if not picks:
+            return cls()
+        return cls(Decider.JUDGE, "b" if detail.get("shown_first") == "b" else "a", picks, "shown_first" in detail)
+
+    @classmethod
+    def from_plain(cls, fields: Sequence[Any]) -> "Judging":
+        by, first, picks, drawn = fields
+        return cls(Decider(by), first, tuple(picks), drawn)
+
+
 class PairFacts(NamedTuple):
     """What statistics need to know of a pair. Each case carries a copy, so a result is built without the traces."""
 
@@ -87,6 +126,8 @@ class Outcome(NamedTuple):
     swapped_reasoning: str | None = None
     attempts: int = 1
     traceback: str | None = None
+    judging: Judging | None = None
+    """Of a decided case."""
 
     @property
     def winner(self) -> str:
@@ -110,4 +151,7 @@ class Outcome(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> "Outcome":
         unit, mark, (order, task_id, tags, *measures), *rest = unpack(data)
-        return cls(unit, mark, PairFacts(order, task_id, tuple(tags), *measures), *rest)
+        outcome = cls(unit, mark, PairFacts(order, task_id, tuple(tags), *measures), *rest)
+        if outcome.judging is not None:
+            return outcome._replace(judging=Judging.from_plain(outcome.judging))
+        return outcome._replace(judging=Judging.from_detail(outcome.read_detail())) if mark in "abt" else outcome

@@ -1,11 +1,16 @@
 """Where runs happen: the settings that controllers and workers read from PAIRWISE_* variables."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .options import explain
+
+EMBEDDED_STORAGE = "store-folder:"
+"""Begins the storage URL that an embedded run gives its own workers: the folder that has the runs' files."""
+_STORAGE_URL = re.compile(r"file:///[^?#]+|s3://[\w.-]+(/[^?#@]*)?")
 
 
 class Settings(BaseSettings):
@@ -15,6 +20,8 @@ class Settings(BaseSettings):
 
     redis_url: SecretStr | None = None
     """Selects a fleet. Without it a run is embedded."""
+    storage_url: str | None = None
+    """file:///folder or s3://bucket/prefix: where a fleet keeps traces and outcomes. Without it they are in Redis."""
     namespace: str = Field("pairwise", pattern=r"^[A-Za-z0-9][\w.-]*$")
     """The prefix of every Redis key and channel. Fleets with different ones do not see each other."""
     workers: int = Field(0, ge=0)
@@ -49,10 +56,21 @@ class Settings(BaseSettings):
         values = {name: getattr(self, name) for name in Settings.model_fields}
         values |= {
             "redis_url": url,
+            "storage_url": self.storage_url or "",
             "include": ",".join(self.include),
             "allow_endpoints": ",".join(self.allow_endpoints),
         }
         return {f"PAIRWISE_{name.upper()}": str(value) for name, value in values.items()}
+
+    @field_validator("storage_url")
+    @classmethod
+    def _check_storage_url(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(EMBEDDED_STORAGE) and not _STORAGE_URL.fullmatch(url):
+            raise ValueError(
+                "write file:///an/absolute/folder or s3://bucket/prefix. An endpoint and credentials go in "
+                "AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
+        return url
 
     @field_validator("include", "allow_endpoints", mode="before")
     @classmethod

@@ -52,12 +52,9 @@ async def list_pairs(a: TraceSource, b: TraceSource) -> Pairing:
 async def pairs_from_sources(
     a: TraceSource, b: TraceSource, pairing: Pairing, tasks: dict[str, Task], *, with_context: bool = True
 ) -> AsyncIterator[Pair]:
-    """Without context, the pairs are those of release 0.1.0, whose ids may not be those of `pairing`."""
+    """Without context, and from `first_release_sources`, the pairs are those of release 0.1."""
     files = [source for source in (a, b) if isinstance(source, FileSource)]
     has_context = with_context and any(source.reading.context_names for source in files)
-    if files and not with_context:
-        a, b = _as_first_released(a, b)
-        pairing = await list_pairs(a, b)
 
     async def load(index: int) -> Pair:
         task_id, ref_a, ref_b = pairing.pairs[index]
@@ -81,7 +78,7 @@ async def pairs_from_sources(
             yield pair
 
 
-def _as_first_released(a: TraceSource, b: TraceSource) -> tuple[TraceSource, TraceSource]:
+def first_release_sources(a: TraceSource, b: TraceSource) -> tuple[TraceSource, TraceSource]:
     suite = a.aligned_suite if isinstance(a, FileSource) else None
     a, b = (as_first_released(source) if isinstance(source, FileSource) else source for source in (a, b))
     if isinstance(a, FileSource) and isinstance(b, FileSource):

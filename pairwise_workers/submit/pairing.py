@@ -19,6 +19,9 @@ class Pairing:
     repeated: Sides[list[str]]
     without_id: Sides[int]
 
+    def __len__(self) -> int:
+        return len(self.pairs)
+
     def warnings(self) -> list[str]:
         if not self.pairs:
             return [

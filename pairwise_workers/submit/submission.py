@@ -132,9 +132,13 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
     keep_thinking = any(getattr(part, "keep_thinking", False) for part in parts)
     inputs = draft.with_provenance(inputs, (a, b), tasks)
 
-    def first_release_pairs() -> AsyncIterator[Pair]:
+    async def first_release_pairs() -> AsyncIterator[Pair]:
         plain = {} if tasks is None else {task.task_id: task for task in tasks.without_context()}
-        return loading.pairs_from_sources(a, b, pairing, plain, with_context=False)
+        sides = loading.first_release_sources(a, b)
+        async for pair in loading.pairs_from_sources(
+            *sides, await loading.list_pairs(*sides), plain, with_context=False
+        ):
+            yield pair
 
     pairs = loading.pairs_from_sources(a, b, pairing, by_id)
     return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=keep_thinking)
