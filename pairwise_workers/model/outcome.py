@@ -13,6 +13,25 @@ from .packing import pack, unpack
 _STRING_OR_SPOILT_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|([\w.+-]*\*\*\*[\w.+*-]*)')
 
 
+class Mark(StrEnum):
+    """The state of one unit, as the letter that the ledger and a result's `marks` keep."""
+
+    A = "a"
+    """A won the case."""
+    B = "b"
+    """B won the case."""
+    TIE = "t"
+    """The comparator decided that neither is better."""
+    FAILED = "f"
+    """It ended with no decision or no trace. It counts for neither side."""
+    PRODUCED = "p"
+    """A variant made its trace."""
+    TO_DO = "-"
+    """It has no outcome yet."""
+    TO_REDO = "r"
+    """It failed, and a resume has set it to run again."""
+
+
 class FailureKind(StrEnum):
     ERROR = "error"
     """The comparator raised."""
