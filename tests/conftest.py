@@ -1,12 +1,13 @@
 import os
+import shutil
 
 import pytest
 
 from tests.support.provider import Provider
-from tests.support.servers import Fleet, RedisServer
+from tests.support.servers import OWN_VARIABLES, Fleet, RedisServer, S3Server
 
-for _name in [name for name in os.environ if name.startswith(("PAIRWISE_", "OPENAI_", "ANTHROPIC_"))]:
-    del os.environ[_name]  # No test may reach a developer's own fleet or account.
+for _name in [name for name in os.environ if name.startswith(OWN_VARIABLES)]:
+    del os.environ[_name]
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +24,24 @@ def fleet(shared_redis, tmp_path_factory):
     fleet.start_workers(2, slots=8)
     yield fleet
     fleet.close()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """An S3 server that many tests share. A test that kills it starts it again."""
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS (weed) is not installed.")
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def s3_login(s3, monkeypatch):
+    """The `s3` server, with its variables in this process's environment."""
+    for name, value in s3.variables.items():
+        monkeypatch.setenv(name, value)
+    return s3
 
 
 @pytest.fixture

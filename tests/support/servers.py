@@ -1,6 +1,8 @@
-"""A real redis-server and real worker processes, on loopback."""
+"""A real redis-server, a real S3 server and real worker processes, on loopback."""
 
 import asyncio
+import atexit
+import json
 import os
 import shutil
 import signal
@@ -8,6 +10,8 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,12 +19,17 @@ import redis
 
 ROOT = Path(__file__).parents[2]
 PAIRWISE = [sys.executable, "-m", "pairwise_workers"]
+# No test may reach a developer's own fleet or account through these.
+OWN_VARIABLES = ("PAIRWISE_", "OPENAI_", "ANTHROPIC_", "AWS_")
+
+
+def free_ports(count):
+    with ExitStack() as probes:
+        return [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def wait_until(condition, seconds=60, what="the condition"):
@@ -37,9 +46,7 @@ async def until(condition, seconds=60, what="the condition"):
 
 def environment(**variables):
     """For a child process: the repository on its path, and no key or fleet of the developer's own."""
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("PAIRWISE_", "OPENAI_", "ANTHROPIC_"))
-    }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(OWN_VARIABLES)}
     return inherited | {"PYTHONPATH": str(ROOT), "COLUMNS": "120"} | {name: str(v) for name, v in variables.items()}
 
 
@@ -82,6 +89,81 @@ class RedisServer:
             shutil.rmtree(self.folder / "appendonlydir")
         time.sleep(pause)
         self.start()
+
+
+class S3Server:
+    """SeaweedFS, with one bucket and one login. A process needs `variables` in its environment to use `url`.
+
+    `kill` and `start` act on the S3 gateway, since the servers behind it take no writes for 15 s after a restart.
+    `close` ends them all.
+    """
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+        self.port, self._grpc_port, *ports = free_ports(2 + len(names))
+        self._ports = dict(zip(names, ports, strict=True))
+        self.bucket = "pairwise"
+        self.url = f"s3://{self.bucket}/tests"
+        key, secret = f"id{uuid4().hex}", f"secret{uuid4().hex}"
+        self.variables = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": key,
+            "AWS_SECRET_ACCESS_KEY": secret,
+            # A client that has lost its login must not look for one outside this machine.
+            "AWS_METADATA_ENDPOINT": f"http://127.0.0.1:{self.port}",
+        }
+        # Not an administrator, for whom a write would create a missing bucket.
+        login = {"name": "tests", "credentials": [{"accessKey": key, "secretKey": secret}]}
+        (self.folder / "s3.json").write_text(
+            json.dumps({"identities": [login | {"actions": ["Read", "Write", "List"]}]})
+        )
+        options = {"dir": ".", "ip": "127.0.0.1", "master.telemetry": "false", "master.peers": "none"}
+        options |= {"master.volumeSizeLimitMB": 4096, "volume.max": 32, "filer.localSocket": "filer.sock"}
+        self._processes = []
+        atexit.register(self.close)
+        self._run(["server", "-filer"], options | self._ports, self._ports["filer.port"])
+        with closing(HTTPConnection("127.0.0.1", self._ports["filer.port"])) as filer:
+            filer.request("POST", f"/buckets/{self.bucket}/")
+            assert filer.getresponse().status == 201
+        self.start()
+
+    def start(self):
+        filer = "127.0.0.1:{}.{}".format(self._ports["filer.port"], self._ports["filer.port.grpc"])
+        options = {"filer": filer, "port": self.port, "port.grpc": self._grpc_port, "port.iceberg": 0}
+        self.process = self._run(["s3"], options | {"config": "s3.json", "localSocket": "s3.sock"}, self.port)
+
+    def _run(self, command, options, port):
+        flags = [f"-{name}={value}" for name, value in (options | {"ip.bind": "127.0.0.1"}).items()]
+        log_path = self.folder / "weed.log"
+        with log_path.open("a") as log:
+            env = environment(HOME=self.folder)
+            process = subprocess.Popen(
+                ["weed", "-logtostderr", *command, *flags], cwd=self.folder, env=env, stdout=log, stderr=log
+            )
+        self._processes.append(process)
+
+        def listens():
+            assert process.poll() is None, log_path.read_text()[-2000:]
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        wait_until(listens, what="SeaweedFS")
+        return process
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        atexit.unregister(self.close)
+        for process in self._processes:
+            process.kill()
+            process.wait()
+        ports = {part: self._ports[f"{part}.port.grpc"] for part in ("master", "volume", "filer")}
+        for part, port in (ports | {"s3": self._grpc_port}).items():  # No option moves these sockets.
+            Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 class Fleet:
