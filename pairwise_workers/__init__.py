@@ -16,15 +16,17 @@ if TYPE_CHECKING:
         submit as submit,
         submit_suite as submit_suite,
     )
-    from .comparators.contains import Contains as Contains
-    from .comparators.exact_match import ExactMatch as ExactMatch
-    from .comparators.faster import Faster as Faster
-    from .comparators.fewer_tokens import FewerTokens as FewerTokens
+    from .comparators.free import (
+        Contains as Contains,
+        ExactMatch as ExactMatch,
+        Faster as Faster,
+        FewerTokens as FewerTokens,
+        NoErrors as NoErrors,
+        Shorter as Shorter,
+    )
     from .comparators.judge import pairwise_judge as pairwise_judge
     from .comparators.labels import add_labels as add_labels, human_labels as human_labels
-    from .comparators.no_errors import NoErrors as NoErrors
     from .comparators.scorer import from_scorer as from_scorer
-    from .comparators.shorter import Shorter as Shorter
     from .model.errors import (
         InputError as InputError,
         PairwiseError as PairwiseError,
@@ -52,15 +54,10 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     ".api": ("attach", "evaluate_pairwise", "run_pairwise", "submit", "submit_suite"),
-    ".comparators.contains": ("Contains",),
-    ".comparators.exact_match": ("ExactMatch",),
-    ".comparators.faster": ("Faster",),
-    ".comparators.fewer_tokens": ("FewerTokens",),
+    ".comparators.free": ("Contains", "ExactMatch", "Faster", "FewerTokens", "NoErrors", "Shorter"),
     ".comparators.judge": ("pairwise_judge",),
     ".comparators.labels": ("add_labels", "human_labels"),
-    ".comparators.no_errors": ("NoErrors",),
     ".comparators.scorer": ("from_scorer",),
-    ".comparators.shorter": ("Shorter",),
     ".submit.ranking": ("rank",),
     ".runs.handle": ("Run",),
     ".model.errors": ("InputError", "PairwiseError", "RunError", "RunLostError", "RunRefusedError", "SaveError"),

@@ -48,35 +48,6 @@ class BuiltIn(ABC):
     ) -> PairwiseOutcome: ...
 
 
-class Free(BuiltIn):
-    """Decides by a rule, with no model call and no waiting."""
-
-    def __init__(self, *, key: str | None = None) -> None:
-        self.key = self.name if key is None else key
-
-    async def compare(
-        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
-    ) -> PairwiseOutcome:
-        return self.decide(trace_a, trace_b, reference_outputs)
-
-    @abstractmethod
-    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome: ...
-
-
-class LessIsBetter(Free):
-    """The side that needs less of something wins. A crash is short, quick and cheap, so it loses outright."""
-
-    @abstractmethod
-    def measure(self, trace: Trace, side: str) -> int: ...
-
-    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
-        if outcome := forfeit(a, b):
-            return outcome
-        fail_if_only_thinking(a, "A")
-        fail_if_only_thinking(b, "B")
-        return by_score(self.measure(a, "A"), self.measure(b, "B"), higher_is_better=False)
-
-
 def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOutcome:
     detail = {"a": a, "b": b}
     if a == b:

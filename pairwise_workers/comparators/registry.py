@@ -10,15 +10,10 @@ from ag2.eval import PairwiseComparator, Scorer
 from ..model.errors import InputError
 from ..model.refs import Ref, ref
 from ..model.spec import Column
-from .base import BuiltIn, Free
-from .contains import Contains
-from .exact_match import ExactMatch
-from .faster import Faster
-from .fewer_tokens import FewerTokens
+from .base import BuiltIn
+from .free import Contains, ExactMatch, Faster, FewerTokens, Free, NoErrors, Shorter
 from .judge import Judge
-from .no_errors import NoErrors
 from .scorer import ScorerComparator, from_scorer
-from .shorter import Shorter
 
 BUILT_INS: dict[str, type[BuiltIn]] = {
     kind.name: kind for kind in (Contains, ExactMatch, Faster, FewerTokens, Judge, NoErrors, Shorter)

@@ -6,9 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..comparators.base import Free
+from ..comparators.free import AgainstReference, Free, accepted_answers
 from ..comparators.judge import Judge, is_ag2s_judge
-from ..comparators.reference import AgainstReference, accepted_answers
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import missing_price
 from ..model.answers import questions

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ag2.eval import Trace
 from ag2.events import ModelMessage, ModelResponse
 
-from ..comparators.base import Free
+from ..comparators.free import Free
 from ..comparators.judge import Judge
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import Tokens, cost, guess_tokens

@@ -8,8 +8,7 @@ from typing import Any
 
 from ag2.eval import Trace
 
-from ..comparators.base import Free
-from ..comparators.faster import Faster
+from ..comparators.free import Faster, Free
 from ..comparators.judge import Judge
 from ..ledger.connection import Connection, Disconnected
 from ..ledger.dispatch import NOTHING

@@ -9,7 +9,8 @@ from typing import Any
 from ag2.eval import PairwiseCase, PairwiseComparator, PairwiseOutcome, Trace
 from ag2.events import ToolCallEvent
 
-from ..comparators.base import BuiltIn, Free
+from ..comparators.base import BuiltIn
+from ..comparators.free import Free
 from ..comparators.judge import is_ag2s_judge
 from ..llm.run_meter import RunMeter
 from ..model.answers import compared_answers, has_thinking, keeping_thinking

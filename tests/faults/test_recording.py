@@ -9,7 +9,7 @@ from ag2.eval import PairwiseOutcome, scorer
 from ag2.events import ToolCallEvent, ToolErrorEvent
 
 from pairwise_workers import evaluate_pairwise, from_scorer, open_source, pairwise_judge, run_pairwise
-from pairwise_workers.comparators.shorter import Shorter
+from pairwise_workers.comparators.free import Shorter
 from pairwise_workers.model.codec import decode_trace, encode_trace
 from pairwise_workers.model.outcome import Outcome, PairFacts
 from tests.support.parts import part

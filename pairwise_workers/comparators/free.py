@@ -1,0 +1,139 @@
+"""The comparators that decide by a rule, and so cost nothing."""
+
+from abc import abstractmethod
+from typing import Any
+
+from ag2.eval import PairwiseOutcome, Task, Trace
+from ag2.events import ToolErrorEvent
+
+from ..model.outcome import CaseFailed, FailureKind
+from .base import BuiltIn, answer_of, by_score, crashed_silently, fail_if_both_crashed, fail_if_only_thinking, forfeit
+
+
+class Free(BuiltIn):
+    """Decides by a rule, with no model call and no waiting."""
+
+    def __init__(self, *, key: str | None = None) -> None:
+        self.key = self.name if key is None else key
+
+    async def compare(
+        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
+    ) -> PairwiseOutcome:
+        return self.decide(trace_a, trace_b, reference_outputs)
+
+    @abstractmethod
+    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome: ...
+
+
+class LessIsBetter(Free):
+    """The side that needs less of something wins. A crash is short, quick and cheap, so it loses outright."""
+
+    @abstractmethod
+    def measure(self, trace: Trace, side: str) -> int: ...
+
+    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
+        if outcome := forfeit(a, b):
+            return outcome
+        fail_if_only_thinking(a, "A")
+        fail_if_only_thinking(b, "B")
+        return by_score(self.measure(a, "A"), self.measure(b, "B"), higher_is_better=False)
+
+
+class AgainstReference(Free):
+    """A right answer beats a wrong one, and two of a kind tie. Letter case and outer whitespace do not count."""
+
+    @abstractmethod
+    def matches(self, answer: str, expected: str) -> bool: ...
+
+    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
+        accepted = accepted_answers(reference_outputs)
+        if not accepted:
+            raise CaseFailed(FailureKind.MISSING_DATA, 'The task has no reference (reference_outputs["answer"]).')
+        fail_if_both_crashed(a, b)
+        return by_score(self._is_right(a, "A", accepted), self._is_right(b, "B", accepted))
+
+    def _is_right(self, trace: Trace, side: str, accepted: list[str]) -> bool:
+        if crashed_silently(trace):
+            return False
+        answer = _folded(answer_of(trace, side)[-1])
+        return any(self.matches(answer, expected) for expected in accepted)
+
+
+def accepted_answers(reference_outputs: dict[str, Any] | None) -> list[str]:
+    """The reference's "answer", or its only field. A list is of answers that are all right."""
+    fields = reference_outputs or {}
+    reference = next(iter(fields.values())) if len(fields) == 1 else fields.get("answer")
+    listed = reference if isinstance(reference, list | tuple) else [reference]
+    return [text for item in listed if item is not None and (text := _folded(str(item)))]
+
+
+def _folded(text: str) -> str:
+    return text.strip().casefold()
+
+
+class ExactMatch(AgainstReference):
+    """An answer is right if it equals the reference."""
+
+    name = "exact-match"
+    measures = "Whether the answer equals the reference."
+
+    def matches(self, answer: str, expected: str) -> bool:
+        return answer == expected
+
+
+class Contains(AgainstReference):
+    """An answer is right if the reference occurs in it."""
+
+    name = "contains"
+    measures = "Whether the answer contains the reference."
+
+    def matches(self, answer: str, expected: str) -> bool:
+        return expected in answer
+
+
+class Shorter(LessIsBetter):
+    """The answer with fewer characters wins."""
+
+    name = "shorter"
+    measures = "Which answer has fewer characters."
+
+    def measure(self, trace: Trace, side: str) -> int:
+        return sum(map(len, answer_of(trace, side)))
+
+
+class Faster(LessIsBetter):
+    """The trace that took less time wins."""
+
+    name = "faster"
+    measures = "Which side took less time."
+
+    def measure(self, trace: Trace, side: str) -> int:
+        if trace.duration_ms <= 0:  # A source with no timings gives 0, which would win every case.
+            raise CaseFailed(FailureKind.MISSING_DATA, f"{side}'s trace has no duration.")
+        return trace.duration_ms
+
+
+class FewerTokens(LessIsBetter):
+    """The trace that used fewer tokens, input and output together, wins."""
+
+    name = "fewer-tokens"
+    measures = "Which side used fewer tokens, input and output together."
+
+    def measure(self, trace: Trace, side: str) -> int:
+        if not (total := trace.tokens.total):
+            raise CaseFailed(FailureKind.MISSING_DATA, f"{side}'s trace has no token counts.")
+        return total
+
+
+class NoErrors(Free):
+    """A trace with no crash and no tool error beats one with either."""
+
+    name = "no-errors"
+    measures = "Whether a side ran with no crash and no tool error."
+
+    def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
+        return by_score(_is_clean(a), _is_clean(b))
+
+
+def _is_clean(trace: Trace) -> bool:
+    return trace.exception is None and not trace.events_of(ToolErrorEvent)
