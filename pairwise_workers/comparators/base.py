@@ -1,34 +1,25 @@
 """What the built-in comparators share."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ag2.eval import PairwiseOutcome, Task, Trace
 
 from ..model.answers import compared_answers, has_thinking
+from ..model.codec import Pair
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.provenance import ComparatorInfo
 from ..model.spec import Column
+from .comparator import Comparator
 
 
-@dataclass(frozen=True, slots=True)
-class JudgedOutcome(PairwiseOutcome):
-    """Carries the second order's reasoning outside `detail`, which stays exactly AG2's."""
-
-    swapped_reasoning: str | None = None
-
-
-class BuiltIn(ABC):
+class BuiltIn(Comparator):
     """A comparator that travels as data. With no suite, it gets the question and reference that the source carries."""
 
     name: ClassVar[str]
     measures: ClassVar[str | None] = None
-    key: str
 
     @property
     def local_reason(self) -> str | None:
-        """Why this instance cannot go to a worker, if it cannot."""
         return None
 
     def column(self) -> Column:
@@ -39,13 +30,10 @@ class BuiltIn(ABC):
         return cls(key=column.key, **column.arguments)  # type: ignore[call-arg]
 
     def info(self) -> ComparatorInfo:
-        """What it judges by, for the result."""
         return ComparatorInfo(measures=self.measures)
 
-    @abstractmethod
-    async def compare(
-        self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
-    ) -> PairwiseOutcome: ...
+    def task_of(self, pair: Pair) -> Task:
+        return pair.known_task
 
 
 def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOutcome:

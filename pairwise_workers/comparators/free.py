@@ -1,11 +1,15 @@
 """The comparators that decide by a rule, and so cost nothing."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 from ag2.eval import PairwiseOutcome, Task, Trace
 from ag2.events import ToolErrorEvent
 
+from ..model.codec import Pair
+from ..model.component import Metering, PairCheck, RunsOn
+from ..model.errors import InputError
 from ..model.outcome import CaseFailed, FailureKind
 from .base import BuiltIn, answer_of, by_score, crashed_silently, fail_if_both_crashed, fail_if_only_thinking, forfeit
 
@@ -13,8 +17,15 @@ from .base import BuiltIn, answer_of, by_score, crashed_silently, fail_if_both_c
 class Free(BuiltIn):
     """Decides by a rule, with no model call and no waiting."""
 
+    metering = Metering.NO_CALLS
+
     def __init__(self, *, key: str | None = None) -> None:
         self.key = self.name if key is None else key
+
+    @property
+    def runs_on(self) -> RunsOn:
+        """A user's subclass may have a `compare` of its own, which may wait."""
+        return RunsOn.SLOT if type(self).compare is Free.compare else RunsOn.USERS_LOOP
 
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
@@ -45,6 +56,9 @@ class AgainstReference(Free):
     @abstractmethod
     def matches(self, answer: str, expected: str) -> bool: ...
 
+    def pair_checks(self) -> list[PairCheck]:
+        return [_SomeReference(self.key)]
+
     def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
         accepted = accepted_answers(reference_outputs)
         if not accepted:
@@ -57,6 +71,25 @@ class AgainstReference(Free):
             return False
         answer = _folded(answer_of(trace, side)[-1])
         return any(self.matches(answer, expected) for expected in accepted)
+
+
+@dataclass
+class _SomeReference(PairCheck):
+    key: str
+    has_pairs: bool = False
+    has_reference: bool = False
+
+    def see(self, pair: Pair) -> None:
+        self.has_pairs = True
+        self.has_reference = self.has_reference or bool(accepted_answers(pair.known_task.reference_outputs))
+
+    def conclude(self) -> list[str]:
+        if self.has_pairs and not self.has_reference:
+            raise InputError(
+                f"{self.key} needs references, and no pair has one. Pass a suite whose tasks have "
+                'reference_outputs={"answer": ...}, or files with a "reference" column.'
+            )
+        return []
 
 
 def accepted_answers(reference_outputs: dict[str, Any] | None) -> list[str]:
@@ -106,6 +139,7 @@ class Faster(LessIsBetter):
 
     name = "faster"
     measures = "Which side took less time."
+    reads_durations = True
 
     def measure(self, trace: Trace, side: str) -> int:
         if trace.duration_ms <= 0:  # A source with no timings gives 0, which would win every case.

@@ -2,11 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, cast
 
-import ag2.eval.scorers
 from ag2.config import ModelConfig, OpenAIConfig
 from ag2.eval import PairwiseOutcome, Task, Trace
 from ag2.middleware.base import MiddlewareFactory
@@ -17,15 +17,19 @@ from ..llm.chat import Chat
 from ..llm.endpoint import endpoint_of
 from ..llm.meter import Meter, metering
 from ..llm.openai_chat import OpenAIChat, OpenAIRequest
+from ..model.answers import questions
+from ..model.codec import Pair
+from ..model.component import Metering, PairCheck, PlannedCall, RunsOn
 from ..model.digests import sha256
 from ..model.errors import InputError
-from ..model.outcome import CaseFailed, FailureKind
+from ..model.outcome import CaseFailed, Decider, FailureKind, Judging
 from ..model.packing import pack, unpack
 from ..model.provenance import ComparatorInfo
 from ..model.secrets import redact, remember_secret
 from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
-from .base import BuiltIn, JudgedOutcome
+from .base import BuiltIn
+from .comparator import JudgedOutcome
 from .judge_prompt import REMINDER, Rules, Side, checked_rules, shown_first, system_prompt, user_prompts
 from .judge_reply import JudgeReply, read_verdict
 from .judge_template import own_text
@@ -39,6 +43,8 @@ _WINNER: dict[Side, dict[str, Literal["a", "b", "tie"]]] = {
 
 class Judge(BuiltIn):
     name = "judge"
+    metering = Metering.METERED
+    runs_on = RunsOn.MODEL_LOOP
 
     def __init__(self, config: ModelConfig, key: str, rules: Rules, middleware: Iterable[MiddlewareFactory]) -> None:
         self.key = key
@@ -71,6 +77,18 @@ class Judge(BuiltIn):
         config = configs.from_spec(ConfigSpec(**column.arguments["config"]))
         return cls(config, column.key, Rules(**column.arguments["rules"]), ())
 
+    def model_configs(self, given: Sequence[ModelConfig]) -> list[ModelConfig]:
+        return [self.config]
+
+    def pair_checks(self) -> list[PairCheck]:
+        return [_QuestionsShown()]
+
+    def planned_calls(self, task: Task, a: Trace, b: Trace) -> list[PlannedCall]:
+        prompts = self.prompts(task, a, b, task.reference_outputs)
+        if isinstance(prompts, PairwiseOutcome):
+            return []
+        return [PlannedCall(self.config, len(self.system) + len(prompt)) for prompt in prompts]
+
     def prompts(
         self, task: Task, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None
     ) -> list[str] | PairwiseOutcome:
@@ -86,13 +104,15 @@ class Judge(BuiltIn):
         async with metering() as meter:
             verdicts = await self._verdicts(meter, prompts)
         firsts = shown_first(self._rules, task, trace_a, trace_b)
-        winners = {_WINNER[first][verdict.preferred] for first, verdict in zip(firsts, verdicts, strict=True)}
-        detail = {f"order{order}": verdict.preferred for order, verdict in enumerate(verdicts, start=1)}
+        picks = tuple(verdict.preferred for verdict in verdicts)
+        winners = {_WINNER[first][pick] for first, pick in zip(firsts, picks, strict=True)}
+        detail = {f"order{order}": pick for order, pick in enumerate(picks, start=1)}
         return JudgedOutcome(
             winner=winners.pop() if len(winners) == 1 else "tie",
             reasoning=verdicts[0].reasoning,
             detail=detail if self._rules.swap else {**detail, "shown_first": firsts[0]},
             swapped_reasoning=verdicts[1].reasoning if self._rules.swap else None,
+            judging=Judging(Decider.JUDGE, firsts[0], picks, not self._rules.swap),
         )
 
     async def _verdicts(self, meter: Meter, prompts: list[str]) -> list[JudgeReply]:
@@ -139,9 +159,15 @@ class Judge(BuiltIn):
         return json.dumps([endpoint_of(self.config).url, settings, self.system], sort_keys=True, default=str).encode()
 
 
-def is_ag2s_judge(comparator: object) -> bool:
-    """It works here like any live object, but makes its calls past the meter."""
-    return type(comparator).__module__ == ag2.eval.scorers.pairwise_judge.__module__
+@dataclass
+class _QuestionsShown(PairCheck):
+    missing: int = 0
+
+    def see(self, pair: Pair) -> None:
+        self.missing += not questions(pair.known_task, *filter(None, (pair.a, pair.b)))
+
+    def conclude(self) -> list[str]:
+        return [f"The judge is not shown the question of {self.missing} pair(s). Pass a suite."] if self.missing else []
 
 
 def pairwise_judge(

@@ -10,9 +10,10 @@ from typing import Any
 from ag2.eval import PairwiseCase, PairwiseOutcome, Task, Trace
 
 from ..model.codec import Pair
+from ..model.component import Metering, PairCheck
 from ..model.errors import InputError
 from ..model.ids import id_text
-from ..model.outcome import CaseFailed, Failure, FailureKind
+from ..model.outcome import CaseFailed, Decider, Failure, FailureKind, Judging
 from ..model.provenance import ComparatorInfo
 from ..model.text import sample
 from ..results.result import PairwiseResult
@@ -21,6 +22,7 @@ from ..results.sample import label_keys
 from ..results.stored import stored_pairs
 from ..results.wording import count
 from ..sources.labels import Label, Labels, read_labels
+from .comparator import Comparator, EachPair, JudgedOutcome
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +31,10 @@ PathLike = str | os.PathLike[str]
 _INFO = ComparatorInfo(measures="Which answer people preferred.")
 
 
-class LabelsComparator:
+class LabelsComparator(Comparator):
     """It holds what it read from a file, so it runs in the controller."""
+
+    metering = Metering.NO_CALLS
 
     def __init__(self, key: str, labels: Labels) -> None:
         self.key = key
@@ -39,7 +43,10 @@ class LabelsComparator:
     def info(self) -> ComparatorInfo:
         return _INFO
 
-    def check_pair(self, pair: Pair) -> None:
+    def pair_checks(self) -> list[PairCheck]:
+        return [EachPair(self._check_pair)]
+
+    def _check_pair(self, pair: Pair) -> None:
         """Refuse a label made for other answers, before anything is paid for."""
         if pair.a is not None and pair.b is not None:
             self._labels.find(id_text(pair.task.task_id), pair.a, pair.b)
@@ -50,7 +57,8 @@ class LabelsComparator:
         label = self._labels.find(id_text(task.task_id), trace_a, trace_b)
         if label is None:
             raise CaseFailed(FailureKind.MISSING_DATA, "Nobody labelled this pair.")
-        return PairwiseOutcome(label.winner, None, _detail(label))
+        judging = Judging(Decider.PERSON, "b" if label.first_variant == "b" else "a", drawn=True)
+        return JudgedOutcome(label.winner, None, _detail(label), judging=judging)
 
 
 def human_labels(

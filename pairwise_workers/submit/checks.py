@@ -6,12 +6,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..comparators.free import AgainstReference, Free, accepted_answers
-from ..comparators.judge import Judge, is_ag2s_judge
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import missing_price
-from ..model.answers import questions
 from ..model.codec import Pair
+from ..model.component import Metering
 from ..model.errors import InputError
 from ..model.options import RunOptions
 from ..model.text import sample
@@ -51,18 +49,14 @@ def check_limits(components: Sequence[Component], model_config: ModelConfigs, op
             raise InputError(problem)
     limits = " and ".join(name for name in ("max_cost", "max_tokens", "rpm", "tpm") if getattr(options, name))
     for component in components:
-        if is_ag2s_judge(component):
-            problem = (
-                "AG2's own pairwise_judge makes calls that are neither counted, cached nor limited. "
-                "Import pairwise_judge from pairwise_workers, which takes the same arguments."
-            )
+        if component.metering is Metering.UNMETERED:
             if limits:
-                raise InputError(f"{limits} cannot be kept. {problem}")
-            logger.warning("%s", problem)
-        elif limits and not isinstance(component, Variant | Judge | Free):
-            logger.warning("If %r calls a model by itself, those calls escape %s.", component.key, limits)
-    # A factory's model is not known until it is called.
-    if not any(isinstance(component, Variant) and component.agent is None for component in components):
+                raise InputError(f"{limits} cannot be kept. {component.unmetered_reason}")
+            logger.warning("%s", component.unmetered_reason)
+        elif limits and component.metering is Metering.UNKNOWN:
+            name = component.name if isinstance(component, Variant) else component.key
+            logger.warning("If %r calls a model by itself, those calls escape %s.", name, limits)
+    if all(component.knows_its_models for component in components):
         models = sorted(endpoint.model for endpoint in endpoints)
         for name in ("rpm", "tpm"):
             by_model = getattr(options, name)
@@ -74,27 +68,13 @@ class PairChecks:
     """Looks at every pair as it is loaded."""
 
     def __init__(self, components: Sequence[Component]) -> None:
-        self._own_checks = [check for component in components if (check := getattr(component, "check_pair", None))]
-        self._need_reference = [component.key for component in components if isinstance(component, AgainstReference)]
-        self._has_judge = any(isinstance(component, Judge) for component in components)
-        self._pairs = self._without_question = 0
+        checks = [check for component in components for check in component.pair_checks()]
+        self._checks = [check for index, check in enumerate(checks) if check not in checks[:index]]
 
     def see(self, pair: Pair) -> None:
-        self._pairs += 1
-        for check in self._own_checks:
-            check(pair)
-        if self._need_reference and accepted_answers(pair.known_task.reference_outputs):
-            self._need_reference = []
-        if self._has_judge and not questions(pair.known_task, *filter(None, (pair.a, pair.b))):
-            self._without_question += 1
+        for check in self._checks:
+            check.see(pair)
 
     def conclude(self) -> list[str]:
         """Raises, or returns what the user should know."""
-        if self._pairs and self._need_reference:
-            raise InputError(
-                f"{self._need_reference[0]} needs references, and no pair has one. Pass a suite whose tasks have "
-                'reference_outputs={"answer": ...}, or files with a "reference" column.'
-            )
-        if self._without_question:
-            return [f"The judge is not shown the question of {self._without_question} pair(s). Pass a suite."]
-        return []
+        return [note for check in self._checks for note in check.conclude()]

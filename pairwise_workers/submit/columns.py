@@ -6,23 +6,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ag2.eval import PairwiseComparator, Scorer, Task
+from ag2.eval import Task
 
-from ..comparators.base import BuiltIn
-from ..comparators.registry import by_name, checked, from_ref
-from ..comparators.scorer import from_scorer
+from ..comparators.comparator import LIVE_OBJECT
+from ..comparators.registry import by_name, from_object, from_ref, local_reason
 from ..llm import configs
 from ..llm.endpoint import endpoint_of
 from ..model.errors import InputError
 from ..model.refs import Ref, home_module, ref
 from ..model.spec import Column
 from ..model.text import sample
+from ..variants import registry as variant_registry
 from ..variants.variant import Variant
-from ..worker.plan import Component, ModelConfigs
+from ..worker.plan import Component, ModelConfigs, listed
 
 logger = logging.getLogger(__name__)
 
-_LIVE = 'it is a live object (name it with ref("module:name"))'
 _IN_SCRIPT = "it is defined in the script itself (move it to a module that workers can import)"
 
 
@@ -59,32 +58,28 @@ def _comparator(candidate: Any) -> Member:
         built = from_ref(candidate, None)
         return _member(built, Column(key=built.key, kind="ref", ref=candidate))
     name = getattr(candidate, "__name__", f"The {type(candidate).__name__} in comparators=")
-    comparator: PairwiseComparator = checked(
-        from_scorer(candidate) if isinstance(candidate, Scorer) else candidate, name
-    )
-    # A user's subclass of a built-in would arrive as the built-in.
-    ours = isinstance(comparator, BuiltIn) and type(comparator).__module__.startswith("pairwise_workers.")
-    if isinstance(comparator, BuiltIn) and ours and comparator.local_reason is None:
-        return _member(comparator, comparator.column())
-    return _live(comparator, comparator.key, getattr(comparator, "local_reason", _LIVE) if ours else _LIVE)
+    comparator = from_object(candidate, name)
+    if (reason := local_reason(comparator)) is not None:
+        return _live(comparator, comparator.key, reason)
+    return _member(comparator, comparator.column())
 
 
 def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
-    listed = list(model_config.values()) if isinstance(model_config, dict) else [model_config] if model_config else []
-    if not all(callable(getattr(config, "create", None)) for config in listed):
+    given = listed(model_config)
+    if not all(callable(getattr(config, "create", None)) for config in given):
         raise InputError("model_config= takes an AG2 model config, or a dict of them by task id.")
-    local_reason = next(filter(None, map(configs.local_reason, listed)), None)
-    members = [_variant(candidate, side, local_reason) for side, candidate in (("a", a), ("b", b))]
+    reason = next(filter(None, map(configs.local_reason, given)), None)
+    members = [_variant(candidate, side, reason) for side, candidate in (("a", a), ("b", b))]
     variants = [member.component for member in members if isinstance(member.component, Variant)]
     ids = [task.task_id for task in tasks]
-    bare = [i for i in ids if i not in model_config] if isinstance(model_config, dict) else [] if listed else ids
+    bare = [i for i in ids if i not in model_config] if isinstance(model_config, dict) else [] if given else ids
     for variant in variants:
         if variant.needs_config and bare:
             raise InputError(
                 f"{variant.name} has no model for {sample(bare)}. Give it a config, or pass model_config=."
             )
-    own = {endpoint_of(variant.agent.config) for variant in variants if variant.agent and variant.agent.config}
-    if listed and len(own) == 2:
+    own = {endpoint_of(config) for variant in variants for config in variant.model_configs(())}
+    if given and len(own) == 2:
         logger.warning(
             "model_config overrides the variants' own models (%s), so both use the same.", " and ".join(map(str, own))
         )
@@ -94,8 +89,8 @@ def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task
 def _variant(candidate: Any, side: str, config_reason: str | None) -> Member:
     candidate = ref(candidate) if isinstance(candidate, str) else candidate
     if not isinstance(candidate, Ref):
-        return _live(Variant(candidate, f"Variant {side.upper()}"), side, _LIVE)
-    variant = Variant.from_ref(candidate, None)
+        return _live(variant_registry.from_object(candidate, f"Variant {side.upper()}"), side, LIVE_OBJECT)
+    variant = variant_registry.from_ref(candidate, None)
     if config_reason is not None:
         return _live(variant, side, f"model_config stays here, because {config_reason}")
     return _member(variant, Column(key=side, kind="ref", ref=candidate))
@@ -107,8 +102,8 @@ def _member(component: Component, column: Column) -> Member:
     return Member(component, column, None)
 
 
-def _live(component: Component, key: str, local_reason: str) -> Member:
-    return Member(component, Column(key=key, kind="live"), local_reason)
+def _live(component: Component, key: str, reason: str) -> Member:
+    return Member(component, Column(key=key, kind="live"), reason)
 
 
 def modules_of(columns: Iterable[Column]) -> set[str]:

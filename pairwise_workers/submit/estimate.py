@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 from ag2.eval import Trace
 from ag2.events import ModelMessage, ModelResponse
 
-from ..comparators.free import Free
-from ..comparators.judge import Judge
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import Tokens, cost, guess_tokens
-from ..model.answers import keeping_thinking
 from ..model.codec import Pair, decode_pair
+from ..model.component import Metering, PlannedCall
 from ..model.outcome import CaseFailed
 from ..model.usage import Spend, Usage, total
 from ..variants.variant import Variant
-from ..worker.plan import Plan
-from ..worker.work import traces_of
+from ..worker.plan import Component, Plan
+from ..worker.work import as_compared, traces_of
 from .submission import Submission
 
 JUDGE_REPLY_TOKENS = 80
@@ -40,7 +38,7 @@ def estimate(submission: Submission) -> Estimate:
         if spec.variants:
             pair = replace(pair, a=_typical_trace("a"), b=_typical_trace("b"))
         for column, component in enumerate(submission.components):
-            if isinstance(component, Variant | Judge):
+            if component.metering is Metering.METERED:
                 spends[column] = total([spends[column], *_calls(component, pair, plan)])
     assumptions = [
         f"Four characters make a token, and a judge's reply is {JUDGE_REPLY_TOKENS} tokens, with no hidden reasoning."
@@ -50,38 +48,29 @@ def estimate(submission: Submission) -> Estimate:
         assumptions.append(
             f"A variant makes one call, with the task's input alone, and answers in {ANSWER_TOKENS} tokens."
         )
-    if own := [
-        member.title for member in submission.members if not isinstance(member.component, Variant | Judge | Free)
-    ]:
+    uncounted = (Metering.UNMETERED, Metering.UNKNOWN)
+    if own := [member.title for member in submission.members if member.component.metering in uncounted]:
         assumptions.append(f"Calls that your own code makes are not counted ({', '.join(own)}).")
     sides = len(spec.variants)
     usage = Usage.of(dict(zip(spec.keys, spends[sides:], strict=True)), dict(zip("ab", spends[:sides], strict=False)))
     return Estimate(spec.pairs, spec.pairs * len(spec.keys), usage, assumptions)
 
 
-def _calls(component: Variant | Judge, pair: Pair, plan: Plan) -> list[Spend]:
-    task = pair.known_task
+def _calls(component: Component, pair: Pair, plan: Plan) -> list[Spend]:
     if isinstance(component, Variant):
-        config = plan.config_for(pair) or (component.agent and component.agent.config)
-        sizes, output = [len(str(task.inputs["input"]))], ANSWER_TOKENS
-    else:
-        try:
-            a, b = map(keeping_thinking, traces_of(pair)) if plan.spec.keep_thinking else traces_of(pair)
-            prompts = component.prompts(task, a, b, task.reference_outputs)
-        except CaseFailed:
-            return []
-        sizes = [len(component.system) + len(prompt) for prompt in prompts] if isinstance(prompts, list) else []
-        config, output = component.config, JUDGE_REPLY_TOKENS
-    calls = [Tokens(guess_tokens(size) + _MESSAGE_OVERHEAD_TOKENS, output) for size in sizes]
-    return [
-        Spend(
-            calls=1,
-            input_tokens=tokens.input,
-            output_tokens=tokens.output,
-            cost_usd=cost(endpoint_of(config), tokens, plan.spec.options.prices) if config else None,
-        )
-        for tokens in calls
-    ]
+        calls = component.planned_calls(pair.known_task, plan.config_for(pair))
+        return [_spend(call, ANSWER_TOKENS, plan) for call in calls]
+    try:
+        calls = component.planned_calls(component.task_of(pair), *traces_of(as_compared(pair, plan)))
+    except CaseFailed:
+        return []
+    return [_spend(call, JUDGE_REPLY_TOKENS, plan) for call in calls]
+
+
+def _spend(call: PlannedCall, reply_tokens: int, plan: Plan) -> Spend:
+    tokens = Tokens(guess_tokens(call.characters) + _MESSAGE_OVERHEAD_TOKENS, reply_tokens)
+    dollars = cost(endpoint_of(call.config), tokens, plan.spec.options.prices) if call.config else None
+    return Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars)
 
 
 def _typical_trace(filler: str) -> Trace:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from ..llm.endpoint import endpoint_of
+from ..comparators.registry import info_of
 from ..model.code import Digests, combined, loaded_otherwise, source_digests
 from ..model.errors import InputError
 from ..model.provenance import ComparatorInfo, Provenance, VariantInfo
@@ -15,12 +15,10 @@ from ..model.spec import Column, RunSpec
 from ..model.text import shorten
 from ..sources import FileSource, FileSuite
 from ..variants.variant import Variant
-from ..worker.plan import ModelConfigs
+from ..worker.plan import ModelConfigs, listed
 from .columns import Member
 
 Info = TypeVar("Info", ComparatorInfo, VariantInfo)
-
-_LONGEST_PROMPT = 20_000
 
 
 def code_of(columns: Iterable[Column]) -> dict[str, Digests]:
@@ -51,9 +49,9 @@ def provenance_of(
     for member in members:
         key = member.column.key
         if isinstance(member.component, Variant):
-            variants[key] = _with_ref(_variant_info(member.component, model_config), member.column, code)
+            variants[key] = _with_ref(member.component.info(listed(model_config)), member.column, code)
         else:
-            comparators[key] = _with_ref(_comparator_info(member.component), member.column, code)
+            comparators[key] = _with_ref(info_of(member.component), member.column, code)
     commit, _, dirty = _git_describe().partition("-")
     return Provenance(
         comparators=comparators,
@@ -103,27 +101,6 @@ def _with_ref(info: Info, column: Column, code: dict[str, Digests]) -> Info:
     arguments = ", ".join(f"{name}={value!r}" for name, value in sorted(ref.kwargs.items()))
     written = shorten(f"{ref.target}({arguments})", 500) if arguments else ref.target
     return info.model_copy(update={"ref": written, "digest": combined(code[ref.module]) or info.digest})
-
-
-def _comparator_info(comparator: object) -> ComparatorInfo:
-    if type(comparator).__module__.startswith("pairwise_workers.") and hasattr(comparator, "info"):
-        info: ComparatorInfo = comparator.info()
-        return info
-    summary = (type(comparator).__doc__ or "").strip().partition("\n")[0]
-    name = f"{type(comparator).__module__}.{type(comparator).__qualname__}"
-    return ComparatorInfo(measures=shorten(redact(f"{name}: {summary}" if summary else name), 300))
-
-
-def _variant_info(variant: Variant, model_config: ModelConfigs) -> VariantInfo:
-    """A factory's agent is not known until a worker calls it."""
-    configs = list(model_config.values()) if isinstance(model_config, dict) else [model_config] if model_config else []
-    agent = variant.agent
-    endpoints = map(endpoint_of, configs or ([agent.config] if agent and agent.config else []))
-    models = sorted({f"{e.provider}/{e.model}" if e.provider != e.model else e.model for e in endpoints})
-    prompt = "\n\n".join(agent.system_prompt) if agent else ""
-    return VariantInfo(
-        model=shorten(redact(", ".join(models)), 300) or None, prompt=shorten(redact(prompt), _LONGEST_PROMPT) or None
-    )
 
 
 def _file_name(given: str) -> str:

@@ -18,14 +18,16 @@ from ..ledger.connection import Connection
 from ..llm.clients import Clients
 from ..llm.interruptions import Postponed
 from ..llm.meter import current_meter
+from ..model.component import RunsOn
 from ..model.outcome import CaseFailed, FailureKind
+from ..model.spec import Lane
 from .job import Job
 from .side_lock import SideLock
 from .tracebacks import traceback_of, where_it_blocks, where_it_waits
 
 logger = logging.getLogger(__name__)
 
-JUDGES, USERS = "pairwise-judges", "pairwise-users"
+_THREAD_NAMES = {RunsOn.MODEL_LOOP: "pairwise-judges", RunsOn.USERS_LOOP: "pairwise-users"}
 _STUCK_SECONDS = 1.0
 _current_job: contextvars.ContextVar[Job] = contextvars.ContextVar("current_job")
 
@@ -123,11 +125,11 @@ class Loop:
 class OwnLoop(Loop):
     """A loop on a thread of ours, which can be abandoned if a job blocks it for good."""
 
-    def __init__(self, name: str, redis: Connection) -> None:
+    def __init__(self, kind: RunsOn, redis: Connection) -> None:
         # uvloop is cheaper. Users' code gets the standard loop, which is what it was written and tested on.
-        super().__init__(
-            uvloop.new_event_loop() if name == JUDGES else asyncio.new_event_loop(), contextvars.Context(), redis
-        )
+        loop = uvloop.new_event_loop() if kind is RunsOn.MODEL_LOOP else asyncio.new_event_loop()
+        super().__init__(loop, contextvars.Context(), redis)
+        name = _THREAD_NAMES[kind]
         self.abandoned = False
         self._stuck_for = 0.0
         self._loop.set_task_factory(self._make_task)
@@ -191,3 +193,30 @@ class OwnLoop(Loop):
         self._thread.join(_STUCK_SECONDS)
         if not self._thread.is_alive():
             self._loop.close()
+
+
+class Loops:
+    """A worker's loops, and which work goes on which."""
+
+    def __init__(self, redis: Connection, callers: Loop | None) -> None:
+        self._redis = redis
+        self._callers = callers
+        self._own = {kind: OwnLoop(kind, redis) for kind in _THREAD_NAMES}
+
+    def choose(self, runs_on: RunsOn, lane: Lane) -> Loop:
+        """A live object stays on its caller's loop, to which it may hold clients and locks."""
+        if lane == "local" and self._callers is not None:
+            return self._callers
+        return self._own[RunsOn.USERS_LOOP if runs_on is RunsOn.SLOT else runs_on]
+
+    def tick(self, seconds: float) -> None:
+        for kind, loop in list(self._own.items()):
+            loop.tick(seconds)
+            if loop.abandoned:
+                self._own[kind] = OwnLoop(kind, self._redis)
+        if self._callers is not None:
+            self._callers.tick(seconds)
+
+    def close(self) -> None:
+        for loop in self._own.values():
+            loop.close()

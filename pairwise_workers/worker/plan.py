@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ag2.config import ModelConfig
-from ag2.eval import PairwiseComparator
 
-from ..comparators.judge import Judge
-from ..comparators.registry import from_column
+from ..comparators import registry as comparators
+from ..comparators.comparator import Comparator
 from ..llm import configs
 from ..llm.allowance import check_allowed
 from ..llm.endpoint import missing_key
@@ -17,9 +17,10 @@ from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.spec import ConfigSpec, Lane, RunSpec
 from ..model.text import sample
+from ..variants import registry as variants
 from ..variants.variant import Variant
 
-Component = PairwiseComparator | Variant
+Component = Comparator | Variant
 ModelConfigs = ModelConfig | dict[str, ModelConfig] | None
 
 
@@ -46,6 +47,13 @@ class Plan:
     @property
     def lanes(self) -> list[Lane]:
         return sorted({self.spec.columns[column].lane for column in self.components})
+
+    @cached_property
+    def reads_durations(self) -> bool:
+        """Whether any of the run's comparators does, as far as this worker can tell."""
+        built = (component for component in self.components.values() if isinstance(component, Comparator))
+        named = map(comparators.reads_durations, self.spec.comparators)
+        return any(named) or any(comparator.reads_durations for comparator in built)
 
     def config_for(self, pair: Pair) -> ModelConfig | None:
         if pair.config is not None:
@@ -74,8 +82,9 @@ def make_plan(
             _check_code(spec)
             fleet = _build_fleet_lane(spec, include)
             for number, component in fleet.items():
-                if isinstance(component, Judge) and spec.columns[number].ref is None:  # A ref's is the worker's own.
-                    check_allowed(component.config, endpoints)
+                if spec.columns[number].ref is None:  # A ref's configs are the worker's own.
+                    for config in component.model_configs(()):
+                        check_allowed(config, endpoints)
             check_keys(fleet.values(), model_config)
             if absent := [name for name in spec.api_keys if not os.environ.get(name)]:
                 raise InputError(f"{absent[0]} is not set here, and other workers have it. Set it.")
@@ -100,19 +109,20 @@ def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[in
         if column.lane != "fleet":
             continue
         if spec.is_case(number):
-            built[number] = from_column(column, include)
+            built[number] = comparators.from_column(column, include)
         elif column.ref is not None:
-            built[number] = Variant.from_ref(column.ref, include)
+            built[number] = variants.from_ref(column.ref, include)
     return built
 
 
 def configs_in(components: Collection[Component], model_config: ModelConfigs) -> list[ModelConfig]:
     """The model configs that these are known to use. A factory's own is not known until it is called."""
-    found = [component.config for component in components if isinstance(component, Judge)]
-    variants = [component for component in components if isinstance(component, Variant)]
-    if variants and model_config is not None:
-        return found + (list(model_config.values()) if isinstance(model_config, dict) else [model_config])
-    return found + [variant.agent.config for variant in variants if variant.agent and variant.agent.config]
+    given = listed(model_config)
+    return [config for component in components for config in component.model_configs(given)]
+
+
+def listed(model_config: ModelConfigs) -> list[ModelConfig]:
+    return list(model_config.values()) if isinstance(model_config, dict) else [model_config] if model_config else []
 
 
 def check_keys(components: Collection[Component], model_config: ModelConfigs) -> None:

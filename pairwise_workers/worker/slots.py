@@ -1,30 +1,32 @@
-"""What a slot does with one Celery task: claim the unit, do the work, record what came of it."""
+"""What a slot does with one Celery task: claim the unit, do the work, record what came of it.
+
+`Slots` has those steps, and `_Recorder` every call to the ledger. The policies follow them, one to a function.
+"""
 
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ag2.eval import Trace
-
-from ..comparators.free import Faster, Free
-from ..comparators.judge import Judge
 from ..ledger.connection import Connection, Disconnected
-from ..ledger.dispatch import NOTHING
+from ..ledger.dispatch import NOTHING, Dispatch
 from ..ledger.ledger import Claim, Lease, Ledger
 from ..llm.faults import Remedy, diagnose
 from ..llm.interruptions import Postponed, Refused
 from ..llm.run_meter import RunMeter
 from ..model.codec import DamagedDataError, Pair, decode_pair, decode_trace, encode_trace
+from ..model.component import RunsOn
 from ..model.ids import new_token
 from ..model.outcome import CaseFailed, FailureKind, Outcome, PairFacts
 from ..model.secrets import describe
+from ..model.spec import Lane, RunSpec
 from ..model.status import Status
 from ..variants.variant import Variant
 from . import work
 from .job import Job
-from .loops import JUDGES, USERS, Loop, OwnLoop
+from .loops import Loop, Loops
 from .messages import UnitMessage
 from .plan import Component, Plan
 from .task_events import DONE_ALREADY, HANDED_BACK, STALE, Ending
@@ -55,119 +57,154 @@ class Slots:
         self._waves = waves
         self._plan_for = plan_for
         self._isolate = isolate
-        # The judge has a loop to itself, so that users' code can never block it.
-        self._loops: dict[str, Loop] = {name: OwnLoop(name, redis) for name in (JUDGES, USERS)}
-        if callers_loop is not None:
-            self._loops["caller"] = callers_loop
+        self._loops = Loops(redis, callers_loop)
 
     def handle(
         self, message: UnitMessage, token: str | None = None, on_claim: Callable[[], None] = lambda: None
     ) -> Ending:
-        ledger = Ledger(self._redis, message.run_id)
         job = Job(message.run_id, Lease(message.generation, message.unit, token or new_token()))
-        claim = ledger.claim(job.lease)
+        recorder = _Recorder(self._redis, self._waves, job)
+        claim = recorder.claim()
         if not isinstance(claim, Claim):
-            return DONE_ALREADY if claim == "done" else STALE
+            return claim
         self.jobs.add(job)
         try:
             on_claim()
             plan = self._plan_for(message.run_id, claim.revision)
             if plan is None or message.unit % plan.spec.width not in plan.components:
-                ledger.hand_back(job.lease, delay=1, attempts=claim.attempts, hold=0, before=())
-                return HANDED_BACK
-            self._waves.carry_out(plan.spec, claim.dispatch)
-            return self._run(ledger, plan, job, claim)
+                return recorder.release(claim, delay=1)
+            recorder.carry_out(plan.spec, claim.dispatch)
+            return self._run(recorder, plan, job, claim)
         except Disconnected:
             raise
         except Exception as error:  # Damaged data, or a bug of ours. Sending the unit again would only loop.
             logger.exception("The run cannot go on.", extra={"run": message.run_id})
-            ledger.halt(Status.FAILED, f"A worker could not handle a case: {describe(error)}")
-            ledger.hand_back(job.lease, delay=0, attempts=claim.attempts, hold=0, before=())
-            return HANDED_BACK
+            recorder.fail_run(f"A worker could not handle a case: {describe(error)}")
+            return recorder.release(claim, delay=0)
         finally:
             self.jobs.discard(job)
 
-    def _run(self, ledger: Ledger, plan: Plan, job: Job, claim: Claim) -> Ending:
+    def _run(self, recorder: "_Recorder", plan: Plan, job: Job, claim: Claim) -> Ending:
         spec, unit = plan.spec, job.lease.unit
         component, lane = plan.components[unit % spec.width], spec.column(unit).lane
-        loop = self._loops["caller" if lane == "local" else JUDGES if isinstance(component, Judge) else USERS]
-        meter = job.meter = RunMeter(ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
+        loop = self._loops.choose(component.runs_on, lane)
+        meter = job.meter = RunMeter(recorder.ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
         pair = work.as_compared(_pair(claim), plan)
         facts = work.facts_of(pair)
+        if claim.failed_sides:
+            return recorder.settle(spec, meter, _inherited(unit, facts, plan, claim.failed_sides[0]))
         try:
-            if claim.failed_sides:
-                return self._settle(ledger, plan, job, meter, _inherited(unit, facts, plan, claim.failed_sides[0]))
-            if claim.losses >= _LOSSES_BEFORE_FAILURE:
-                raise CaseFailed(FailureKind.WORKER_LOST, f"{claim.losses} processes in a row died while running it.")
-            if claim.losses >= _LOSSES_BEFORE_ISOLATION and lane == "fleet" and self._isolate is not None:
+            if _needs_isolation(claim.losses, lane) and self._isolate is not None:
                 return self._isolate(job)
-            returned = self._attempt(plan, component, pair, job, meter, loop)
-            if not spec.is_case(unit) and isinstance(returned, Trace):
-                return self._settle(ledger, plan, job, meter, Outcome(unit, "p", facts), encode_trace(returned))
-            outcome = work.decided(unit, facts, returned, meter.attempts + 1)
+            returned = _retrying(meter, spec.column(unit).key, partial(_work, plan, component, pair, job, meter, loop))
+            if isinstance(component, Variant):
+                return recorder.settle(spec, meter, Outcome(unit, "p", facts), encode_trace(returned))
+            outcome = work.decided(unit, facts, component, returned, meter.attempts + 1)
         except Refused as refusal:
-            ledger.halt(Status.FAILED, str(refusal), refused=1)
-            return self._hand_back(ledger, plan, job, meter, Postponed())
+            recorder.fail_run(str(refusal), refused=1)
+            return recorder.hand_back(spec, meter, Postponed())
         except Postponed as postponed:
-            return self._hand_back(ledger, plan, job, meter, postponed)
+            return recorder.hand_back(spec, meter, postponed)
         except CaseFailed as failure:
             attempts = meter.attempts + (failure.kind is not FailureKind.TRANSIENT) + claim.losses
             outcome = work.failed(unit, facts, failure, attempts)
-        return self._settle(ledger, plan, job, meter, outcome)
+        return recorder.settle(spec, meter, outcome)
 
-    def _attempt(self, plan: Plan, component: Component, pair: Pair, job: Job, meter: RunMeter, loop: Loop) -> Any:
-        """Returns the work's value, or raises CaseFailed, Postponed or Refused."""
-        job.timeout, key, attempts = plan.spec.options.timeout, plan.spec.column(job.lease.unit).key, meter.attempts
-        is_timed = isinstance(component, Variant) and any(c.kind == Faster.name for c in plan.spec.comparators)
-        try:
-            if isinstance(component, Free) and type(component).compare is Free.compare:
-                return work.decide_at_once(component, pair)
-            with loop.side_lock.turn(key, job) if is_timed else nullcontext():
-                returned = loop.run(job, lambda: work.perform(plan, component, pair, meter))
-        except (CaseFailed, Postponed, Refused, Disconnected):
-            raise
-        except Exception as error:
-            if meter.interruption is not None:
-                raise meter.interruption from error
-            fault = diagnose(error)
-            if fault is None or fault.remedy is Remedy.GIVE_UP:
-                raise CaseFailed(FailureKind.ERROR, describe(error)) from error
-            meter.attempts = attempts  # The whole unit starts again, so its answered calls do not reset the count.
-            raise Postponed(delay=meter.backoff(fault, key)) from error
-        if isinstance(meter.interruption, Postponed | Refused):
-            raise meter.interruption  # The user's code swallowed it, so what it returned is not to be trusted.
-        return returned
+    def tick(self, seconds: float) -> None:
+        self._loops.tick(seconds)
 
-    def _settle(
-        self, ledger: Ledger, plan: Plan, job: Job, meter: RunMeter, outcome: Outcome, trace: bytes | None = None
-    ) -> Ending:
+    def close(self) -> None:
+        self._loops.close()
+
+
+class _Recorder:
+    """All that one job says to the ledger."""
+
+    def __init__(self, redis: Connection, waves: Waves, job: Job) -> None:
+        self.ledger = Ledger(redis, job.run_id)
+        self._waves = waves
+        self._job = job
+
+    def claim(self) -> Claim | Ending:
+        """The unit and its data, or how the Celery task ends if there is nothing to do."""
+        claim = self.ledger.claim(self._job.lease)
+        return claim if isinstance(claim, Claim) else DONE_ALREADY if claim == "done" else STALE
+
+    def carry_out(self, spec: RunSpec, dispatch: Dispatch) -> None:
+        self._waves.carry_out(spec, dispatch)
+
+    def settle(self, spec: RunSpec, meter: RunMeter, outcome: Outcome, trace: bytes | None = None) -> Ending:
         if outcome.mark == "f":
-            key = plan.spec.column(outcome.unit).key
-            where = {"run": job.run_id, "task_id": outcome.pair.task_id, "key": key}
+            where = {"run": self._job.run_id, "task_id": outcome.pair.task_id, "key": spec.column(outcome.unit).key}
             logger.info("Failed (%s): %s", outcome.detail, outcome.text, extra=where)
-        counts, dispatch = ledger.settle(job.lease, plan.spec, outcome, trace, meter.take_writes(final=True))
-        self._waves.carry_out(plan.spec, dispatch)
+        counts, dispatch = self.ledger.settle(self._job.lease, spec, outcome, trace, meter.take_writes(final=True))
+        self.carry_out(spec, dispatch)
         if not counts:
             return HANDED_BACK
         return DONE_ALREADY if dispatch is NOTHING else Ending.of(outcome)
 
-    def _hand_back(self, ledger: Ledger, plan: Plan, job: Job, meter: RunMeter, postponed: Postponed) -> Ending:
-        dispatch = ledger.hand_back(
-            job.lease, delay=postponed.delay, attempts=meter.attempts, hold=postponed.hold, before=meter.take_writes()
+    def hand_back(self, spec: RunSpec, meter: RunMeter, postponed: Postponed) -> Ending:
+        """Give back a unit that was begun, with what it has spent."""
+        lease, writes = self._job.lease, meter.take_writes()
+        dispatch = self.ledger.hand_back(
+            lease, delay=postponed.delay, attempts=meter.attempts, hold=postponed.hold, before=writes
         )
-        self._waves.carry_out(plan.spec, dispatch)
+        self.carry_out(spec, dispatch)
         return HANDED_BACK
 
-    def tick(self, seconds: float) -> None:
-        for name, loop in list(self._loops.items()):
-            loop.tick(seconds)
-            if isinstance(loop, OwnLoop) and loop.abandoned:
-                self._loops[name] = OwnLoop(name, self._redis)
+    def release(self, claim: Claim, *, delay: float) -> Ending:
+        """Give back a unit as it was claimed."""
+        self.ledger.hand_back(self._job.lease, delay=delay, attempts=claim.attempts, hold=0, before=())
+        return HANDED_BACK
 
-    def close(self) -> None:
-        for loop in self._loops.values():
-            if isinstance(loop, OwnLoop):
-                loop.close()
+    def fail_run(self, cause: str, **notes: int) -> None:
+        self.ledger.halt(Status.FAILED, cause, workers_dead=False, **notes)
+
+
+def _work(plan: Plan, component: Component, pair: Pair, job: Job, meter: RunMeter, loop: Loop) -> Any:
+    job.timeout = plan.spec.options.timeout
+    if component.runs_on is RunsOn.SLOT and not isinstance(component, Variant):
+        return work.decide_at_once(component, pair)
+    with _one_side_at_a_time(plan, job, loop):
+        return loop.run(job, lambda: work.perform(plan, component, pair, meter))
+
+
+def _needs_isolation(losses: int, lane: Lane) -> bool:
+    """The policy for lost leases: try again, then in a process of its own, and at last raise the unit's failure."""
+    if losses >= _LOSSES_BEFORE_FAILURE:
+        raise CaseFailed(FailureKind.WORKER_LOST, f"{losses} processes in a row died while running it.")
+    return losses >= _LOSSES_BEFORE_ISOLATION and lane == "fleet"
+
+
+def _retrying(meter: RunMeter, key: str, attempt: Callable[[], Any]) -> Any:
+    """The policy for an error that escaped the work: the unit starts again later if that may help, or else fails.
+
+    Returns the work's value, or raises CaseFailed, Postponed or Refused.
+    """
+    attempts = meter.attempts
+    try:
+        returned = attempt()
+    except (CaseFailed, Postponed, Refused, Disconnected):
+        raise
+    except Exception as error:
+        if meter.interruption is not None:
+            raise meter.interruption from error
+        fault = diagnose(error)
+        if fault is None or fault.remedy is Remedy.GIVE_UP:
+            raise CaseFailed(FailureKind.ERROR, describe(error)) from error
+        meter.attempts = attempts  # The whole unit starts again, so its answered calls do not reset the count.
+        raise Postponed(delay=meter.backoff(fault, key)) from error
+    if isinstance(meter.interruption, Postponed | Refused):
+        raise meter.interruption  # The user's code swallowed it, so what it returned is not to be trusted.
+    return returned
+
+
+def _one_side_at_a_time(plan: Plan, job: Job, loop: Loop) -> AbstractContextManager[None]:
+    """The policy for timing: if durations are compared, A and B take turns on the loop. `side_lock` says why."""
+    unit = job.lease.unit
+    if plan.reads_durations and not plan.spec.is_case(unit):
+        return loop.side_lock.turn(plan.spec.column(unit).key, job)
+    return nullcontext()
 
 
 def _pair(claim: Claim) -> Pair:

@@ -6,21 +6,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ag2.eval import PairwiseCase, PairwiseComparator, PairwiseOutcome, Trace
+from ag2.eval import PairwiseCase, PairwiseOutcome, Trace
 from ag2.events import ToolCallEvent
 
-from ..comparators.base import BuiltIn
-from ..comparators.free import Free
-from ..comparators.judge import is_ag2s_judge
+from ..comparators.comparator import Comparator
 from ..llm.run_meter import RunMeter
 from ..model.answers import compared_answers, has_thinking, keeping_thinking
 from ..model.codec import Pair
+from ..model.component import Metering
 from ..model.outcome import CaseFailed, FailureKind, Outcome, PairFacts
 from ..model.secrets import describe, redact, redact_strings
 from ..model.text import shorten
 from ..results.rows import hidden_failure
 from ..variants.blame import recorded_provider_error
-from ..variants.produce import produce
 from ..variants.variant import Variant
 from .logs import name_unit
 from .plan import Component, Plan
@@ -32,21 +30,21 @@ _MARKS = {"a": "a", "b": "b", "tie": "t"}
 async def perform(plan: Plan, component: Component, pair: Pair, meter: RunMeter) -> Any:
     """A variant's trace, or whatever a comparator returns."""
     name_unit(plan.spec.run_id, pair.task.task_id, plan.spec.columns[meter.column].key)
-    if isinstance(component, Variant):
-        return await produce(component, pair.task, plan.config_for(pair), meter)
-    if is_ag2s_judge(component):
+    if component.metering is Metering.UNMETERED:
         meter.count_unknown()
+    if isinstance(component, Variant):
+        return await component.produce(pair.task, plan.config_for(pair), meter)
     with blaming_scorers():
         return await _compare(component, pair)
 
 
-def decide_at_once(comparator: Free, pair: Pair) -> PairwiseOutcome:
-    return comparator.decide(*traces_of(pair), pair.known_task.reference_outputs)
+def decide_at_once(comparator: Comparator, pair: Pair) -> PairwiseOutcome:
+    return comparator.decide(*traces_of(pair), comparator.task_of(pair).reference_outputs)
 
 
-async def _compare(comparator: PairwiseComparator, pair: Pair) -> Any:
+async def _compare(comparator: Comparator, pair: Pair) -> Any:
     a, b = traces_of(pair)
-    task = pair.known_task if isinstance(comparator, BuiltIn) else pair.task
+    task = comparator.task_of(pair)
     returned = comparator.compare(task=task, trace_a=a, trace_b=b, reference_outputs=task.reference_outputs)
     return await returned if inspect.isawaitable(returned) else returned
 
@@ -85,7 +83,7 @@ def _length(trace: Trace | None) -> int | None:
     return None if trace.events_of(ToolCallEvent) else 0
 
 
-def decided(unit: int, facts: PairFacts, returned: Any, attempts: int) -> Outcome:
+def decided(unit: int, facts: PairFacts, comparator: Comparator, returned: Any, attempts: int) -> Outcome:
     """A comparator's return value as an outcome. Anything but a valid one is a failure."""
     if not isinstance(returned, PairwiseOutcome):
         raise _invalid(f"a {type(returned).__name__}, not a PairwiseOutcome")
@@ -102,7 +100,8 @@ def decided(unit: int, facts: PairFacts, returned: Any, attempts: int) -> Outcom
     if hidden := hidden_failure(PairwiseCase(facts.task_id, "", returned.winner, reasoning, detail)):
         raise CaseFailed(FailureKind(hidden.kind), f"The comparator could not decide: {reasoning or detail}")
     stored = json.dumps(redact_strings(detail, urls=False)) if detail else None
-    return Outcome(unit, _MARKS[returned.winner], facts, reasoning, stored, swapped, attempts)
+    judging = comparator.judging_of(returned)
+    return Outcome(unit, _MARKS[returned.winner], facts, reasoning, stored, swapped, attempts, judging=judging)
 
 
 def failed(unit: int, facts: PairFacts, failure: CaseFailed, attempts: int) -> Outcome:
