@@ -36,6 +36,7 @@ class WorkerCard(BaseModel):
     include: list[str] = []
     api_keys: list[str] = []
     """Names of the variables that are set. Never their values."""
+    storage_url: str | None = None
     runs: dict[str, RunReview] = {}
 
 

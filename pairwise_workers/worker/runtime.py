@@ -141,5 +141,6 @@ class Runtime:
             in_controller=self._role.only_run is not None,
             include=list(self._role.include or ()),
             api_keys=keys_present(),
+            storage_url=self._redis.settings.storage_url,
             runs=self.reviews.reviews,
         )

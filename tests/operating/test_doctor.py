@@ -31,6 +31,7 @@ def test_the_doctor_finds_nothing_wrong_with_a_sound_fleet(guarded):
     assert {line.split()[0] for line in examined.output.splitlines()} == {"ok"}
     for fact in ("2 live, with 8 slots", "OPENAI_API_KEY on every worker", "tests.support.parts", __version__):
         assert fact in examined.output
+    assert "traces are kept in Redis" in examined.output
     assert examined.exit_code == 0
 
 
@@ -63,6 +64,34 @@ def test_the_doctor_names_the_workers_that_differ_or_stand_still(new_fleet):
     assert "mine on 'sound'; none on 'odd'" in found["Includes"]
     assert "OPENAI_API_KEY on 'sound'; none on 'odd'" in found["API keys"]
     assert "No progress on 'odd'" in found["Workers"]
+
+
+def test_the_doctor_tries_a_storage_folder_and_compares_it_with_the_workers(new_fleet, tmp_path):
+    url = (tmp_path / "shared").as_uri()
+    fleet = new_fleet(storage_url=url, lease_seconds=60)
+    status, found = faults(settings=fleet.settings)
+    assert (status, "is mounted" in found["Storage"], (tmp_path / "shared").exists()) == (1, True, False)
+
+    (tmp_path / "shared").mkdir()
+    fleet.start_workers(PAIRWISE_STORAGE_URL=f"{url}/")
+    said = invoke("doctor", settings=fleet.settings).output
+    assert f"can write, read, list and delete at {url}" in said and f"{url} on every worker" in said
+    status, found = faults(settings=fleet.settings, PAIRWISE_STORAGE_URL=tmp_path.as_uri())
+    assert (status, found["Workers' storage"].startswith("problem")) == (1, True)
+
+    with closing(Connection(fleet.settings)) as redis:
+        for name, version in (("bare", __version__), ("old", "0.0.1")):
+            Fleet(redis).announce(WorkerCard(id=name, name=name, version=version), 600)
+    found = faults(settings=fleet.settings)[1]["Workers' storage"]
+    assert found.startswith(f"warning: This machine names {url}, and it is none on 'bare'.")
+    assert "is for a fleet" in faults(settings=Settings(storage_url=url))[1]["Storage"]
+
+
+def test_the_doctor_tries_a_bucket_with_this_machines_login(shared_redis, s3):
+    settings = Settings(redis_url=shared_redis.url, namespace="doctor", storage_url=s3.url)
+    assert "Storage" not in faults(settings=settings, **s3.variables)[1]
+    status, found = faults(settings=settings, **s3.variables | {"AWS_SECRET_ACCESS_KEY": SECRET})
+    assert (status, "Check AWS_SECRET_ACCESS_KEY" in found["Storage"], SECRET in found["Storage"]) == (1, True, False)
 
 
 async def test_a_run_that_every_worker_refuses_is_explained_and_wants_no_more_of_them(guarded, provider):

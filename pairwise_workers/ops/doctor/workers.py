@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from ...ledger.connection import Connection
-from ...ledger.fleet import Fleet, WorkerCard
+from ...ledger.fleet import WorkerCard
 from ...ledger.metrics import backlogs
 from ...model.health import PATIENCE_SECONDS
 from ...model.status import Status
@@ -13,8 +13,7 @@ from ...model.version import __version__
 from .finding import Finding, fine, problem, warning
 
 
-def examine_workers(redis: Connection) -> Iterator[Finding]:
-    everyone = Fleet(redis).workers()
+def examine_workers(redis: Connection, everyone: list[WorkerCard]) -> Iterator[Finding]:
     cards = [card for card in everyone if not card.in_controller]
     if cards:
         slots, busy = sum(card.slots for card in cards), sum(card.busy for card in cards)
@@ -44,7 +43,7 @@ def _versions(cards: list[WorkerCard]) -> Finding:
     report = problem if len(others) == len(cards) else warning
     return report(
         "Versions",
-        f"This machine runs {__version__}, and {_grouped(others, lambda card: [card.version])}.",
+        f"This machine runs {__version__}, and {grouped(others, lambda card: [card.version])}.",
         "A worker serves only its own release's runs. Install one version everywhere.",
     )
 
@@ -52,10 +51,10 @@ def _versions(cards: list[WorkerCard]) -> Finding:
 def _alike(topic: str, cards: list[WorkerCard], values_of: Callable[[WorkerCard], list[str]], cure: str) -> Finding:
     if len({frozenset(values_of(card)) for card in cards}) == 1:
         return fine(topic, f"{', '.join(values_of(cards[0])) or 'None'} on every worker.")
-    return warning(topic, f"They differ, so some workers stay out of some runs: {_grouped(cards, values_of)}.", cure)
+    return warning(topic, f"They differ, so some workers stay out of some runs: {grouped(cards, values_of)}.", cure)
 
 
-def _grouped(cards: list[WorkerCard], values_of: Callable[[WorkerCard], list[str]]) -> str:
+def grouped(cards: list[WorkerCard], values_of: Callable[[WorkerCard], list[str]]) -> str:
     names = defaultdict(list)
     for card in cards:
         names[", ".join(sorted(values_of(card))) or "none"].append(card.name)
