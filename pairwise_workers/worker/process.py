@@ -13,6 +13,7 @@ from uuid import uuid4
 from ..ledger.connection import Connection
 from ..model.settings import Settings
 from .internals import CeleryWorker
+from .open_files import make_room_for
 from .reviews import Role
 from .tasks import worker_app
 
@@ -23,6 +24,7 @@ class Worker:
     """A Celery worker on a thread."""
 
     def __init__(self, settings: Settings, role: Role, slots: int, name: str | None = None) -> None:
+        make_room_for(slots)
         self._app, self.runtime = worker_app(Connection(settings), role)
         name = name or (f"worker-{os.getpid()}" if role.only_run is None else f"controller-{uuid4().hex[:6]}")
         self.name = name if "@" in name else f"{name}@{socket.gethostname()}"
