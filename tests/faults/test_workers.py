@@ -76,11 +76,16 @@ async def test_on_sigterm_a_worker_finishes_its_short_cases_and_hands_back_the_l
 
 
 async def test_a_case_far_longer_than_a_lease_runs_once_and_a_new_worker_is_used_at_once(new_fleet, tmp_path):
-    fleet, journal = new_fleet(lease_seconds=2), tmp_path / "journal"
+    fleet, journal = new_fleet(), tmp_path / "journal"
     fleet.start_workers(slots=1)
-    run = await submit(*sources(2), comparators=[part("Longer", delay=8.0, journal=journal)], settings=fleet.settings)
+    held = part("Longer", trouble={"*": "wait"}, cure=tmp_path / "cure", journal=journal)
+    run = await submit(*sources(2), comparators=[held], settings=fleet.settings)
     await until(lambda: started(journal))
-    fleet.start_workers(slots=1)
+    three_leases = asyncio.ensure_future(asyncio.sleep(3 * fleet.settings.lease_seconds))
+    await asyncio.to_thread(fleet.start_workers, slots=1)
+    await until(lambda: len(started(journal)) == 2)
+    await three_leases
+    (tmp_path / "cure").touch()
     assert winners(await run.result()) == longer_wins(2)
     assert Counter(pid for _, pid in started(journal)) == {str(worker.pid): 1 for worker in fleet.workers}
 
