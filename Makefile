@@ -5,6 +5,15 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # The tests start a hundred processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
+# Otherwise `make test PYTHON=...` would quietly test the Python that .venv was made with.
+ifeq ($(origin PYTHON), command line)
+ifneq ($(wildcard $(BIN)/python),)
+ifneq ($(shell $(PYTHON) -V), $(shell $(BIN)/python -V))
+$(error .venv has another Python than $(PYTHON). Remove .venv first, or use a second checkout)
+endif
+endif
+endif
+
 .PHONY: install demo test lint bench soak
 
 install: .venv/installed

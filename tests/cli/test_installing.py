@@ -1,13 +1,54 @@
 """The package as users install it, run outside the checkout."""
 
+import ast
 import json
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.servers import ROOT, environment
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+
+def requirements(*extras):
+    lines = PROJECT["dependencies"] + [line for extra in extras for line in PROJECT["optional-dependencies"][extra]]
+    return {canonicalize_name(Requirement(line).name): Requirement(line) for line in lines}
+
+
+def imported(folder):
+    """The top-level modules that the files import, also inside functions."""
+    names = set()
+    for node in (node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names}
+
+
+def test_every_distribution_that_the_package_imports_is_declared():
+    declared = requirements("anthropic", "parquet")
+    # Each of these two is there on some Pythons only.
+    owners = packages_distributions() | {"backports": ["backports.zstd"]}
+    modules = imported(ROOT / "pairwise_workers") - sys.stdlib_module_names - {"compression", "pairwise_workers"}
+
+    assert {"ag2", "tornado"} <= modules
+    assert [name for name in modules if not declared.keys() & map(canonicalize_name, owners.get(name, [name]))] == []
+
+
+@pytest.mark.parametrize("name", ["celery", "kombu", "flower", "redis"])
+def test_a_library_whose_internals_are_used_is_held_to_one_minor_version(name):
+    bounds = {bound.operator: bound.version for bound in requirements()[name].specifier}
+    major, minor = bounds[">="].split(".")[:2]
+
+    assert bounds["<"] == f"{major}.{int(minor) + 1}"
 
 
 def wheel(folder):
