@@ -16,13 +16,18 @@ import pytest
 import yaml
 
 from pairwise_workers import Settings, __version__, submit
-from tests.operating.rigs import FLOWER_LOGIN, PASSWORD, cards, fetch, fetch_json, program, samples
+from tests.operating.rigs import FLOWER_LOGIN, PASSWORD, SECRET, cards, fetch, fetch_json, invoke, program, samples
 from tests.support.samples import sources
-from tests.support.servers import ROOT, environment, free_port, until, wait_until
+from tests.support.servers import ROOT, environment, free_port, remove_weed_sockets, until, wait_until, weed_ports
 
 DEPLOY = ROOT / "deploy"
 BIN = Path(sys.executable).parent
-LOGINS = {"REDIS_PASSWORD": PASSWORD, "FLOWER_BASIC_AUTH": FLOWER_LOGIN}
+LOGINS = {
+    "REDIS_PASSWORD": PASSWORD,
+    "FLOWER_BASIC_AUTH": FLOWER_LOGIN,
+    "S3_ACCESS_KEY": "compose",
+    "S3_SECRET_KEY": f"s3-key-that-{SECRET}",
+}
 DOCKERFILE = (DEPLOY / "docker/Dockerfile").read_text()
 ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.M)[1])
 IMAGE_VARIABLES = dict(re.findall(r"(PAIRWISE_\w+)=(\S+)", DOCKERFILE))
@@ -52,7 +57,7 @@ def from_compose():
     for name, service in json.loads(compose(**LOGINS).stdout)["services"].items():
         kind, *probe = service.get("healthcheck", {}).get("test", [None])
         containers[name] = Container(
-            service["command"] if name == "redis" else ENTRYPOINT + service["command"],
+            {"redis": [], "s3": ["weed"]}.get(name, ENTRYPOINT) + service["command"],
             {key: value for key, value in service["environment"].items() if value is not None},
             {"CMD": probe, "CMD-SHELL": ["sh", "-c", *probe], None: None}[kind],
             float(service.get("stop_grace_period", "10s").removesuffix("s")),
@@ -66,7 +71,8 @@ def kustomize():
     return {(found["kind"], found["metadata"]["name"]): found for found in objects}
 
 
-def from_kubernetes():
+def from_kubernetes(s3=None):
+    """`s3` is the operator's own bucket, whose URL goes in the config map and whose login goes in a secret."""
     objects, containers = kustomize(), {}
     for (kind, name), found in objects.items():
         if kind in ("Deployment", "StatefulSet"):
@@ -76,6 +82,10 @@ def from_kubernetes():
             for source in main.get("envFrom", ()):
                 if "configMapRef" in source:
                     variables |= objects["ConfigMap", source["configMapRef"]["name"]]["data"]
+                elif s3 and source["secretRef"]["name"] == "pairwise-storage":
+                    variables |= s3.variables
+            if s3 and "PAIRWISE_STORAGE_URL" in variables:
+                variables["PAIRWISE_STORAGE_URL"] = s3.url
             for entry in main["env"]:
                 written = entry.get("value") or LOGINS[entry["valueFrom"]["secretKeyRef"]["key"]]
                 variables[entry["name"]] = expanded(written, variables)
@@ -98,14 +108,18 @@ class Machine:
 
     def __init__(self, processes, containers, redis_host):
         self.processes, self.containers = processes, containers
-        self.ports = {"redis": free_port(), "flower": free_port(), "metrics": free_port()}
+        weed = weed_ports()
+        processes.callback(remove_weed_sockets, weed)
+        self.ports = {"redis": free_port(), "flower": free_port(), "metrics": free_port(), "s3": weed["s3.port"]}
+        self.port_options = {"redis": ["--port", self.ports["redis"]], "s3": [f"-{k}={v}" for k, v in weed.items()]}
         self.local = {
             f"@{redis_host}:": "@127.0.0.1:",
+            "//s3:": "//127.0.0.1:",
             "0.0.0.0": "127.0.0.1",
             "/etc/redis/redis.conf": ROOT / "config/redis.conf",
             "/data": processes.folder,
             "/tmp/pairwise-health": processes.folder / "health",
-            **dict(zip(("6379", "5555", "9555"), self.ports.values(), strict=True)),
+            **dict(zip(("6379", "5555", "9555", "8333"), self.ports.values(), strict=True)),
         }
 
     def localise(self, text):
@@ -121,8 +135,7 @@ class Machine:
         return f"http://127.0.0.1:{self.ports[name]}{path}"
 
     def start(self, name):
-        port = ["--port", "6379"] if name == "redis" else []
-        command = map(self.localise, self.containers[name].command + port)
+        command = [*map(self.localise, self.containers[name].command), *self.port_options.get(name, ())]
         return self.processes.start(name, command, **self.variables(name))
 
     def is_healthy(self, name):
@@ -133,9 +146,31 @@ class Machine:
         return subprocess.run(command, env=environment(**self.variables(name)), capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize(("read", "redis_host"), [(from_compose, "redis"), (from_kubernetes, "pairwise-redis")])
-async def test_the_deployed_commands_take_a_run_from_no_workers_to_its_result(processes, read, redis_host):
-    machine = Machine(processes, read(), redis_host)
+@pytest.fixture(params=["compose", "kubernetes"])
+def machine(request, processes):
+    """With its storage up."""
+    if request.param == "kubernetes":
+        return Machine(processes, from_kubernetes(request.getfixturevalue("s3")), "pairwise-redis")
+    program("weed")
+    program("wget")
+    machine = Machine(processes, from_compose(), "redis")
+    machine.start("s3")
+    wait_until(lambda: machine.is_healthy("s3"))
+    return machine
+
+
+def storage_of(variables):
+    return {name: value for name, value in variables.items() if name.startswith(("AWS_", "PAIRWISE_STORAGE_URL"))}
+
+
+async def test_the_deployed_commands_take_a_run_from_no_workers_to_its_result(machine, monkeypatch):
+    storage = storage_of(machine.variables("worker"))
+    assert storage["AWS_ENDPOINT_URL"].startswith("http://127.0.0.1:")
+    assert storage == storage_of(machine.variables("flower"))
+    assert "AWS_SECRET_ACCESS_KEY" not in machine.variables("metrics")
+    assert fetch(storage["AWS_ENDPOINT_URL"] + "/pairwise/any")[0] == 403
+    for name, value in storage.items():
+        monkeypatch.setenv(name, value)
     redis = machine.start("redis")
     await until(lambda: machine.is_healthy("redis"))
     running = {name: machine.start(name) for name in ("flower", "metrics")}
@@ -148,6 +183,8 @@ async def test_the_deployed_commands_take_a_run_from_no_workers_to_its_result(pr
     running["worker"] = machine.start("worker")
     assert len((await run.result()).cases) == 100
     await until(lambda: machine.is_healthy("worker"))
+    findings = json.loads(invoke("doctor", "--json", settings=settings).stdout)
+    assert [finding["level"] for finding in findings if "storage" in finding["topic"].lower()] == ["ok", "ok"]
     found = samples(fetch(machine.url("metrics", "/metrics"))[1])
     assert (found["slots_wanted"], found["slots"], found["cases_total:a"] + found["cases_total:b"]) == (0, 32, 100)
 
@@ -191,7 +228,15 @@ def installed_unit():
     return (DEPLOY / "systemd/pairwise-worker@.service").read_text().replace("/opt/pairwise/bin", str(BIN))
 
 
-def test_systemd_accepts_the_unit(tmp_path):
+def test_the_sandbox_opens_for_the_folder_that_the_env_file_suggests():
+    folder = re.search(r"PAIRWISE_STORAGE_URL=file://(.*)", (DEPLOY / "systemd/worker.env").read_text())[1]
+    opened = dict(re.findall(r"^(\w+)=(.*)", (DEPLOY / "systemd/storage.conf").read_text(), re.M))
+    assert opened["ReadWritePaths"] == opened["RequiresMountsFor"] == folder
+
+
+def test_systemd_accepts_the_unit_and_its_drop_in(tmp_path):
+    (drop_ins := tmp_path / "pairwise-worker@.service.d").mkdir()
+    shutil.copy(DEPLOY / "systemd/storage.conf", drop_ins)
     (unit := tmp_path / "pairwise-worker@.service").write_text(installed_unit())
     verified = subprocess.run([program("systemd-analyze"), "verify", unit], capture_output=True, text=True)
     assert (verified.returncode, "pairwise" in verified.stderr) == (0, False), verified.stderr

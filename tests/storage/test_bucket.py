@@ -10,6 +10,7 @@ import pytest
 
 from pairwise_workers.model.errors import StorageError
 from pairwise_workers.storage.bucket import Bucket, MissingObjectError
+from tests.support.servers import free_port
 
 DIGITS = b"0123456789"
 OPERATIONS = {
@@ -125,6 +126,13 @@ def test_an_endpoint_without_its_scheme_is_named(s3_login, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"127.0.0.1:{s3_login.port}")
 
     assert all("AWS_ENDPOINT_URL is no URL" in message for message in refusals(Bucket(s3_login.url)))
+
+
+def test_the_endpoint_for_s3_wins_over_the_one_for_all_services(s3_login, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3_login.variables["AWS_ENDPOINT_URL"])
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+
+    assert list(Bucket(s3_login.url).objects("none")) == []
 
 
 @pytest.fixture

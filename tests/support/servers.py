@@ -91,19 +91,30 @@ class RedisServer:
         self.start()
 
 
+def weed_ports():
+    """The options of `weed server` that put all of its servers on ports from the system."""
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    return dict(zip(names, free_ports(len(names)), strict=True))
+
+
+def remove_weed_sockets(ports):
+    """It opens one in /tmp for each port, and no option moves those of gRPC."""
+    for name, port in ports.items():
+        Path(f"/tmp/seaweedfs-{name.replace('.port', '').replace('.', '-')}-{port}.sock").unlink(missing_ok=True)
+
+
 class S3Server:
     """SeaweedFS, with one bucket and one login. A process needs `variables` in its environment to use `url`.
 
-    `kill` and `start` act on the S3 gateway, since the servers behind it take no writes for 15 s after a restart.
-    `close` ends them all.
+    SeaweedFS 4.18 can hold a write back until 15 s after its start. So `kill` and `start` act on the S3 gateway alone,
+    and `close` ends the servers behind it too.
     """
 
     def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
-        self.port, self._grpc_port, *ports = free_ports(2 + len(names))
-        self._ports = dict(zip(names, ports, strict=True))
+        self._ports = weed_ports()
+        self.port, self._grpc_port = self._ports.pop("s3.port"), self._ports.pop("s3.port.grpc")
         self.bucket = "pairwise"
         self.url = f"s3://{self.bucket}/tests"
         key, secret = f"id{uuid4().hex}", f"secret{uuid4().hex}"
@@ -161,9 +172,7 @@ class S3Server:
         for process in self._processes:
             process.kill()
             process.wait()
-        ports = {part: self._ports[f"{part}.port.grpc"] for part in ("master", "volume", "filer")}
-        for part, port in (ports | {"s3": self._grpc_port}).items():  # No option moves these sockets.
-            Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
+        remove_weed_sockets(self._ports | {"s3.port.grpc": self._grpc_port})
 
 
 class Fleet:

@@ -24,6 +24,7 @@ spec:
           args: [flower, --address, 0.0.0.0, --port, "5555"]
           envFrom:
             - configMapRef: {name: pairwise}
+            - secretRef: {name: pairwise-storage, optional: true}
           env:
             - name: FLOWER_BASIC_AUTH
               valueFrom:

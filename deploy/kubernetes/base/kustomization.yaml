@@ -1,4 +1,4 @@
-# Redis, workers, Flower and the metrics. It needs the two secrets that docs/fleet.md creates.
+# Redis, workers, Flower and the metrics. It needs the secrets that docs/fleet.md creates.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -13,6 +13,8 @@ patches:
 configMapGenerator:
   - name: pairwise
     literals:
+      # s3://BUCKET/PREFIX, with its login in the secret pairwise-storage. While it is empty, traces are kept in Redis.
+      - PAIRWISE_STORAGE_URL=
       - PAIRWISE_LOG_FORMAT=json
       - PAIRWISE_WORKER_CONCURRENCY=32
       - PAIRWISE_GRACE_SECONDS=120

@@ -18,6 +18,7 @@ spec:
           args: [worker]
           envFrom:
             - configMapRef: {name: pairwise}
+            - secretRef: {name: pairwise-storage, optional: true}
             - secretRef: {name: pairwise-api-keys, optional: true}
           startupProbe:
             exec:
