@@ -60,3 +60,11 @@ def test_a_worker_whose_slots_cannot_fit_exits_with_the_numbers_and_the_cure(sha
 
     assert (ran.returncode, "Traceback" in ran.stderr) == (2, False), ran.stderr
     assert re.search(r"250 slots need about 8\d\d .* at most 256\. Lower the concurrency to \d\d slots", ran.stderr)
+
+
+def test_embedded_workers_that_each_fit_are_refused_if_their_redis_would_not():
+    call = "from pairwise_workers.worker.open_files import make_room_for as f; f(32); f(32, embedded_workers=8)"
+    ran = limited("-n 256", sys.executable, "-c", call, env=environment())
+
+    assert "32 slots in each of 8 workers need about 432 open files" in ran.stderr
+    assert "Lower the concurrency to 10 slots in each of 8 workers" in ran.stderr
