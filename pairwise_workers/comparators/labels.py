@@ -3,23 +3,24 @@
 import logging
 import os
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ag2.eval import PairwiseCase, PairwiseOutcome, Task, Trace
+from ag2.eval import PairwiseOutcome, Task, Trace
 
 from ..model.codec import Pair
 from ..model.component import Metering, PairCheck
 from ..model.errors import InputError
 from ..model.ids import id_text
-from ..model.outcome import CaseFailed, Decider, Failure, FailureKind, Judging
+from ..model.outcome import CaseFailed, Decider, FailureKind, Judging
 from ..model.provenance import ComparatorInfo
 from ..model.text import sample
+from ..results.disk_list import DiskList
 from ..results.result import PairwiseResult
-from ..results.rows import mark_of, rows
-from ..results.sample import label_keys
+from ..results.rows import Decided, Row
 from ..results.stored import stored_pairs
+from ..results.table import Table
 from ..results.wording import count
 from ..sources.labels import Label, Labels, read_labels
 from .comparator import Comparator, EachPair, JudgedOutcome
@@ -57,8 +58,7 @@ class LabelsComparator(Comparator):
         label = self._labels.find(id_text(task.task_id), trace_a, trace_b)
         if label is None:
             raise CaseFailed(FailureKind.MISSING_DATA, "Nobody labelled this pair.")
-        judging = Judging(Decider.PERSON, "b" if label.first_variant == "b" else "a", drawn=True)
-        return JudgedOutcome(label.winner, None, _detail(label), judging=judging)
+        return JudgedOutcome(label.winner, None, _detail(label), judging=_judging(label))
 
 
 def human_labels(
@@ -87,52 +87,37 @@ def add_labels(
 
 
 def replaced_sentence(result: PairwiseResult, key: str) -> str:
-    earlier = sum(case.key == key for case in result.cases)
+    earlier = sum(result.tally(key))
     return f"These labels replaced the {count(earlier, 'label')} that the result had under {key!r}."
 
 
 def with_labels(
     result: PairwiseResult, path: PathLike, key: str, criterion: str | None, key_file: PathLike | None
 ) -> PairwiseResult:
-    if key in result.keys and key not in label_keys(result):
+    if key in result.keys and key not in result.table.label_keys:
         raise InputError(f"The result already has a comparator {key!r}. Give the labels another key.")
     labels = _read(path, criterion, key_file)
-    found = _match(result, labels)
+    wanted = {pair.position: pair.task_id for pair in result.table.pairs() if pair.task_id in labels.by_task}
+    found = _match(result, labels, wanted)
     if not found:
-        ids = [pair.task_id for pair in result.pairs]
+        ids = DiskList(result.table.task_ids())
         raise InputError(f"No label fits this result: {path} has {sample(list(labels.by_task))}, and it {sample(ids)}.")
 
-    kept = [column for column, name in enumerate(result.keys) if name != key]
-    cases: list[PairwiseCase] = []
-    failures, pairs, swapped = [], [], {}
-    for pair, cells, swapped_reasoning in rows(result):
-        label = found.get(pair.position)
-        added = label and PairwiseCase(pair.task_id, key, label.winner, None, _detail(label))
-        outcomes = [*((cells[column], swapped_reasoning[column]) for column in kept), (added, None)]
-        for cell, reasoning in outcomes:
-            if reasoning is not None:
-                swapped[len(cases)] = reasoning
-            if isinstance(cell, Failure):
-                failures.append(cell)
-            elif cell is not None:
-                cases.append(cell)
-        pairs.append(replace(pair, marks="".join(mark_of(cell) for cell, _ in outcomes)))
+    keys = (*(name for name in result.keys if name != key), key)
+    table = Table(keys, _labelled_rows(result.table, key, found), in_memory=result.table.in_memory)
 
     prefix, inputs = f"Labels {key!r}: ", result.facts.inputs
     notes = [note for note in inputs.notes if not note.startswith(prefix)]
-    notes += (prefix + note for note in _notes(result, labels))
+    notes += (prefix + note for note in _notes(result, labels, set(wanted.values())))
     provenance = inputs.provenance.model_copy(update={"comparators": inputs.provenance.comparators | {key: _INFO}})
     inputs = inputs.model_copy(update={"notes": notes, "provenance": provenance})
     labelled = PairwiseResult(
         run_id=result.run_id,
         label=result.label,
-        cases=tuple(cases),
-        failures=tuple(failures),
-        pairs=tuple(pairs),
-        swapped_reasoning=swapped,
+        table=table,
         variant_a=result.variant_a,
         variant_b=result.variant_b,
-        keys=(*(result.keys[column] for column in kept), key),
+        keys=keys,
         created_at=result.created_at,
         duration_ms=result.duration_ms,
         n_pairs=result.n_pairs,
@@ -143,18 +128,30 @@ def with_labels(
     return labelled
 
 
+def _labelled_rows(table: Table, key: str, labels: dict[int, Label]) -> Iterator[Row]:
+    kept = [column for column, name in enumerate(table.keys) if name != key]
+    for row in table.rows():
+        added = None
+        if label := labels.get(row.position):
+            added = Decided(row.task_id, key, label.winner, None, _detail(label), judging=_judging(label))
+        yield Row(row.task_id, [*(row.cells[column] for column in kept), added], *row[2:])
+
+
 def _read(path: PathLike, criterion: str | None, key_file: PathLike | None) -> Labels:
     return read_labels(Path(path), criterion, None if key_file is None else Path(key_file))
 
 
 def _detail(label: Label) -> dict[str, Any]:
-    """The same as AG2 records. `first_variant` is what marks a key as people's labels."""
+    """The same as AG2 records."""
     return {"preferred": label.preferred, "first_variant": label.first_variant}
 
 
-def _match(result: PairwiseResult, labels: Labels) -> dict[int, Label]:
-    """The labels by the position of their pair."""
-    wanted = {pair.position: pair.task_id for pair in result.pairs if pair.task_id in labels.by_task}
+def _judging(label: Label) -> Judging:
+    return Judging(Decider.PERSON, label.first_variant, drawn=True)
+
+
+def _match(result: PairwiseResult, labels: Labels, wanted: dict[int, str]) -> dict[int, Label]:
+    """The labels by the position of their pair. `wanted` has the task id at each position that may have one."""
     found: dict[int, Label | None] = {}
     if _is_from_ag2(result):  # It kept no answers. Its pairs and its manifest are both in A's order.
         seen: Counter[str] = Counter()
@@ -169,8 +166,8 @@ def _match(result: PairwiseResult, labels: Labels) -> dict[int, Label]:
     return {position: label for position, label in found.items() if label and label.preferred is not None}
 
 
-def _notes(result: PairwiseResult, labels: Labels) -> list[str]:
-    known, notes = {pair.task_id for pair in result.pairs}, []
+def _notes(result: PairwiseResult, labels: Labels, known: set[str]) -> list[str]:
+    notes = []
     blank = {task_id: all(label.preferred is None for label in own) for task_id, own in labels.by_task.items()}
     if blanks := sum(blank.values()):
         notes.append(

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from ag2.eval import PairwiseCase
-
 from ..model.codec import DamagedDataError
 from ..model.errors import MissingFileError
-from ..model.outcome import Failure
-from ..results.biases import lean
+from ..model.outcome import Failure, Mark
+from ..results.biases import judge_picks, lean
 from ..results.result import PairwiseResult
-from ..results.rows import Cell, Row, mark_of, rows
-from ..results.sample import is_unlabelled, label_keys
+from ..results.rows import Cell, Decided, Row, mark_of
+from ..results.sample import is_unlabelled
 from ..results.stored import stored_pairs
 from .transcripts import MAX_TOOL_TEXT, as_text, clip, transcript
 
@@ -22,7 +20,7 @@ MAX_PAIRS = 2_000
 MAX_BYTES = 12_000_000
 """Within these the page opens at once, and can be sent by mail."""
 _NOTABLE = 100  # Of each rare kind, so that a sample still has them.
-_ORDERS = ("order1", "order2")
+_SAID_IN_HEADINGS = ("order1", "order2", "shown_first")
 
 
 class Browser(NamedTuple):
@@ -32,11 +30,11 @@ class Browser(NamedTuple):
 
 
 def browser_of(result: PairwiseResult) -> Browser:
-    labelled = label_keys(result)
+    labelled = result.table.label_keys
     chosen = _choose(result, labelled)
     without_text, texts = None, {}
     try:
-        for position, pair in stored_pairs(result, (row.pair.position for _, row in chosen)):
+        for position, pair in stored_pairs(result, (row.position for _, row in chosen)):
             texts[position] = transcript(pair)
     except (MissingFileError, DamagedDataError) as error:
         without_text = str(error)
@@ -44,11 +42,11 @@ def browser_of(result: PairwiseResult) -> Browser:
     stopped_at, size, entries = result.facts.stopped_at, 0, {}
     for order, row in chosen:
         entries[order] = {
-            "id": clip(row.pair.task_id),
-            "tags": [clip(tag) for tag in row.pair.tags],
-            "late": stopped_at is not None and row.pair.position >= stopped_at,
-            "cases": list(map(_case, row.cells, row.swapped_reasoning)),
-            "text": texts.get(row.pair.position),
+            "id": clip(row.task_id),
+            "tags": [clip(tag) for tag in row.tags],
+            "late": stopped_at is not None and row.position >= stopped_at,
+            "cases": list(map(_case, row.cells)),
+            "text": texts.get(row.position),
         }
         size += len(json.dumps(entries[order], ensure_ascii=False).encode())
         if size > MAX_BYTES:
@@ -58,13 +56,13 @@ def browser_of(result: PairwiseResult) -> Browser:
 
 def _choose(result: PairwiseResult, labelled: frozenset[str]) -> list[tuple[int, Row]]:
     """Rows with their places in A's order, in such an order that any first part of them is a useful sample."""
-    total, rng = len(result.pairs), random.Random(0)
+    total, rng = len(result.table), random.Random(0)
     drawn = rng.sample(range(total), min(total, MAX_PAIRS))
     at_random, found = set(drawn), {}
     notable: dict[str, list[int]] = {"failed": [], "flipped": [], "disputed": [], "labelled": []}
-    for order, row in enumerate(rows(result)):
+    for order, row in enumerate(result.table.rows()):
         if labelled:
-            row.cells[:] = (None if c and c.key in labelled and is_unlabelled(c) else c for c in row.cells)
+            row = row._replace(cells=[None if c and c.key in labelled and is_unlabelled(c) else c for c in row.cells])
         kinds = [kind for kind in _kinds(row, labelled) if len(notable[kind]) < _NOTABLE]
         for kind in kinds:
             notable[kind].append(order)
@@ -75,10 +73,10 @@ def _choose(result: PairwiseResult, labelled: frozenset[str]) -> list[tuple[int,
 
 
 def _kinds(row: Row, labelled: frozenset[str]) -> Iterator[str]:
-    decided = [cell for cell in row.cells if isinstance(cell, PairwiseCase)]
+    decided = [cell for cell in row.cells if isinstance(cell, Decided)]
     if any(isinstance(cell, Failure) for cell in row.cells):
         yield "failed"
-    if any(map(lean, decided)):
+    if any(lean(case.judging) for case in decided):
         yield "flipped"
     if len({case.winner for case in decided}) > 1:
         yield "disputed"
@@ -86,24 +84,23 @@ def _kinds(row: Row, labelled: frozenset[str]) -> Iterator[str]:
         yield "labelled"
 
 
-def _case(cell: Cell, swapped_reasoning: str | None) -> dict[str, Any] | None:
+def _case(cell: Cell) -> dict[str, Any] | None:
     if cell is None:
         return None
     if isinstance(cell, Failure):
         notes = [[f"{clip(cell.kind)}, after {cell.attempts} attempt(s)", clip(cell.message)]]
-        return {"mark": "f", "notes": notes, "traceback": cell.traceback and clip(cell.traceback)}
+        return {"mark": Mark.FAILED, "notes": notes, "traceback": cell.traceback and clip(cell.traceback)}
     notes = [["", clip(as_text(cell.reasoning))]] if cell.reasoning else []
-    if "order1" in cell.detail:
-        reasons = cell.reasoning, swapped_reasoning
-        showings = ("BA", "AB") if cell.detail.get("shown_first") == "b" else ("AB", "BA")
+    if picks := judge_picks(cell.judging):
+        showings = ("BA", "AB") if cell.judging and cell.judging.first == "b" else ("AB", "BA")
         notes = [
-            [_order_heading(cell.detail[order], shown), clip(reason or "The reasoning was not recorded.")]
-            for order, shown, reason in zip(_ORDERS, showings, reasons, strict=True)
-            if order in cell.detail
+            [_order_heading(pick, shown), clip(reason or "The reasoning was not recorded.")]
+            for pick, shown, reason in zip(picks, showings, (cell.reasoning, cell.swapped_reasoning), strict=False)
         ]
-    told = (*_ORDERS, "shown_first") if "order1" in cell.detail else ()
+    told = _SAID_IN_HEADINGS if picks else ()
     detail = ", ".join(f"{name}: {as_text(value)}" for name, value in cell.detail.items() if name not in told)
-    return {"mark": mark_of(cell), "flipped": bool(lean(cell)), "notes": notes, "detail": clip(detail, MAX_TOOL_TEXT)}
+    flipped = bool(lean(cell.judging))
+    return {"mark": mark_of(cell), "flipped": flipped, "notes": notes, "detail": clip(detail, MAX_TOOL_TEXT)}
 
 
 def _order_heading(pick: object, shown: str) -> str:

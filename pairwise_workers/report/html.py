@@ -15,13 +15,13 @@ from ..results.cautions import key_cautions, run_cautions
 from ..results.files import replacing
 from ..results.provenance import questions_asked, subjects
 from ..results.result import PairwiseResult
-from ..results.sample import sample_of
 from .browser import browser_of
-from .length_plot import length_groups
+from .length_plot import Group, length_groups
 
 
 def write_html(result: PairwiseResult, path: Path) -> None:
-    browser, tasks, script = browser_of(result), sample_of(result).tasks, _asset("browser.js")
+    lengths = _length_plots(result)
+    browser, script = browser_of(result), _asset("browser.js")
     names = {side: printable(wording.side_name(result, side)) for side in "ab"}
     data = {"keys": list(map(printable, result.keys)), "names": names, "pairs": browser.pairs}
     template = _environment().get_template("report.html")
@@ -33,7 +33,7 @@ def write_html(result: PairwiseResult, path: Path) -> None:
         unmatched=result.unmatched,
         run_cautions=list(run_cautions(result)),
         key_cautions={key: list(key_cautions(result, key)) for key in result.keys},
-        lengths={key: length_groups(tasks, column) for column, key in enumerate(result.keys)},
+        lengths=lengths,
         browser=browser,
         tags=sorted({tag for pair in browser.pairs for tag in pair["tags"]}),
         # No "<" is left, so nothing in the data can close its script element.
@@ -44,6 +44,11 @@ def write_html(result: PairwiseResult, path: Path) -> None:
     )
     with replacing(path) as file:
         file.write(page.encode())
+
+
+def _length_plots(result: PairwiseResult) -> dict[str, list[Group]]:
+    sample = result.sample()
+    return {key: length_groups(sample, column) for column, key in enumerate(result.keys)}
 
 
 def _environment() -> Environment:

@@ -3,7 +3,7 @@
 import json
 import os
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.ids import id_text
-from ..results.files import replacing, write_json
+from ..results.files import replacing, write_json, write_sheet
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
-from ..results.sheets import write_sheet
+from ..results.sample import Sample
 from ..results.stored import stored_pairs
 from ..sources.labels import KeyItem, LabelKey, digest, key_path, shown_answer, shown_turns
 from .transcripts import as_text, clip
@@ -41,20 +41,20 @@ def export_labels(
     """Write `size` of a result's tasks as a .csv or .jsonl sheet. It shows neither the variants nor any verdict."""
     result = result if isinstance(result, PairwiseResult) else load_result(result)
     rng, stopped_at = random.Random(seed), result.facts.stopped_at
-    eligible = [pair for pair in result.pairs if stopped_at is None or pair.position < stopped_at]
-    drawn = draw_tasks([pair.task_id for pair in eligible], size, rng)
-    pairs = stored_pairs(result, (pair.position for pair in eligible if pair.task_id in drawn))
+    drawn = _draw_tasks(result.sample(), size, rng)
+    positions = (pair.position for pair in result.table.pairs() if pair.task_id in drawn)
+    pairs = stored_pairs(result, [position for position in positions if stopped_at is None or position < stopped_at])
     names = result.variant_a, result.variant_b
     return write_label_sheet(
         (pair for _, pair in pairs), names, Path(output), Path(key_file) if key_file else None, rng
     )
 
 
-def draw_tasks(task_ids: Sequence[str], size: int, rng: random.Random) -> set[str]:
+def _draw_tasks(sample: Sample, size: int, rng: random.Random) -> set[str]:
     if size < 1:
         raise InputError(f"A sample needs a size of at least 1, not {size}.")
-    distinct = list(dict.fromkeys(task_ids))
-    return set(rng.sample(distinct, min(size, len(distinct))))
+    places = set(rng.sample(range(len(sample.values)), min(size, len(sample.values))))
+    return {task.task_id for place, task in enumerate(sample.tasks()) if place in places}
 
 
 def write_label_sheet(

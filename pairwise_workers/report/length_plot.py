@@ -1,12 +1,12 @@
 """The points of the plot of win rate against length difference."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ..results.biases import measured
-from ..results.rows import PairInfo
+from ..results.sample import Sample
 from ..stats.fixed import win_rate_interval
 from ..stats.tally import Interval, Tally
 
@@ -25,18 +25,27 @@ class Group(NamedTuple):
     interval: Interval
 
 
-def length_groups(tasks: Sequence[PairInfo], column: int) -> list[Group]:
+def length_groups(sample: Sample, column: int) -> list[Group]:
     """Groups of about equal size, in order. Empty if there would be fewer than two."""
-    lengths_a, lengths_b, scores = map(np.asarray, measured(tasks, column))
-    differences, wanted = lengths_b - lengths_a, min(_MAX_GROUPS, len(scores) // _MIN_GROUP, int(len(scores) ** 0.4))
+    tasks = measured(sample, column).tasks
+    wanted = min(_MAX_GROUPS, tasks.total() // _MIN_GROUP, int(tasks.total() ** 0.4))
     if wanted < 2:
         return []
-    edges = np.quantile(differences, np.arange(1, wanted) / wanted)
-    places = np.searchsorted(edges, differences)
+    differences, scores, counts = np.array([(*row, tasks[row]) for row in sorted(tasks)], dtype=float).T
+    places = np.searchsorted(_quantiles(differences, counts, np.arange(1, wanted) / wanted), differences)
     groups = []
     for place in np.unique(places):
-        values, own = differences[places == place], scores[places == place]
-        tally = Tally(*(int((own == score).sum()) for score in (1, 0, 0.5)))
-        shortest, median, longest = map(round, np.quantile(values, [0, 0.5, 1]).tolist())
-        groups.append(Group(shortest, median, longest, tally.n, float(own.mean()), win_rate_interval(tally)))
+        own = places == place
+        tally = Tally(*(int(counts[own & (scores == score)].sum()) for score in (1, 0, 0.5)))
+        shortest, median, longest = map(round, _quantiles(differences[own], counts[own], [0, 0.5, 1]).tolist())
+        groups.append(Group(shortest, median, longest, tally.n, tally.win_rate or 0.0, win_rate_interval(tally)))
     return groups if len(groups) > 1 else []
+
+
+def _quantiles(values: NDArray[np.float64], counts: NDArray[np.float64], shares: ArrayLike) -> NDArray[np.float64]:
+    """What `np.quantile` would give if each of the sorted values stood there as often as its count."""
+    ends = np.cumsum(counts)
+    ranks = np.asarray(shares) * (ends[-1] - 1)
+    below, above = (values[np.searchsorted(ends, rank, side="right")] for rank in (np.floor(ranks), np.ceil(ranks)))
+    quantiles: NDArray[np.float64] = below + (above - below) * (ranks % 1)
+    return quantiles

@@ -1,109 +1,90 @@
 """From the ledger's outcomes to a result, and back."""
 
 import json
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from ag2.eval import PairwiseCase
-
-from ..model.outcome import Failure, Outcome, PairFacts
+from ..model.outcome import Mark, Outcome, PairFacts
 from ..model.spec import RunSpec
-from .result import PairInfo, PairwiseResult, RunFacts
+from .disk_list import DiskList
+from .facts import RunFacts
+from .result import PairwiseResult
+from .rows import Cell, Decided, Row, Winner, mark_of
+from .table import Table
 
 
 def assemble(
     spec: RunSpec, outcomes: Iterable[Outcome], facts: RunFacts, duration_ms: int, store_dir: Path | None
 ) -> PairwiseResult:
-    """Put outcomes in pair order, then comparator order. A later outcome of a case replaces an earlier one."""
-    keys, width, offset = spec.keys, spec.width, len(spec.variants)
-    slots: list[PairwiseCase | Failure | None] = [None] * (spec.pairs * len(keys))
-    rows: list[tuple[int, PairFacts] | None] = [None] * spec.pairs
-    swapped: dict[int, str] = {}
-    for outcome in outcomes:
-        position, column = divmod(outcome.unit, width)
-        if column < offset:
-            continue
-        pair, key = outcome.pair, keys[column - offset]
-        slot = pair.order * len(keys) + column - offset
-        if outcome.mark != "f" or rows[pair.order] is None:
-            rows[pair.order] = position, pair
-        if outcome.mark == "f":
-            slots[slot] = outcome.failure(key)
-            continue
-        detail = {sys.intern(name): _shared(item) for name, item in outcome.read_detail().items()}
-        slots[slot] = PairwiseCase(pair.task_id, key, cast(Any, outcome.winner), outcome.text, detail)
-        if outcome.swapped_reasoning is not None:
-            swapped[slot] = outcome.swapped_reasoning
+    """`outcomes` has at most one for each case, sorted by `pair.order` and then by column. It is read once."""
+    crashed: dict[str, DiskList[str]] = {"a": DiskList(), "b": DiskList()}
+    thinking: dict[str, DiskList[str]] = {"a": DiskList(), "b": DiskList()}
 
-    pairs: list[PairInfo] = []
-    crashed: dict[str, list[str]] = {"a": [], "b": []}
-    thinking: dict[str, list[str]] = {"a": [], "b": []}
-    for order, row in enumerate(rows):
-        if row is None:
-            continue
-        rows[order] = None
-        position, pair = row
-        marks = "".join(map(_mark, slots[order * len(keys) : (order + 1) * len(keys)]))
-        pairs.append(PairInfo(pair.task_id, sys.intern(marks), position, pair.tags, pair.length_a, pair.length_b))
-        for side, did_crash, thought in (
-            ("a", pair.crashed_a, pair.thinking_a),
-            ("b", pair.crashed_b, pair.thinking_b),
-        ):
-            if did_crash:
-                crashed[side].append(pair.task_id)
-            if thought:
-                thinking[side].append(pair.task_id)
+    def rows() -> Iterator[Row]:
+        for position, pair, cells in _pairs(spec, outcomes):
+            if pair.crashed_a:
+                crashed["a"].append(pair.task_id)
+            if pair.crashed_b:
+                crashed["b"].append(pair.task_id)
+            if pair.thinking_a:
+                thinking["a"].append(pair.task_id)
+            if pair.thinking_b:
+                thinking["b"].append(pair.task_id)
+            yield Row(pair.task_id, cells, position, pair.tags, pair.length_a, pair.length_b)
 
-    decided = (slot for slot, item in enumerate(slots) if isinstance(item, PairwiseCase))
+    table = Table(spec.keys, rows())
     return PairwiseResult(
         run_id=spec.run_id,
         label=spec.label,
-        cases=tuple(item for item in slots if isinstance(item, PairwiseCase)),
-        failures=tuple(item for item in slots if isinstance(item, Failure)),
-        pairs=tuple(pairs),
-        swapped_reasoning={index: swapped[slot] for index, slot in enumerate(decided) if slot in swapped},
+        table=table,
         variant_a=spec.variant_a,
         variant_b=spec.variant_b,
-        keys=keys,
+        keys=spec.keys,
         created_at=spec.created_at,
         duration_ms=duration_ms,
         n_pairs=spec.pairs,
         store_dir=store_dir,
-        facts=facts.model_copy(update={"variant_errors": crashed, "thinking": thinking}),
+        facts=facts.with_task_ids(variant_errors=crashed, thinking=thinking),
     )
 
 
-def decided_outcomes(result: PairwiseResult, spec: RunSpec, orders: list[int]) -> Iterator[Outcome]:
+def _pairs(spec: RunSpec, outcomes: Iterable[Outcome]) -> Iterator[tuple[int, PairFacts, list[Cell]]]:
+    """The position, the facts and the cells of each pair that has the outcome of a case."""
+    keys, width, offset, last = spec.keys, spec.width, len(spec.variants), (-1, -1)
+    for order, group in groupby(outcomes, attrgetter("pair.order")):
+        cells: list[Cell] = [None] * len(keys)
+        pair = None
+        for outcome in group:
+            position, column = divmod(outcome.unit, width)
+            if column < offset:
+                continue
+            if (order, column) <= last:  # It would be counted twice, or as another pair.
+                raise ValueError(f"The outcome of task {outcome.pair.task_id!r} is repeated or out of order.")
+            last, key = (order, column), keys[column - offset]
+            if outcome.mark == Mark.FAILED:  # It may have failed before the answers were read.
+                pair, cells[column - offset] = pair or outcome.pair, outcome.failure(key)
+            else:
+                pair, cells[column - offset] = outcome.pair, _decided(outcome, key)
+        if pair is not None:
+            yield position, pair, cells
+
+
+def _decided(outcome: Outcome, key: str) -> Decided:
+    winner, detail = cast(Winner, str(outcome.winner)), outcome.read_detail()
+    return Decided(outcome.pair.task_id, key, winner, outcome.text, detail, outcome.swapped_reasoning, outcome.judging)
+
+
+def decided_outcomes(result: PairwiseResult, spec: RunSpec, orders: Sequence[int]) -> Iterator[Outcome]:
     """A saved result's decided cases as ledger outcomes. `orders` gives each position's place in A's order."""
-    cases = enumerate(result.cases)
-    crashed = {side: set(ids) for side, ids in result.variant_errors.items()}
-    thinking = {side: set(ids) for side, ids in result.facts.thinking.items()}
-    for pair in result.pairs:
-        facts = PairFacts(
-            orders[pair.position],
-            pair.task_id,
-            pair.tags,
-            pair.length_a,
-            pair.length_b,
-            pair.task_id in crashed["a"],
-            pair.task_id in crashed["b"],
-            pair.task_id in thinking["a"],
-            pair.task_id in thinking["b"],
-        )
-        for column, mark in enumerate(pair.marks, start=len(spec.variants)):
-            if mark in "abt":
-                index, case = next(cases)
-                if column < spec.width:  # People's labels may have been added as further keys.
-                    detail, swapped = json.dumps(case.detail), result.swapped_reasoning.get(index)
-                    yield Outcome(pair.position * spec.width + column, mark, facts, case.reasoning, detail, swapped)
-
-
-def _shared(item: Any) -> Any:
-    """Short strings such as "first" recur in every case of a run. Keep one copy."""
-    return sys.intern(item) if type(item) is str and len(item) <= 8 else item
-
-
-def _mark(item: PairwiseCase | Failure | None) -> str:
-    return "-" if item is None else "f" if isinstance(item, Failure) else item.winner[0]
+    table, width, offset = result.table, spec.width, len(spec.variants)
+    lists = (sides.get(side, ()) for sides in (result.facts.variant_errors, result.facts.thinking) for side in "ab")
+    for row, flags in zip(table.rows(), zip(*map(table.listed_in, lists), strict=True), strict=True):
+        pair = PairFacts(orders[row.position], row.task_id, row.tags, row.length_a, row.length_b, *flags)
+        # People's labels may have been added as further keys.
+        for column, cell in enumerate(row.cells[: width - offset], start=offset):
+            if isinstance(cell, Decided):
+                unit, mark, detail = row.position * width + column, mark_of(cell).value, json.dumps(cell.detail)
+                yield Outcome(unit, mark, pair, cell.reasoning, detail, cell.swapped_reasoning, judging=cell.judging)

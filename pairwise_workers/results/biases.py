@@ -1,47 +1,54 @@
 """Checks on a comparator: does it follow position or length, and does it agree with people?"""
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from typing import NamedTuple
 
-from ag2.eval import PairwiseCase
-
+from ..model.outcome import Decider, Judging
 from ..stats.agreement import agreement_rate, cohen_kappa, corrected_win_rate
 from ..stats.fixed import sign_test
 from ..stats.tally import ALPHA
-from .rows import PairInfo
-from .sample import SCORES
+from .sample import SCORES, Sample
 from .verdict import Calibration, LengthControl, PositionBias
 
 MIN_FOR_LENGTH = 20
 MIN_LABELS = 20
 """Both methods lean on large-sample intervals, which cover too little below these."""
+_MAX_DIFFERENCES = 20_000
+_KEPT_BITS = 9
+"""Past that many distinct differences in length and outcome, a difference keeps these leading bits: within 0.2%."""
 
 
-def lean(case: PairwiseCase) -> int | None:
+class Lengths(NamedTuple):
+    """Of the decided tasks where both sides answered."""
+
+    tasks: Counter[tuple[int, float]]
+    """By B's length less A's, and by B's score."""
+    total_a: int
+    total_b: int
+
+
+def judge_picks(judging: Judging | None) -> tuple[str, ...]:
+    """What a judge chose in each order that it saw. Empty if no judge decided."""
+    return judging.picks if judging is not None and judging.by is Decider.JUDGE else ()
+
+
+def lean(judging: Judging | None) -> int | None:
     """Above 0 if the two orders flipped toward the first position, below 0 toward the second, 0 if they agreed."""
-    detail = case.detail
-    if "order1" not in detail or "order2" not in detail:
-        return None
-    picks = detail["order1"], detail["order2"]
-    return picks.count("first") - picks.count("second")
+    picks = judge_picks(judging)
+    return picks.count("first") - picks.count("second") if len(picks) == 2 else None
 
 
-def position_biases(cases: Iterable[PairwiseCase]) -> dict[str, PositionBias]:
-    leans: defaultdict[str, Counter[int | None]] = defaultdict(Counter)
-    drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for case in cases:
-        if "order1" not in case.detail:
-            continue
-        if "shown_first" in case.detail and "order2" not in case.detail:
-            drawn[case.key][str(case.detail["order1"])] += 1
-        else:
-            leans[case.key][lean(case)] += 1
-    return {key: _position_bias(leans[key], drawn[key]) for key in {*leans, *drawn}}
-
-
-def _position_bias(leans: Counter[int | None], drawn: Counter[str]) -> PositionBias:
+def position_bias(judgings: Counter[Judging]) -> PositionBias | None:
     """Where the order was drawn at random, a fair judge picks each position equally often, whichever side is better."""
+    leans: Counter[int | None] = Counter()
+    drawn: Counter[str] = Counter()
+    for judging, count in judgings.items():
+        if len(picks := judge_picks(judging)) == 1 and judging.drawn:
+            drawn[picks[0]] += count
+        elif picks:
+            leans[lean(judging)] += count
+    if not leans and not drawn:
+        return None
     toward_first, toward_second = leans[1] + leans[2], leans[-1] + leans[-2]
     first, second = toward_first + drawn["first"], toward_second + drawn["second"]
     return PositionBias(
@@ -57,37 +64,48 @@ def _position_bias(leans: Counter[int | None], drawn: Counter[str]) -> PositionB
     )
 
 
-def measured(tasks: Iterable[PairInfo], column: int) -> tuple["array[float]", "array[float]", "array[float]"]:
-    """A's lengths, B's lengths and B's scores, over the decided tasks where both sides answered."""
-    lengths_a, lengths_b, scores = array("d"), array("d"), array("d")
-    for task in tasks:
-        if task.length_a is not None and task.length_b is not None and task.marks[column] in SCORES:
-            lengths_a.append(task.length_a)
-            lengths_b.append(task.length_b)
-            scores.append(SCORES[task.marks[column]])
-    return lengths_a, lengths_b, scores
+def measured(sample: Sample, column: int) -> Lengths:
+    tasks: Counter[tuple[int, float]] = Counter()
+    total_a, total_b, is_rounding = 0, 0, False
+    for _, marks, _, length_a, length_b, _, _ in sample.values:
+        if length_a is None or length_b is None or (score := SCORES.get(marks[column])) is None:
+            continue
+        total_a += length_a
+        total_b += length_b
+        tasks[_rounded(length_b - length_a) if is_rounding else length_b - length_a, score] += 1
+        if not is_rounding and len(tasks) > _MAX_DIFFERENCES:
+            exact, tasks, is_rounding = tasks, Counter(), True
+            for (difference, score), count in exact.items():
+                tasks[_rounded(difference), score] += count
+    return Lengths(tasks, total_a, total_b)
 
 
-def length_control(tasks: Iterable[PairInfo], column: int) -> LengthControl:
-    lengths_a, lengths_b, scores = measured(tasks, column)
-    if not (n := len(scores)):
+def _rounded(difference: int) -> int:
+    step = 1 << max(0, int(difference).bit_length() - _KEPT_BITS)
+    return round(difference / step) * step
+
+
+def length_control(sample: Sample, column: int) -> LengthControl:
+    tasks, total_a, total_b = measured(sample, column)
+    if not (n := tasks.total()):
         return LengthControl(n=0, declined="no decided task has the lengths of both answers")
-    facts = LengthControl(n=n, mean_length_a=sum(lengths_a) / n, mean_length_b=sum(lengths_b) / n)
+    facts = LengthControl(n=n, mean_length_a=total_a / n, mean_length_b=total_b / n)
     if n < MIN_FOR_LENGTH:
         return facts.model_copy(update={"declined": f"it takes at least {MIN_FOR_LENGTH} decided tasks"})
     from ..stats.length import Declined, control_for_length  # Late, since it brings numpy.
 
     try:
-        return facts.model_copy(update=control_for_length(lengths_a, lengths_b, scores)._asdict())
+        return facts.model_copy(update=control_for_length(tasks, total_a / n)._asdict())
     except Declined as reason:
         return facts.model_copy(update={"declined": str(reason)})
 
 
-def calibrate(tasks: Sequence[PairInfo], column: int, label_column: int) -> Calibration:
+def calibrate(sample: Sample, column: int, label_column: int) -> Calibration:
     joint: Counter[tuple[float, float]] = Counter()
     unlabelled: Counter[float] = Counter()
-    for marks, count in Counter(task.marks for task in tasks).items():
-        label, score = SCORES.get(marks[label_column]), SCORES.get(marks[column])
+    both = Counter((task.marks[label_column], task.marks[column]) for task in sample.tasks())
+    for (label_mark, mark), count in both.items():
+        label, score = SCORES.get(label_mark), SCORES.get(mark)
         if score is not None and label is not None:
             joint[label, score] += count
         elif score is not None:

@@ -1,27 +1,25 @@
-"""What could mislead the reader of a verdict, in words."""
+"""What could mislead the reader of a verdict, in words. The gate refuses for some of the same reasons."""
 
-from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..model.status import Status
 from ..model.text import sample, shorten
 from ..stats.decision import Method
 from ..stats.tally import Interval
 from .biases import MIN_LABELS
-from .blind_spots import both_always_wrong, follows_position
-from .rows import hidden_failure
+from .data import ResultData
 from .sample import is_unlabelled
 from .verdict import Verdict
 from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span, status_sentence
 
-if TYPE_CHECKING:
-    from .result import PairwiseResult
-
 _MANY_FLIPS = 0.2
 _SHOWN_SLICES = 5
 _NOTABLE_SHIFT = 0.02
+_NEARLY_ALWAYS = 0.9
+"""A sound judge falls back on position where two answers are equally good, so even a majority of flips is no proof."""
+_AGAINST_REFERENCE = ("exact-match", "contains")
+"""Of any other comparator's scores it is not known whether False is the bad one."""
 
 
 class Caution(NamedTuple):
@@ -31,7 +29,7 @@ class Caution(NamedTuple):
     """It gives cause to doubt the verdict, or to look closer before shipping."""
 
 
-def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
+def run_cautions(result: ResultData) -> Iterator[Caution]:
     """Those that bear on every comparator."""
     if result.replayed:
         yield Caution("Replay", replay_sentence(result), True)
@@ -42,13 +40,13 @@ def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
         yield Caution("Incomplete", f"{status_sentence(result)} Verdicts cover only those, and no gate passes.", True)
     elif any(verdict.method is Method.SEQUENTIAL for verdict in result.verdicts.values()):
         yield Caution("Watched", "The run could have stopped early, so its test is stricter and its intervals wider.")
-    unmatched, repeated = result.unmatched, result.repeated
+    unmatched, repeated = result.facts.inputs.unmatched, result.facts.inputs.repeated
     for side, rule in (("a", "each counts once, by the majority of its cases"), ("b", "the last was used")):
         name = side_name(result, side)
         if ids := unmatched[side]:
             yield Caution("Unmatched", f"Left out {count(len(ids), 'task')} that only {name} has: {sample(ids)}.", True)
-        if ids := result.variant_errors.get(side, []):
-            yield Caution("Crashes", f"{name} crashed on {count(len(ids), 'task')}: {sample(ids)}.", True)
+        if crashed := result.facts.variant_errors.get(side):
+            yield Caution("Crashes", f"{name} crashed on {count(len(crashed), 'task')}: {sample(crashed)}.", True)
         if ids := repeated[side]:
             yield Caution("Repeats", f"{name} has several traces for {count(len(ids), 'task')}; {rule}: {sample(ids)}.")
     if thought := [f"{len(ids):,} of {side.upper()}'s answers" for side, ids in result.facts.thinking.items() if ids]:
@@ -66,7 +64,7 @@ def run_cautions(result: "PairwiseResult") -> Iterator[Caution]:
         yield Caution("Note", note)
 
 
-def key_cautions(result: "PairwiseResult", key: str) -> Iterator[Caution]:
+def key_cautions(result: ResultData, key: str) -> Iterator[Caution]:
     verdict = result.verdicts[key]
     yield from _failures(result, key)
     if blindness := follows_position(verdict) or both_always_wrong(result, key):
@@ -75,26 +73,51 @@ def key_cautions(result: "PairwiseResult", key: str) -> Iterator[Caution]:
         yield from check(verdict)
 
 
-def _look_alike(result: "PairwiseResult") -> bool:
-    """It fails no gate, since the same answers are just what a harmless change gives."""
+def always_a_first(verdict: Verdict) -> bool:
+    """A few cases in other orders, as when an old run was resumed, do not make up for the rest."""
+    bias = verdict.position
+    return bias is not None and bias.one_order > bias.both_orders + bias.drawn_order
+
+
+def follows_position(verdict: Verdict) -> str | None:
+    """Such a judge gives ties, or an even split, whatever the answers are."""
+    if (bias := verdict.position) is None or bias.favours is None:
+        return None
+    judged = bias.both_orders + bias.drawn_order
+    followed = bias.toward_first + bias.first_won if bias.favours == "first" else bias.toward_second + bias.second_won
+    if followed < _NEARLY_ALWAYS * judged or followed <= verdict.n / 2:
+        return None
     return (
-        len(result.cases) > 1
-        and all(pair.length_a == pair.length_b for pair in result.pairs)
-        and any(pair.length_a for pair in result.pairs)
-        and all(case.winner == "tie" for case in result.cases)
+        f"The judge went by position in {followed:,} of {count(judged, 'case')}, so it could not have shown that B "
+        "is worse. Try another judge or criterion."
     )
 
 
-def _failures(result: "PairwiseResult", key: str) -> Iterator[Caution]:
-    verdict = result.verdicts[key]
-    kinds: Counter[str] = Counter()
-    examples: dict[str, str] = {}
-    for failure in chain(result.failures, filter(None, map(hidden_failure, result.cases))):
-        if failure.key == key and not (verdict.unlabelled is not None and is_unlabelled(failure)):
-            kinds[failure.kind] += 1
-            examples.setdefault(failure.kind, f"task {shorten(failure.task_id, 60)}: {shorten(failure.message, 240)}")
-    for kind, number in kinds.most_common():
-        yield Caution("Failures", f"{count(number, 'case')} failed as {kind}, such as {examples[kind]}", True)
+def both_always_wrong(result: ResultData, key: str) -> str | None:
+    if key not in _AGAINST_REFERENCE or not result.verdicts[key].n:
+        return None
+    if result.table.counts[key].both_wrong < sum(result.tally(key)):
+        return None
+    return "Neither side matched the reference on any task, so the ties say nothing. Check the references' form."
+
+
+def _look_alike(result: ResultData) -> bool:
+    """It fails no gate, since the same answers are just what a harmless change gives."""
+    return (
+        result.n_cases > 1
+        and sum(counts.winners["tie"] for counts in result.table.counts.values()) == result.n_cases
+        and all(pair.length_a == pair.length_b for pair in result.table.pairs())
+        and any(pair.length_a for pair in result.table.pairs())
+    )
+
+
+def _failures(result: ResultData, key: str) -> Iterator[Caution]:
+    verdict, counts = result.verdicts[key], result.table.counts[key]
+    for kind, number in counts.failures.most_common():
+        failure = counts.first_failures[kind]
+        if verdict.unlabelled is None or not is_unlabelled(failure):
+            example = f"task {shorten(failure.task_id, 60)}: {shorten(failure.message, 240)}"
+            yield Caution("Failures", f"{count(number, 'case')} failed as {kind}, such as {example}", True)
     if verdict.n and (unknown := verdict.tally.unknown):
         text = f"Depending on the {count(unknown, 'undecided task')}, B's win rate could be anywhere from"
         yield Caution("Bounds", f"{text} {span(verdict.bounds)}.")

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from ..model.errors import InputError
 from ..model.status import Status
 from ..stats.decision import decide
 from ..stats.tally import Tally
-from .blind_spots import always_a_first, both_always_wrong, follows_position
+from .cautions import always_a_first, both_always_wrong, follows_position
+from .data import ResultData
 from .verdict import Verdict
 from .wording import count, percent, sentence, side_name, status_sentence
-
-if TYPE_CHECKING:
-    from .result import PairwiseResult
 
 Rule = Literal["better", "not-worse"]
 
@@ -64,7 +62,7 @@ def check_rule(rule: str, margin: float = DEFAULT_MARGIN) -> None:
         raise InputError(f"A gate's margin is a share, at least 0 and below 0.5 (0.05 is five points), not {margin}.")
 
 
-def apply_gate(result: "PairwiseResult", rule: str, margin: float, key: str | None, allow_missing: bool) -> GateResult:
+def apply_gate(result: ResultData, rule: str, margin: float, key: str | None, allow_missing: bool) -> GateResult:
     check_rule(rule, margin)
     verdicts = result.verdicts
     # People label a sample to check the judge. That sample is not meant to settle the question by itself.
@@ -82,7 +80,7 @@ def apply_gate(result: "PairwiseResult", rule: str, margin: float, key: str | No
     return GateResult(rule, keys, tuple(reasons), float(margin), bool(allow_missing))
 
 
-def _objections(result: "PairwiseResult", key: str, rule: str, margin: float, allow_missing: bool) -> Iterator[str]:
+def _objections(result: ResultData, key: str, rule: str, margin: float, allow_missing: bool) -> Iterator[str]:
     """Why one comparator does not pass, the plainest reason first."""
     verdict, tally = result.verdicts[key], result.verdicts[key].tally
     if verdict.reason == "no_answers" or (rule == "better" and verdict.decision != "b"):
@@ -123,7 +121,7 @@ def _shortfall(tally: Tally, verdict: Verdict, margin: float) -> str | None:
     )
 
 
-def _rests_on_forfeits(result: "PairwiseResult", verdict: Verdict, margin: float) -> str | None:
+def _rests_on_forfeits(result: ResultData, verdict: Verdict, margin: float) -> str | None:
     """A crash is a loss, so a baseline that was broken by accident would make any B look good."""
     if (forfeits := verdict.forfeits) is None:
         return None

@@ -10,7 +10,7 @@ from ..stats.decision import Method, decide
 from .cautions import key_cautions, run_cautions
 from .ranking import Leaderboard, Meeting, RankedRun, Ranking, Standing
 from .result import PairwiseResult
-from .sample import SCORES, sample_of
+from .sample import SCORES
 from .wording import count, lettered, sentence
 
 
@@ -73,7 +73,7 @@ def _games(results: Sequence[PairwiseResult], variants: Sequence[str], key: str)
         if result.verdicts[key].unanswered:
             continue
         column, a, b = result.keys.index(key), variants.index(result.variant_a), variants.index(result.variant_b)
-        for task in sample_of(result).tasks:
+        for task in result.sample().tasks():
             if (score := SCORES.get(task.marks[column])) is not None:
                 yield Game(numbers.setdefault(task.task_id, len(numbers)), a, b, score)
 

@@ -1,33 +1,39 @@
 """Reading result files: ours, of any format version so far, and AG2's."""
 
-import json
 import os
-import sys
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from ag2.eval import PairwiseCase
 from pydantic import ValidationError
 
-from ..model.errors import InputError, MissingFileError
+from ..model.errors import InputError, MissingFileError, SaveError
 from ..model.ids import id_text
 from ..model.options import explain
-from ..model.outcome import Failure
+from ..model.outcome import Decider, Failure, Judging, Mark, Pick
 from ..model.spec import Inputs
+from .disk_list import DiskList, grouped, sorted_on_disk
+from .facts import RunFacts
 from .gate import GateResult
-from .result import FORMAT_VERSION, PairwiseResult, RunFacts
-from .rows import PairInfo, mark_of
+from .json_stream import Shape, read_json
+from .result import FORMAT_VERSION, PairwiseResult
+from .rows import Decided, PairInfo, arranged, joined
+from .table import Table
 
 _NONE = type(None)
+_TASK_LISTS = ("variant_errors", "thinking")
+_LONG_LISTS: Shape = {
+    **dict.fromkeys(("cases", "failures", "pairs", "swapped_reasoning"), list),
+    **{name: {"a": list, "b": list} for name in _TASK_LISTS},
+}
 
 
 def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
     """Open a result file of this package or a pairwise file of AG2's. Verdicts are worked out afresh from its cases."""
     path = Path(path)
     try:
-        document = json.loads(path.read_bytes())
+        document = read_json(path, _LONG_LISTS)
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         if _field(document, "format_version", int, default=0) > FORMAT_VERSION:
@@ -35,7 +41,7 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
         return _result(document, path)
     except FileNotFoundError:
         raise MissingFileError(f"There is no result file {path}.") from None
-    except InputError:
+    except (InputError, SaveError):
         raise
     except ValidationError as error:
         raise explain(error, f"{path} is not a pairwise result file", RunFacts.model_fields) from error
@@ -45,19 +51,11 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
 
 def _result(document: dict[str, Any], path: Path) -> PairwiseResult:
     keys = tuple(dict.fromkeys(_texts(document, "keys")))
-    facts = {name: document[name] for name in RunFacts.model_fields if name in document}
-    inputs = Inputs(**{name: document[name] for name in Inputs.model_fields if name in document})
-    cases = tuple(_case(case, keys) for case in _field(document, "cases", list))
-    failures = tuple(_failure(failure, keys) for failure in _field(document, "failures", list, default=()))
-    if pairs := tuple(map(_pair, _field(document, "pairs", list, default=()))):
-        _check_pairs(keys, pairs, iter(cases), iter(failures))
+    table = _table(document, keys)
     result = PairwiseResult(
         run_id=id_text(_field(document, "run_id", str, int)),
         label=_field(document, "label", str, _NONE, default=None),
-        cases=cases,
-        failures=failures,
-        pairs=pairs,
-        swapped_reasoning={int(at): str(text) for at, text in _field(document, "swapped_reasoning", list, default=())},
+        table=table,
         variant_a=_field(document, "variant_a", str),
         variant_b=_field(document, "variant_b", str),
         keys=keys,
@@ -65,15 +63,35 @@ def _result(document: dict[str, Any], path: Path) -> PairwiseResult:
         duration_ms=_field(document, "duration_ms", int),
         n_pairs=_field(document, "n_pairs", int),
         store_dir=path.parent,
-        facts=RunFacts(**facts, inputs=inputs),
+        facts=_facts(document, table),
     )
     if (gate := _field(document, "gate", dict, _NONE, default=None)) is not None:
         result.last_gate = _gate(gate)
-    if "format_version" not in document:
-        repeats = [task_id for task_id, count in Counter(pair.task_id for pair in result.pairs).items() if count > 1]
-        inputs = Inputs.model_validate({"repeated": {"a": repeats, "b": []}})
-        result.facts = result.facts.model_copy(update={"inputs": inputs})
     return result
+
+
+def _table(document: dict[str, Any], keys: tuple[str, ...]) -> Table:
+    cases = _cases(_field(document, "cases", DiskList), _swapped(document), keys)
+    failures = (_failure(record, keys) for record in _field(document, "failures", DiskList, default=()))
+    if not (records := _field(document, "pairs", DiskList, default=())):
+        return Table(keys, arranged(keys, chain(cases, failures)))
+    known = list(map(_judging, _field(document, "judgings", list))) if document.get("format_version", 0) > 1 else None
+    pairs = ((_pair(record), None if known is None else _judgings_of(record, known)) for record in records)
+    return Table(keys, joined(keys, pairs, cases, failures))
+
+
+def _facts(document: dict[str, Any], table: Table) -> RunFacts:
+    inputs = Inputs(**{name: document[name] for name in Inputs.model_fields if name in document})
+    if "format_version" not in document:
+        groups = grouped((task_id, None) for task_id in table.task_ids()) if table.repeats else ()
+        repeats = sorted((group[0][1], group[0][0]) for group in groups if len(group) > 1)
+        inputs = Inputs.model_validate({"repeated": {"a": [task_id for _, task_id in repeats], "b": []}})
+    lists = {name: _field(document, name, dict) for name in _TASK_LISTS if name in document}
+    for name, sides in lists.items():
+        if not all(isinstance(ids, list | DiskList) and set(map(type, ids)) <= {str} for ids in sides.values()):
+            raise ValueError(f"{name!r} of the file must have a list of texts for each side")
+    rest = {name: document[name] for name in RunFacts.model_fields if name in document and name not in lists}
+    return RunFacts(**rest, inputs=inputs).with_task_ids(**lists)
 
 
 def _field(record: Any, name: str, *kinds: type, default: Any = ...) -> Any:
@@ -95,23 +113,37 @@ def _texts(record: Any, name: str) -> tuple[str, ...]:
     items = _field(record, name, list)
     if not all(type(item) is str for item in items):
         raise ValueError(f"{name!r} of {_place(record)} must be a list of texts")
-    return tuple(map(sys.intern, items))
+    return tuple(items)
 
 
 def _one_of(record: Any, name: str, allowed: tuple[str, ...]) -> Any:
     if (value := _field(record, name, str)) not in allowed:
         raise ValueError(f"{name!r} of {_place(record)} is {value!r:.60}, not one of {', '.join(allowed)}")
-    return sys.intern(value)
+    return value
 
 
-def _case(record: Any, keys: tuple[str, ...]) -> PairwiseCase:
-    return PairwiseCase(
-        id_text(_field(record, "task_id", str, int, float)),
-        _one_of(record, "key", keys),
-        _one_of(record, "winner", ("a", "b", "tie")),
-        _field(record, "reasoning", str, _NONE, default=None),
-        _field(record, "detail", dict, default={}),
-    )
+def _swapped(document: dict[str, Any]) -> Iterator[tuple[int, str]]:
+    """By rising index into the cases."""
+    records = _field(document, "swapped_reasoning", DiskList, default=())
+    entries = ((int(index), str(text)) for index, text in records)
+    is_sorted = all(one <= other for one, other in pairwise(int(index) for index, _ in records))
+    return entries if is_sorted else sorted_on_disk(entries)
+
+
+def _cases(records: Sequence[Any], swapped: Iterator[tuple[int, str]], keys: tuple[str, ...]) -> Iterator[Decided]:
+    awaited = next(swapped, None)
+    for index, record in enumerate(records):
+        swapped_reasoning = None
+        while awaited is not None and awaited[0] <= index:
+            swapped_reasoning, awaited = awaited[1] if awaited[0] == index else None, next(swapped, None)
+        yield Decided(
+            id_text(_field(record, "task_id", str, int, float)),
+            _one_of(record, "key", keys),
+            _one_of(record, "winner", ("a", "b", "tie")),
+            _field(record, "reasoning", str, _NONE, default=None),
+            _field(record, "detail", dict, default={}),
+            swapped_reasoning,
+        )
 
 
 def _failure(record: Any, keys: tuple[str, ...]) -> Failure:
@@ -136,7 +168,7 @@ def _gate(record: Any) -> GateResult:
 def _pair(record: Any) -> PairInfo:
     return PairInfo(
         _field(record, "task_id", str),
-        sys.intern(_field(record, "marks", str)),
+        _field(record, "marks", str),
         _field(record, "position", int),
         _texts(record, "tags"),
         _field(record, "length_a", int, _NONE, default=None),
@@ -144,18 +176,22 @@ def _pair(record: Any) -> PairInfo:
     )
 
 
-def _check_pairs(
-    keys: tuple[str, ...], pairs: tuple[PairInfo, ...], cases: Iterator[PairwiseCase], failures: Iterator[Failure]
-) -> None:
-    """Verdicts count `pairs`, and AG2's methods count `cases`. A file where they differ would give two answers."""
-    for pair in pairs:
-        if len(pair.marks) != len(keys):
-            raise ValueError(f"the marks of task {pair.task_id!r} do not match its keys")
-        for key, mark in zip(keys, pair.marks, strict=True):
-            if mark == "-":
-                continue
-            cell = next(failures, None) if mark == "f" else next(cases, None)
-            if cell is None or (cell.task_id, cell.key, mark_of(cell)) != (pair.task_id, key, mark):
-                raise ValueError(f"its pairs and its cases differ at task {pair.task_id!r}, as if it had been edited")
-    if extra := next(cases, None) or next(failures, None):
-        raise ValueError(f"task {extra.task_id!r} has a case and no pair, as if the file had been edited")
+def _judging(record: Any) -> Judging:
+    by, first = Decider(_one_of(record, "by", tuple(Decider))), _field(record, "first", str, _NONE)
+    picks: tuple[Any, ...] = _texts(record, "picks")
+    if first not in ("a", "b", None) or len(picks) > 2 or not set(picks) <= set(get_args(Pick)):
+        raise ValueError(f"{record!r:.100} cannot be among its 'judgings'")
+    return Judging(by, first, picks, _field(record, "drawn", bool))
+
+
+def _judgings_of(record: Any, known: list[Judging]) -> list[Judging | None]:
+    numbers, marks = _field(record, "judging", list), record["marks"]
+    if len(numbers) != len(marks):
+        raise ValueError(f"the marks of {_place(record)} do not match its 'judging'")
+    judgings: list[Judging | None] = []
+    for number, mark in zip(numbers, marks, strict=True):
+        is_known = type(number) is int and 0 <= number < len(known)
+        if not is_known and mark not in (Mark.FAILED, Mark.TO_DO):
+            raise ValueError(f"'judging' of {_place(record)} cannot be {numbers!r:.60}")
+        judgings.append(known[number] if is_known else None)
+    return judgings

@@ -1,14 +1,12 @@
 """What was judged, and by what, in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..model.provenance import ComparatorInfo, Provenance, VariantInfo
 from ..model.text import shorten
+from .data import ResultData
 from .wording import side_name
-
-if TYPE_CHECKING:
-    from .result import PairwiseResult
 
 _BRIEF = 200
 _LABELS = {
@@ -29,7 +27,7 @@ class Subject(NamedTuple):
     facts: dict[str, str]
 
 
-def subjects(result: "PairwiseResult") -> list[Subject]:
+def subjects(result: ResultData) -> list[Subject]:
     """Empty for a result that records none of this, such as AG2's."""
     provenance = result.facts.inputs.provenance
     found = [
@@ -40,13 +38,13 @@ def subjects(result: "PairwiseResult") -> list[Subject]:
     return [subject for subject in found if subject.facts]
 
 
-def questions_asked(result: "PairwiseResult") -> dict[str, str]:
+def questions_asked(result: ResultData) -> dict[str, str]:
     """By key, a line on what the comparator asked or measured, where that is known."""
     comparators = result.facts.inputs.provenance.comparators
     return {key: line for key in result.keys if key in comparators and (line := _asked(comparators[key]))}
 
 
-def origins(result: "PairwiseResult") -> str:
+def origins(result: ResultData) -> str:
     """Where the answers and the tasks came from, in a line."""
     provenance = result.facts.inputs.provenance
     parts = [

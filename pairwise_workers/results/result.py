@@ -1,59 +1,36 @@
 """The result of a run: AG2's, plus what a distributed, paid-for run must also say."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ag2.eval import Agreement, PairwiseCase, PairwiseRunResult, WinRate
+from ag2.eval import PairwiseCase, WinRate
 
-from ..model.errors import InputError, UnknownKeyError
-from ..model.frozen import Frozen
-from ..model.outcome import Failure
-from ..model.spec import Inputs
-from ..model.status import Status
-from ..model.usage import Usage
-from .files import write_json
+from ..model.errors import InputError
+from ..model.outcome import Failure, Judging
+from .data import ResultData
+from .facts import RunFacts
+from .files import filled, write_json
 from .gate import DEFAULT_MARGIN, GateResult, apply_gate
-from .judging import verdicts_of
-from .rows import PairInfo, arrange, hidden_failure, unmask
+from .rows import Decided, PairInfo, arranged, joined
 from .summary import plain_summary
-from .verdict import Verdict
+from .table import FAILURE_FIELDS, Table
 
 __all__ = ["FORMAT_VERSION", "PairInfo", "PairwiseResult", "RunFacts"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-class RunFacts(Frozen):
-    """What is true of the run as a whole."""
-
-    status: Status = Status.COMPLETE
-    cause: str | None = None
-    fingerprint: str | None = None
-    inputs: Inputs = Inputs()
-    variant_errors: dict[str, list[str]] = {"a": [], "b": []}
-    thinking: dict[str, list[str]] = {"a": [], "b": []}
-    """The tasks whose answer had `<think>` text, which the built-in comparators left out."""
-    usage: Usage = Usage()
-    stop_early: bool = False
-    """Whether the run was watched for early stopping, whether or not it stopped."""
-    stopped_at: int | None = None
-    """How many pairs of the shuffled order the decision to stop rested on."""
-    ended_at: str | None = None
-    """When it ended, as an ISO time."""
-
-
-class PairwiseResult(PairwiseRunResult):
+class PairwiseResult(ResultData):
     """AG2's `PairwiseRunResult`, with failures, usage and verdicts. A failure is never among `cases`."""
 
     def __init__(
         self,
         *,
         run_id: str,
-        cases: tuple[PairwiseCase, ...],
+        cases: tuple[PairwiseCase, ...] = (),
         variant_a: str,
         variant_b: str,
         keys: tuple[str, ...],
@@ -66,73 +43,23 @@ class PairwiseResult(PairwiseRunResult):
         failures: tuple[Failure, ...] = (),
         pairs: tuple[PairInfo, ...] = (),
         swapped_reasoning: Mapping[int, str] | None = None,
+        table: Table | None = None,
     ) -> None:
-        """A tie that stands for an error moves to `failures`."""
-        given = len(cases)
-        if not pairs:
-            cases, failures, pairs = arrange(keys, (*cases, *failures))
-        elif any(map(hidden_failure, cases)):
-            pairs, cases, failures, swapped_reasoning = unmask(pairs, cases, failures, swapped_reasoning or {})
+        """A tie that stands for an error moves to `failures`. A `table` takes the place of the four lists."""
         super().__init__(
             run_id=run_id,
-            cases=cases,
+            label=label,
+            table=_table(keys, cases, failures, pairs, swapped_reasoning or {}) if table is None else table,
+            facts=facts or RunFacts(),
             variant_a=variant_a,
             variant_b=variant_b,
-            keys=keys,
             created_at=created_at,
             duration_ms=duration_ms,
             n_pairs=n_pairs,
-            label=label,
             store_dir=store_dir,
         )
-        self.variant_a = variant_a
-        self.variant_b = variant_b
-        self.keys = keys
-        self.created_at = created_at
-        self.duration_ms = duration_ms
-        self.n_pairs = n_pairs
-        self.store_dir = None if store_dir is None else Path(store_dir)
-        self.facts = facts or RunFacts()
-        self.failures = failures
-        self.pairs = pairs
-        self.swapped_reasoning = swapped_reasoning or {}
-        """The judge's reasoning with the answers swapped, by index into `cases`."""
-        self.replayed = False
-        """The run had ended before this call, so nothing was judged or spent now. It is not saved."""
         self.last_gate: GateResult | None = None
         """What `gate` last found. It is saved and reported. A changed result is a new object, which has none."""
-        self.unmasked = given - len(cases)
-        """How many of the cases that it was built from were errors dressed as ties."""
-
-    @property
-    def status(self) -> Status:
-        """How the run ended, or a live status if this is what an unfinished run has so far."""
-        return self.facts.status
-
-    @property
-    def cause(self) -> str | None:
-        return self.facts.cause
-
-    @property
-    def unmatched(self) -> dict[str, list[str]]:
-        return self.facts.inputs.unmatched.model_dump()
-
-    @property
-    def repeated(self) -> dict[str, list[str]]:
-        return self.facts.inputs.repeated.model_dump()
-
-    @property
-    def variant_errors(self) -> dict[str, list[str]]:
-        return self.facts.variant_errors
-
-    @property
-    def usage(self) -> Usage:
-        return self.facts.usage
-
-    @cached_property
-    def verdicts(self) -> dict[str, Verdict]:
-        """By key: which variant is better, how sure that is, and what could mislead."""
-        return verdicts_of(self)
 
     def gate(
         self, rule: str, *, margin: float = DEFAULT_MARGIN, key: str | None = None, allow_missing: bool = False
@@ -146,32 +73,19 @@ class PairwiseResult(PairwiseRunResult):
 
     def keep_gate_of(self, earlier: "PairwiseResult") -> None:
         """Take over the gate's outcome from an earlier copy of this result, if nothing has changed since."""
-        if (earlier.status, earlier.keys, earlier.pairs) == (self.status, self.keys, self.pairs):
+        is_alike = (earlier.status, earlier.keys) == (self.status, self.keys)
+        if is_alike and earlier.last_gate != self.last_gate and self.table.has_pairs_of(earlier.table):
             self.last_gate = earlier.last_gate
 
     def summary(self) -> str:
         return plain_summary(self)
 
-    def tally(self, key: str) -> tuple[int, int, int]:
-        return super().tally(self._known(key))
-
-    def flips(self, key: str) -> int:
-        return super().flips(self._known(key))
-
-    def agreement(self, key_x: str, key_y: str) -> Agreement:
-        return super().agreement(self._known(key_x), self._known(key_y))
-
-    def _known(self, key: str) -> str:
-        if key not in self.keys:
-            raise UnknownKeyError(f"This result has no key {key!r}. Its keys are {', '.join(map(repr, self.keys))}.")
-        return key
-
     def to_dict(self) -> dict[str, Any]:
-        return {name: list(part) if isinstance(part, map) else part for name, part in self.document().items()}
+        return dict(filled(self.document()))
 
     def document(self) -> dict[str, Any]:
         """`to_dict`, with the long lists left lazy, so that saving a large result needs no second copy of it."""
-        facts = self.facts
+        facts, table = self.facts, self.table
         return {
             "schema_version": "0.1",
             "format_version": FORMAT_VERSION,
@@ -195,12 +109,13 @@ class PairwiseResult(PairwiseRunResult):
             "stop_early": facts.stop_early,
             "stopped_at": facts.stopped_at,
             **facts.inputs.model_dump(),
-            "variant_errors": facts.variant_errors,
-            "thinking": facts.thinking,
-            "failures": map(asdict, self.failures),
-            "cases": map(_case_fields, self.cases),
-            "pairs": map(_pair_fields, self.pairs),
-            "swapped_reasoning": map(list, self.swapped_reasoning.items()),
+            "variant_errors": {side: iter(ids) for side, ids in facts.variant_errors.items()},
+            "thinking": {side: iter(ids) for side, ids in facts.thinking.items()},
+            "judgings": map(_judging_fields, table.judgings),
+            "failures": map(_failure_fields, table.failure_values),
+            "cases": map(_case_fields, table.case_values),
+            "pairs": map(_pair_fields, table.pair_values),
+            "swapped_reasoning": map(list, table.swapped_reasoning()),
         }
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
@@ -212,6 +127,24 @@ class PairwiseResult(PairwiseRunResult):
             target = target / f"{self.run_id}.json"
         write_json(target, self.document())
         return target
+
+
+def _table(
+    keys: Sequence[str],
+    cases: Iterable[PairwiseCase],
+    failures: Iterable[Failure],
+    pairs: Sequence[PairInfo],
+    swapped: Mapping[int, str],
+) -> Table:
+    decided = (
+        Decided(case.task_id, case.key, case.winner, case.reasoning, case.detail, swapped.get(index))
+        for index, case in enumerate(cases)
+    )
+    if pairs:
+        rows = joined(keys, ((pair, None) for pair in pairs), decided, iter(failures))
+    else:
+        rows = arranged(keys, (*decided, *failures), sorted)
+    return Table(keys, rows, in_memory=True)
 
 
 def _gate_fields(gate: GateResult) -> dict[str, Any]:
@@ -229,22 +162,27 @@ def _win_rate_fields(rate: WinRate) -> dict[str, Any]:
     return asdict(rate) | {"ci": list(rate.ci)}
 
 
-def _case_fields(case: PairwiseCase) -> dict[str, Any]:
-    return {
-        "task_id": case.task_id,
-        "key": case.key,
-        "winner": case.winner,
-        "reasoning": case.reasoning,
-        "detail": dict(case.detail),
-    }
+def _judging_fields(judging: Judging) -> dict[str, Any]:
+    return {"by": str(judging.by), "first": judging.first, "picks": list(judging.picks), "drawn": judging.drawn}
 
 
-def _pair_fields(pair: PairInfo) -> dict[str, Any]:
+def _failure_fields(values: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(FAILURE_FIELDS, values, strict=True))
+
+
+def _case_fields(values: tuple[Any, ...]) -> dict[str, Any]:
+    task_id, key, winner, reasoning, detail, _ = values
+    return {"task_id": task_id, "key": key, "winner": winner, "reasoning": reasoning, "detail": dict(detail)}
+
+
+def _pair_fields(values: tuple[Any, ...]) -> dict[str, Any]:
+    task_id, marks, position, tags, length_a, length_b, judging = values
     return {
-        "task_id": pair.task_id,
-        "marks": pair.marks,
-        "position": pair.position,
-        "tags": list(pair.tags),
-        "length_a": pair.length_a,
-        "length_b": pair.length_b,
+        "task_id": task_id,
+        "marks": marks,
+        "position": position,
+        "tags": list(tags),
+        "length_a": length_a,
+        "length_b": length_b,
+        "judging": list(judging),
     }

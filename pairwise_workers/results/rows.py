@@ -1,21 +1,19 @@
-"""A result as a table: a row for each pair, a column for each key."""
+"""A result's rows: one for each pair, with a cell for each key. Also how they are made from plain lists of cases."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from ag2.eval import PairwiseCase
 
 from ..model.ids import id_text
-from ..model.outcome import Failure, FailureKind
+from ..model.outcome import Failure, FailureKind, Judging, Mark
+from .disk_list import Sort, grouped, sorted_on_disk
 
-if TYPE_CHECKING:
-    from .result import PairwiseResult
+Winner = Literal["a", "b", "tie"]
 
-Cell = PairwiseCase | Failure | None
-"""What one comparator made of one pair. None if it did not run."""
+_MARKS = {"a": Mark.A, "b": Mark.B, "tie": Mark.TIE}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +22,7 @@ class PairInfo:
 
     task_id: str
     marks: str
-    """A letter for each key: a, b, t (tie), f (failure) or - (not run). Cases and failures follow this order."""
+    """A `Mark` for each key: a, b, t (tie), f (failure) or - (not run). Cases and failures follow this order."""
     position: int
     """Its place in the shuffled order in which pairs went out."""
     tags: tuple[str, ...] = ()
@@ -32,43 +30,40 @@ class PairInfo:
     length_b: int | None = None
     """Characters in the answer. None if there is no answer."""
 
-    def length(self, side: str) -> int | None:
-        return self.length_a if side == "a" else self.length_b
+
+class Decided(NamedTuple):
+    """AG2's `PairwiseCase`, and what that has no room for."""
+
+    task_id: str
+    key: str
+    winner: Winner
+    reasoning: str | None
+    detail: Mapping[str, Any]
+    swapped_reasoning: str | None = None
+    judging: Judging | None = None
+    """None where only the detail can say it. A `Table` fills it in."""
+
+
+Cell = Decided | Failure | None
+"""What one comparator made of one pair. None if it did not run."""
 
 
 class Row(NamedTuple):
-    pair: PairInfo
-    cells: list[Cell]
-    swapped_reasoning: list[str | None]
+    """A `PairInfo` with its cells in place of their marks."""
+
+    task_id: str
+    cells: Sequence[Cell]
+    position: int
+    tags: tuple[str, ...] = ()
+    length_a: int | None = None
+    length_b: int | None = None
 
 
-def rows(result: "PairwiseResult") -> Iterator[Row]:
-    """The pairs in A's order, each with its cases and failures. No cell is a failure dressed as a tie."""
-    return _rows(result.pairs, result.cases, result.failures, result.swapped_reasoning)
+def mark_of(cell: Cell) -> Mark:
+    return Mark.TO_DO if cell is None else Mark.FAILED if isinstance(cell, Failure) else _MARKS[cell.winner]
 
 
-def _rows(
-    pairs: Iterable[PairInfo], cases: Iterable[PairwiseCase], failures: Iterable[Failure], swapped: Mapping[int, str]
-) -> Iterator[Row]:
-    decided, failed = enumerate(cases), iter(failures)
-    for pair in pairs:
-        row = Row(pair, [], [])
-        for mark in pair.marks:
-            if mark in "abt":
-                index, case = next(decided)
-                row.cells.append(hidden_failure(case) or case)
-                row.swapped_reasoning.append(swapped.get(index))
-            else:
-                row.cells.append(next(failed) if mark == "f" else None)
-                row.swapped_reasoning.append(None)
-        yield row
-
-
-def mark_of(cell: Cell) -> str:
-    return "-" if cell is None else "f" if isinstance(cell, Failure) else cell.winner[0]
-
-
-def hidden_failure(case: PairwiseCase) -> Failure | None:
+def hidden_failure(case: PairwiseCase | Decided) -> Failure | None:
     """AG2 writes a tie where a comparator raised, a label is missing or its judge gave no verdict."""
     if case.winner != "tie":
         return None
@@ -83,41 +78,47 @@ def hidden_failure(case: PairwiseCase) -> Failure | None:
     return Failure(case.task_id, case.key, kind.value, case.reasoning or "", 1)
 
 
-def unmask(
-    pairs: Iterable[PairInfo], cases: Iterable[PairwiseCase], failures: Iterable[Failure], swapped: Mapping[int, str]
-) -> tuple[tuple[PairInfo, ...], tuple[PairwiseCase, ...], tuple[Failure, ...], dict[int, str]]:
-    """The same four, with every failure that was dressed as a tie moved to the failures."""
-    marked, failed, reasons = [], [], {}
-    decided: list[PairwiseCase] = []
-    for row in _rows(pairs, cases, failures, swapped):
-        marked.append(replace(row.pair, marks=sys.intern("".join(map(mark_of, row.cells)))))
-        for cell, reasoning in zip(row.cells, row.swapped_reasoning, strict=True):
-            if isinstance(cell, Failure):
-                failed.append(cell)
-            elif cell is not None:
-                if reasoning is not None:
-                    reasons[len(decided)] = reasoning
-                decided.append(cell)
-    return tuple(marked), tuple(decided), tuple(failed), reasons
+def joined(
+    keys: Sequence[str],
+    pairs: Iterable[tuple[PairInfo, Sequence[Judging | None] | None]],
+    cases: Iterator[Decided],
+    failures: Iterator[Failure],
+) -> Iterator[Row]:
+    """Give each pair its cells, and them their judging, if that is known.
+
+    Verdicts count the pairs' marks, and AG2's methods count cases. Where they differ there would be two answers.
+    """
+    unknown = [None] * len(keys)
+    for pair, judgings in pairs:
+        if len(pair.marks) != len(keys):
+            raise ValueError(f"the marks of task {pair.task_id!r} do not match its keys")
+        cells: list[Cell] = []
+        for key, mark, judging in zip(keys, pair.marks, judgings or unknown, strict=True):
+            if mark == Mark.TO_DO:
+                cells.append(None)
+                continue
+            cell = next(failures, None) if mark == Mark.FAILED else next(cases, None)
+            if cell is None or (id_text(cell.task_id), cell.key, mark_of(cell)) != (pair.task_id, key, mark):
+                raise ValueError(f"its pairs and its cases differ at task {pair.task_id!r}, as if it had been edited")
+            cells.append(Decided(*cell[:-1], judging) if judging and isinstance(cell, Decided) else cell)
+        yield Row(pair.task_id, cells, pair.position, pair.tags, pair.length_a, pair.length_b)
+    if extra := next(cases, None) or next(failures, None):
+        raise ValueError(f"task {extra.task_id!r} has a case and no pair, as if the file had been edited")
 
 
-def arrange(
-    keys: Sequence[str], outcomes: Iterable[PairwiseCase | Failure]
-) -> tuple[tuple[PairwiseCase, ...], tuple[Failure, ...], tuple[PairInfo, ...]]:
+def arranged(keys: Sequence[str], outcomes: Iterable[Decided | Failure], sort: Sort = sorted_on_disk) -> Iterator[Row]:
     """Work out the pairs of a result that lists none, such as AG2's. A task's second case of a key is a second pair."""
     columns = {key: column for column, key in enumerate(keys)}
-    seen: Counter[tuple[str, str]] = Counter()
-    table: dict[tuple[str, int], list[Cell]] = {}
-    for outcome in outcomes:
-        task_id = id_text(outcome.task_id)
-        cells = table.setdefault((task_id, seen[task_id, outcome.key]), [None] * len(keys))
-        cells[columns[outcome.key]] = (isinstance(outcome, PairwiseCase) and hidden_failure(outcome)) or outcome
-        seen[task_id, outcome.key] += 1
-    return (
-        tuple(cell for cells in table.values() for cell in cells if isinstance(cell, PairwiseCase)),
-        tuple(cell for cells in table.values() for cell in cells if isinstance(cell, Failure)),
-        tuple(
-            PairInfo(task_id, sys.intern("".join(map(mark_of, cells))), position)
-            for position, ((task_id, _), cells) in enumerate(table.items())
-        ),
-    )
+
+    def pairs_by_task() -> Iterator[tuple[int, str, list[Cell]]]:
+        for group in grouped(((id_text(outcome.task_id), outcome) for outcome in outcomes), sort):
+            seen: Counter[str] = Counter()
+            pairs: list[tuple[int, str, list[Cell]]] = []
+            for task_id, place, outcome in group:
+                if seen[outcome.key] == len(pairs):
+                    pairs.append((place, task_id, [None] * len(keys)))
+                pairs[seen[outcome.key]][2][columns[outcome.key]] = outcome
+                seen[outcome.key] += 1
+            yield from pairs
+
+    return (Row(task_id, cells, position) for position, (_, task_id, cells) in enumerate(sort(pairs_by_task())))

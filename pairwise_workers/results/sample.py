@@ -1,84 +1,76 @@
 """The tasks that a result's verdicts rest on, each counted once."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import starmap
+from typing import Any, NamedTuple
 
-from ..model.outcome import Failure, FailureKind
+from ..model.outcome import Failure, FailureKind, Mark
 from ..model.status import Status
 from ..stats.decision import Method
 from ..stats.missing import missing_among
-from .rows import Cell, PairInfo, hidden_failure, mark_of, rows
-
-if TYPE_CHECKING:
-    from .result import PairwiseResult
+from .disk_list import DiskList, grouped, sorted_on_disk
+from .facts import RunFacts
+from .rows import Cell, mark_of
+from .table import Table
 
 UNLABELLED = "u"
 """The mark of a task that people were not asked about, or left blank. It is outside their sample, not a failure."""
-SCORES = {"b": 1.0, "t": 0.5, "a": 0.0}
+SCORES: dict[str, float] = {Mark.B: 1.0, Mark.TIE: 0.5, Mark.A: 0.0}
+
+
+class SampledTask(NamedTuple):
+    task_id: str
+    marks: str
+    tags: tuple[str, ...]
+    length_a: int | None
+    length_b: int | None
+    forfeit_a: bool
+    forfeit_b: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    tasks: Sequence[PairInfo]
+    values: Sequence[tuple[Any, ...]]
+    """Of each `SampledTask`, in A's order."""
     gaps: int
     """Pairs that belong in the sample and have no outcome at all."""
     method: Method
-    label_keys: frozenset[str]
-    """The keys that hold people's labels."""
     missing: int
     """Tasks that belong in the sample, and that B lacks."""
 
+    def tasks(self) -> Iterator[SampledTask]:
+        return starmap(SampledTask, self.values)
 
-def sample_of(result: "PairwiseResult") -> Sample:
+    def answered_nothing(self, side: str) -> bool:
+        """A task with no answer and no decided case says nothing either way: its trace may never have been made."""
+        has_forfeits = False
+        for task in self.tasks():
+            length, forfeit = (task.length_a, task.forfeit_a) if side == "a" else (task.length_b, task.forfeit_b)
+            if not forfeit and (length or not SCORES.keys().isdisjoint(task.marks)):
+                return False
+            has_forfeits |= forfeit
+        return has_forfeits
+
+
+def sample_of(table: Table, facts: RunFacts, n_pairs: int) -> Sample:
     """A run that did not judge every pair is read up to a point in the shuffled order, which makes a fair sample.
 
     That point is where it stopped early, or else the last pair that it reached. Cases before it that were still in
     flight are unknown, like failures, because slow cases may differ from quick ones.
     """
-    facts, labelled = result.facts, label_keys(result)
-    pairs: Sequence[PairInfo] = result.pairs
-    if labelled or any(map(hidden_failure, result.cases)):
-        are_labels = [key in labelled for key in result.keys]
-        pairs = [_with_marks(row.pair, "".join(map(_mark, row.cells, are_labels))) for row in rows(result)]
-    missing = len(facts.inputs.unmatched.a)
+    pairs, missing = DiskList(_pairs(table, facts)), len(facts.inputs.unmatched.a)
     if facts.stopped_at is not None:
         size = facts.stopped_at
-        missing = missing_among(size, result.n_pairs, missing)
-        pairs = [pair for pair in pairs if pair.position < size]
+        missing = missing_among(size, n_pairs, missing)
     elif facts.status is Status.COMPLETE:
-        size = result.n_pairs
+        size = n_pairs
     else:
-        size = max((pair.position + 1 for pair in pairs), default=0)
+        size = max((position + 1 for _, _, position, *_ in table.pair_values), default=0)
     is_fixed = facts.status is Status.COMPLETE and not facts.stop_early and facts.stopped_at is None
     method = Method.FIXED if is_fixed else Method.SEQUENTIAL
-    return Sample(_once_each(pairs), max(0, size - len(pairs)), method, labelled, missing)
-
-
-def forfeited(result: "PairwiseResult", tasks: Sequence[PairInfo], side: str) -> set[str]:
-    """The tasks on which a side gave an empty answer, or crashed without one.
-
-    A trace of tool calls alone has no length and no crash, and nor has a task in AG2's files. Those are no forfeits.
-    """
-    crashed = set(result.variant_errors.get(side, ()))
-    return {
-        task.task_id
-        for task in tasks
-        if (length := task.length(side)) == 0 or (length is None and task.task_id in crashed)
-    }
-
-
-def answered_nothing(tasks: Sequence[PairInfo], side: str, forfeits: set[str]) -> bool:
-    """A task with no answer and no decided case says nothing either way: its trace may never have been made."""
-    return bool(forfeits) and not any(
-        task.length(side) or not SCORES.keys().isdisjoint(task.marks) for task in tasks if task.task_id not in forfeits
-    )
-
-
-def label_keys(result: "PairwiseResult") -> frozenset[str]:
-    """People's labels, ours and AG2's alike, are known by their record of which answer was shown first."""
-    return frozenset({case.key for case in result.cases if "first_variant" in case.detail})
+    return Sample(DiskList(_once_each(pairs)) if table.repeats else pairs, max(0, size - len(pairs)), method, missing)
 
 
 def is_unlabelled(cell: Cell) -> bool:
@@ -86,41 +78,59 @@ def is_unlabelled(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, Failure) and cell.kind == FailureKind.MISSING_DATA)
 
 
+def _pairs(table: Table, facts: RunFacts) -> Iterator[tuple[Any, ...]]:
+    stopped_at, labelled = facts.stopped_at, _marks_with_labels(table) if table.label_keys else None
+    crashes = (table.listed_in(facts.variant_errors.get(side, ())) for side in "ab")
+    for values, crashed_a, crashed_b in zip(table.pair_values, *crashes, strict=True):
+        task_id, marks, position, tags, length_a, length_b, _ = values
+        if labelled is not None:
+            marks = next(labelled)
+        if stopped_at is None or position < stopped_at:
+            yield task_id, marks, tags, length_a, length_b, _forfeit(length_a, crashed_a), _forfeit(length_b, crashed_b)
+
+
+def _forfeit(length: int | None, crashed: bool) -> bool:
+    """Whether a side gave an empty answer, or crashed without one.
+
+    A trace of tool calls alone has no length and no crash, and nor has a task in AG2's files. Those are no forfeits.
+    """
+    return crashed if length is None else length == 0
+
+
+def _marks_with_labels(table: Table) -> Iterator[str]:
+    are_labels = [key in table.label_keys for key in table.keys]
+    return ("".join(map(_mark, row.cells, are_labels)) for row in table.rows())
+
+
 def _mark(cell: Cell, is_label: bool) -> str:
     return UNLABELLED if is_label and is_unlabelled(cell) else mark_of(cell)
 
 
-def _with_marks(pair: PairInfo, marks: str) -> PairInfo:
-    return pair if marks == pair.marks else replace(pair, marks=marks)
+def _once_each(pairs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    groups = grouped((values[0], values) for values in pairs)
+    placed = ((group[0][1], _merged([values for _, _, values in group])) for group in groups)
+    return (values for _, values in sorted_on_disk(placed))
 
 
-def _once_each(pairs: Sequence[PairInfo]) -> Sequence[PairInfo]:
-    if len({pair.task_id for pair in pairs}) == len(pairs):
-        return pairs
-    by_task: defaultdict[str, list[PairInfo]] = defaultdict(list)
-    for pair in pairs:
-        by_task[pair.task_id].append(pair)
-    return [group[0] if len(group) == 1 else _merged(group) for group in by_task.values()]
-
-
-def _merged(group: list[PairInfo]) -> PairInfo:
-    return replace(
-        group[0],
-        marks="".join(map(_majority, zip(*(pair.marks for pair in group), strict=True))),
-        length_a=_mean_length([pair.length_a for pair in group]),
-        length_b=_mean_length([pair.length_b for pair in group]),
-    )
+def _merged(group: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    if len(group) == 1:
+        return group[0]
+    task_ids, marks, tags, lengths_a, lengths_b, forfeits_a, forfeits_b = zip(*group, strict=True)
+    majority, a, b = "".join(map(_majority, zip(*marks, strict=True))), _mean(lengths_a), _mean(lengths_b)
+    return task_ids[0], majority, tags[0], a, b, _forfeit(a, any(forfeits_a)), _forfeit(b, any(forfeits_b))
 
 
 def _majority(marks: Sequence[str]) -> str:
     """The side with more wins. The task is unknown if its unknown cases could have changed that."""
     count = Counter(marks)
-    lead, unknown = count["b"] - count["a"], count["f"] + count["-"]
+    lead, unknown = count[Mark.B] - count[Mark.A], count[Mark.FAILED] + count[Mark.TO_DO]
     if unknown and unknown >= abs(lead):
-        return "f" if count["f"] else "-"
-    return UNLABELLED if count[UNLABELLED] == len(marks) else "b" if lead > 0 else "a" if lead < 0 else "t"
+        return (Mark.FAILED if count[Mark.FAILED] else Mark.TO_DO).value
+    if count[UNLABELLED] == len(marks):
+        return UNLABELLED
+    return (Mark.B if lead > 0 else Mark.A if lead < 0 else Mark.TIE).value
 
 
-def _mean_length(lengths: list[int | None]) -> int | None:
+def _mean(lengths: Sequence[int | None]) -> int | None:
     known = [length for length in lengths if length is not None]
     return round(sum(known) / len(known)) if known else None

@@ -2,15 +2,12 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from ..model.status import Status
 from ..model.usage import Spend
 from ..stats.tally import Interval
+from .data import ResultData
 from .verdict import Estimate, Verdict
-
-if TYPE_CHECKING:
-    from .result import PairwiseResult
 
 UNDEFINED = "n/a"
 DECISIONS = {"a": "A is better", "b": "B is better", "inconclusive": "inconclusive"}
@@ -37,7 +34,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def side_name(result: "PairwiseResult", side: str) -> str:
+def side_name(result: ResultData, side: str) -> str:
     """ "B", or "new-prompt (B)" if the variant has a name."""
     return lettered(result.variant_a if side == "a" else result.variant_b, side)
 
@@ -59,7 +56,7 @@ def cells(estimate: Estimate) -> list[str]:
     ]
 
 
-def headline(result: "PairwiseResult") -> str:
+def headline(result: ResultData) -> str:
     """The whole result in a sentence."""
     if len(result.keys) == 1:
         return claim(result, result.keys[0]) + "."
@@ -73,7 +70,7 @@ def headline(result: "PairwiseResult") -> str:
     return f"{'; '.join(parts) or 'Inconclusive on every comparator'}{basis}."
 
 
-def claim(result: "PairwiseResult", key: str) -> str:
+def claim(result: ResultData, key: str) -> str:
     verdict = result.verdicts[key]
     if verdict.reason == "no_answers":
         return f"No decision: {' and '.join(side_name(result, side) for side in verdict.unanswered)} answered nothing"
@@ -84,15 +81,14 @@ def claim(result: "PairwiseResult", key: str) -> str:
     return f"{side_name(result, verdict.decision)} is better than {side_name(result, loser)}{basis}"
 
 
-def _basis(result: "PairwiseResult", verdict: Verdict) -> str:
+def _basis(result: ResultData, verdict: Verdict) -> str:
     """A further sentence, if there are tasks outside the sample: one side lacks them, or the run never got to them."""
     unmatched = result.facts.inputs.unmatched
     left_out = len(unmatched.a) + len(unmatched.b)
     if not left_out and result.status is Status.COMPLETE:
         return ""
     sampled = verdict.n + verdict.tally.unknown + (verdict.unlabelled or 0)
-    repeats = len(result.pairs) - len({pair.task_id for pair in result.pairs})
-    total = result.n_pairs - repeats + left_out
+    total = result.n_pairs - result.table.repeats + left_out
     return f". That rests on {sampled:,} of {count(total, 'task')}" if sampled < total else ""
 
 
@@ -118,28 +114,28 @@ def evidence(verdict: Verdict) -> str:
     return text
 
 
-def sentence(result: "PairwiseResult", key: str) -> str:
+def sentence(result: ResultData, key: str) -> str:
     return f"{claim(result, key)}. {evidence(result.verdicts[key])}".rstrip()
 
 
-def status_sentence(result: "PairwiseResult") -> str:
+def status_sentence(result: ResultData) -> str:
     """How the run ended."""
     total, stopped_at = count(result.n_pairs, "pair"), result.facts.stopped_at
     if result.status is Status.COMPLETE:
         return f"The run is complete, with {total}."
     if result.status is Status.STOPPED_EARLY:
-        return f"The run stopped early: the answer was certain after {stopped_at or len(result.pairs):,} of {total}."
+        return f"The run stopped early: the answer was certain after {stopped_at or len(result.table):,} of {total}."
     what, cause = _CUT_SHORT.get(result.status, "is not finished,"), (result.cause or "").rstrip(".")
     cause = "" if cause in ("", f"It {what}") else f" {cause}."
-    return f"The run {what} with {len(result.pairs):,} of {total} reached.{cause}"
+    return f"The run {what} with {len(result.table):,} of {total} reached.{cause}"
 
 
-def ended_at(result: "PairwiseResult") -> str:
+def ended_at(result: ResultData) -> str:
     """Results of release 0.1.0 have only the time at which they began."""
     return result.facts.ended_at or result.created_at
 
 
-def replay_sentence(result: "PairwiseResult") -> str:
+def replay_sentence(result: ResultData) -> str:
     when = ended_at(result)
     with suppress(ValueError):
         when = f"{datetime.fromisoformat(when).astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -36,7 +36,9 @@ def fetch_result(record: RunRecord, state: RunState, store_dir: Path | None, rep
         stopped_at=state.stopped_at,
         ended_at=state.ended_at,
     )
-    result = assemble(spec, record.outcomes(), facts, state.duration_ms, store_dir)
+    latest = {outcome.unit: outcome for outcome in record.outcomes()}
+    outcomes = sorted(latest.values(), key=lambda outcome: (outcome.pair.order, outcome.unit))
+    result = assemble(spec, outcomes, facts, state.duration_ms, store_dir)
     after = record.state()
     if after is None or (after.creator, after.generation) != (state.creator, state.generation):
         return None

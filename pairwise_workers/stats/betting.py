@@ -13,19 +13,27 @@ from .sequential import PRIOR, log_beta
 from .tally import ALPHA, Interval, Tally
 
 _HALVINGS = 34  # To within 1e-10.
+_AT_ONCE = 2**15  # Terms. A run of a million ties then needs no more than one array of that size.
 
 
 def betting_interval(tally: Tally) -> Interval:
     wins, losses, ties = tally.wins, tally.losses, tally.ties
     # Averaging over s has a closed form once the ties are expanded: term j takes j of them as wins.
-    j = np.arange(ties + 1)
-    growth = np.log((ties - j[:-1]) / (j[:-1] + 1) * (wins + j[:-1] + PRIOR) / (losses + ties - j[:-1] - 1 + PRIOR))
-    first = log_beta(wins + PRIOR, losses + ties + PRIOR) - log_beta(PRIOR, PRIOR) - ties * log(2)
-    weights = first + np.concatenate(([0.0], np.cumsum(growth)))
+    starts = range(0, ties + 1, _AT_ONCE)
+    weights = np.empty(ties + 1)
+    weights[0] = log_beta(wins + PRIOR, losses + ties + PRIOR) - log_beta(PRIOR, PRIOR) - ties * log(2)
+    for start in starts:
+        j = np.arange(start, min(start + _AT_ONCE, ties))
+        growth = np.log((ties - j) / (j + 1) * (wins + j + PRIOR) / (losses + ties - j - 1 + PRIOR))
+        weights[start + 1 : start + 1 + len(j)] = weights[start] + np.cumsum(growth)
 
     def is_refuted(rate: float) -> bool:
-        terms = weights - (wins + j) * log(rate) - (losses + ties - j) * log(1 - rate)
-        return bool(terms.max() + np.log(np.exp(terms - terms.max()).sum()) > log(1 / ALPHA))
+        log_wealth = -np.inf
+        for start in starts:
+            j = np.arange(start, min(start + _AT_ONCE, ties + 1))
+            terms = weights[start : start + _AT_ONCE] - (wins + j) * log(rate) - (losses + ties - j) * log(1 - rate)
+            log_wealth = np.logaddexp(log_wealth, terms.max() + np.log(np.exp(terms - terms.max()).sum()))
+        return bool(log_wealth > log(1 / ALPHA))
 
     def edge(inside: float, outside: float) -> float:
         for _ in range(_HALVINGS):

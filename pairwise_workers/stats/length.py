@@ -4,10 +4,11 @@ The model is logit p = theta + phi * tanh(difference / sd(difference)), with tie
 sways the judge and says nothing else about quality, so where longer answers really are better it over-corrects.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from .tally import ALPHA, Interval
 
@@ -30,34 +31,35 @@ class Declined(Exception):
     """The data cannot tell length from quality. The message says why."""
 
 
-def control_for_length(lengths_a: ArrayLike, lengths_b: ArrayLike, scores: ArrayLike) -> LengthFit:
-    """`scores` has 1 for B's win, 0.5 for a tie and 0 for A's win, one for each task."""
-    length_a, score = np.asarray(lengths_a, dtype=float), np.asarray(scores, dtype=float)
-    difference = np.asarray(lengths_b, dtype=float) - length_a
-    _check(difference, score, float(length_a.mean()))
-    # Even a large run has few distinct (difference, score) rows. They sort fastest as complex numbers.
-    rows, counts = np.unique(difference + 1j * score, return_counts=True)
-    x, score = np.tanh(rows.real / difference.std(ddof=1)), rows.imag
+def control_for_length(tasks: Mapping[tuple[int, float], int], mean_length_a: float) -> LengthFit:
+    """`tasks` counts them by B's length less A's, and by score: 1 for B's win, 0.5 for a tie and 0 for A's win."""
+    rows = sorted(tasks)
+    difference, score = np.array(rows, dtype=float).T
+    counts = np.array([tasks[row] for row in rows])
+    n = int(counts.sum())
+    squares = float(counts @ (difference - counts @ difference / n) ** 2)
+    if (squares / n) ** 0.5 < max(1.0, mean_length_a / 100):
+        raise Declined("the difference in length hardly varies")
+    _check(difference, score, counts)
+    x = np.tanh(difference / (squares / (n - 1)) ** 0.5)
     theta, phi = _fit(x, score, counts[None, :].astype(float), (0.0, 0.0))
 
     cell = np.rint((x + 1) * _GRID).astype(np.intp) * 3 + np.rint(score * 2).astype(np.intp)
     sizes = np.bincount(cell, counts)
     used = np.flatnonzero(sizes)
-    resamples = np.random.default_rng(0).multinomial(counts.sum(), sizes[used] / counts.sum(), _RESAMPLES)
+    resamples = np.random.default_rng(0).multinomial(n, sizes[used] / n, _RESAMPLES)
     centres = np.bincount(cell, x * counts)[used] / sizes[used]
     thetas, _ = _fit(centres, used % 3 / 2, resamples.astype(float), (theta[0], phi[0]))
     low, high = np.quantile(_sigmoid(thetas), [ALPHA / 2, 1 - ALPHA / 2])
     return LengthFit(float(_sigmoid(theta)[0]), (float(low), float(high)), float(phi[0]))
 
 
-def _check(difference: Floats, score: Floats, typical_length: float) -> None:
-    if difference.std() < max(1.0, typical_length / 100):
-        raise Declined("the difference in length hardly varies")
+def _check(difference: Floats, score: Floats, counts: NDArray[np.int64]) -> None:
     for side, others in (("B", difference <= 0), ("A", difference >= 0)):
-        if others.sum() < max(_FEW, len(score) / 20):
+        if counts[others].sum() < max(_FEW, counts.sum() / 20):
             raise Declined(f"{side}'s answer is nearly always the longer")
     for side, won in (("B", score == 1), ("A", score == 0)):
-        if won.sum() < _FEW:
+        if counts[won].sum() < _FEW:
             raise Declined(f"{side} hardly ever wins")
     not_lost, not_won = difference[score > 0], difference[score < 1]
     if not_lost.min() >= not_won.max() or not_lost.max() <= not_won.min():

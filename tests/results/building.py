@@ -8,9 +8,11 @@ import pytest
 from ag2.eval import PairwiseCase, Task
 
 from pairwise_workers.model.codec import Pair, encode_pair
+from pairwise_workers.model.options import RunOptions
 from pairwise_workers.model.outcome import Failure
-from pairwise_workers.model.spec import Inputs
+from pairwise_workers.model.spec import Column, Inputs, RunSpec
 from pairwise_workers.results.archive import StoredPair, archive_path, write_archive
+from pairwise_workers.results.assemble import assemble
 from pairwise_workers.results.result import PairInfo, PairwiseResult, RunFacts
 from tests.support.samples import SHARED_DATA, trace
 
@@ -118,3 +120,11 @@ def llmbar(judge):
         made.append(Made(mark, orders=orders, reasons=(straight["completion"][0], swapped["completion"][0]), **texts))
         gold.append("a" if int(item["label"]) == 1 else "b")
     return made, gold
+
+
+def assembled(outcomes, pairs, keys=("judge",), store_dir=None):
+    """A result as a run builds it. An outcome's unit is its position times the number of keys, plus its column."""
+    names = dict.fromkeys(("run_id", "fingerprint", "created_at", "label", "variant_a", "variant_b"), "x")
+    comparators = tuple(Column(key=key, kind="ref") for key in keys)
+    spec = RunSpec(**names, pairs=pairs, variants=(), comparators=comparators, concurrency=1, options=RunOptions())
+    return assemble(spec, outcomes, RunFacts(fingerprint="x"), 1, store_dir), spec

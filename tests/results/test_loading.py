@@ -7,6 +7,7 @@ from ag2.eval import PairwiseOutcome
 
 from pairwise_workers import load_result
 from pairwise_workers.model.errors import InputError
+from pairwise_workers.model.outcome import Judging
 from tests.results.building import Made, result_of
 from tests.support.samples import source
 
@@ -38,6 +39,67 @@ def test_a_file_of_format_1_still_opens():
     assert (result.tally("judge"), len(result.failures), result.verdicts["judge"].decision) == ((0, 9, 1), 1, "b")
 
 
+def test_a_file_of_format_1_keeps_every_field_when_saved_again():
+    before, after = (
+        json.loads((SAMPLES / "result-1.json").read_text()),
+        load_result(SAMPLES / "result-1.json").to_dict(),
+    )
+    assert after["format_version"] == 2 and before.keys() <= after.keys() and before["cases"] == after["cases"]
+    assert all(old.items() <= new.items() for old, new in zip(before["pairs"], after["pairs"], strict=True))
+
+
+def test_a_file_of_format_2_opens_with_its_judging():
+    result, stored = load_result(SAMPLES / "result-2.json"), json.loads((SAMPLES / "result-2.json").read_text())
+    judge, own, people = result.verdicts.values()
+    assert (judge.position.both_orders, judge.position.flips, judge.position.drawn_order) == (2, 1, 1)
+    assert (own.position, own.unlabelled, result.flips("own"), people.unlabelled) == (None, None, 4, 3)
+    assert next(result.table.rows()).cells[2].judging == Judging("person", "b", (), True)
+    assert all(result.to_dict()[name] == stored[name] for name in ("cases", "pairs", "failures", "swapped_reasoning"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda d: d.pop("judgings"), "has no 'judgings'"),
+        (lambda d: d["judgings"][0].update(by="oracle"), "'by' of the file is 'oracle'"),
+        (lambda d: d["judgings"][0].update(picks=["third"]), "among its 'judgings'"),
+        (lambda d: d["pairs"][0].update(judging=[0, 99, 0]), "'judging' of task 't0'"),
+        (lambda d: d["pairs"][0].update(judging=[0]), "marks of task 't0'"),
+        (lambda d: d["thinking"].update(a=[1]), "'thinking' of the file"),
+    ],
+)
+def test_an_edited_file_of_format_2_is_refused(tmp_path, edit, words):
+    document = json.loads((SAMPLES / "result-2.json").read_text())
+    edit(document)
+    (path := tmp_path / "r.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match=words):
+        load_result(path)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "style"),
+    [
+        ("utf-8", {"separators": (",", ":"), "sort_keys": True}),
+        ("utf-8-sig", {"indent": "\t", "ensure_ascii": False}),
+        ("utf-16", {"separators": (" ,\r\n", " : ")}),
+    ],
+)
+def test_a_file_opens_whatever_its_layout_and_values(tmp_path, encoding, style):
+    detail = {"big": 10**30, "infinite": float("inf"), "odd": "é \ud800 ]}"}
+    made = [Made("b", reasons=("x" * (n * 7), "y"), detail=detail) for n in range(300)]
+    document = result_of([*made, Made("a", reasons=("long " * 200_000, None))]).to_dict()
+    text = json.dumps(document | {"swapped_reasoning": document["swapped_reasoning"][::-1]}, **style)
+    (path := tmp_path / "r.json").write_bytes(text.encode(encoding, "surrogatepass"))
+    assert load_result(path).to_dict() == document
+
+
+@pytest.mark.parametrize("spoil", [lambda t: t[:-9], lambda t: t + "{}", lambda t: t.replace("}\n  ]", "},\n  ]")])
+def test_broken_json_is_refused_with_its_line(tmp_path, spoil):
+    (path := tmp_path / "r.json").write_text(spoil((SAMPLES / "result-2.json").read_text()))
+    with pytest.raises(InputError, match=r"r\.json is not a pairwise result file: .*line \d+"):
+        load_result(path)
+
+
 async def test_an_error_that_ag2_scored_as_a_tie_is_a_failure(tmp_path):
     result = load_result(await ag2_file(tmp_path, range(1, 11)))
     assert [(f.task_id, f.kind, "no luck" in f.message) for f in result.failures] == [("3", "error", True)]
@@ -54,7 +116,7 @@ async def test_repeats_in_ag2s_file_count_once(tmp_path):
     ("edit", "words"),
     [
         (lambda d: d.pop("cases"), "has no 'cases'"),
-        (lambda d: d.update(format_version=2), "later release"),
+        (lambda d: d.update(format_version=3), "later release"),
         (lambda d: d.update(status="done"), "status"),
         (lambda d: d.update(n_pairs="11"), "'n_pairs' of the file cannot be '11'"),
         (lambda d: d["cases"][0].update(winner="B"), "'winner' of task 't0' is 'B'"),

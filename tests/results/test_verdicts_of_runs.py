@@ -7,12 +7,11 @@ from ag2.events import ToolCallEvent
 
 from pairwise_workers import RunOptions, evaluate_pairwise, load_result
 from pairwise_workers.model.outcome import Outcome, PairFacts
-from pairwise_workers.model.spec import Column, RunSpec
-from pairwise_workers.results.assemble import assemble, decided_outcomes
-from pairwise_workers.results.result import RunFacts
+from pairwise_workers.results.assemble import decided_outcomes
 from pairwise_workers.stats.missing import missing_among
 from pairwise_workers.stats.sequential import is_certain
 from tests.cli.test_commands import cli  # noqa: F401
+from tests.results.building import assembled
 from tests.support.samples import source, trace
 
 
@@ -71,11 +70,8 @@ async def test_traces_of_tool_calls_alone_get_a_decision(fleet):
 
 
 def test_thinking_that_was_left_out_is_noted_and_survives_the_file(tmp_path):
-    names = dict.fromkeys(("run_id", "fingerprint", "created_at", "label", "variant_a", "variant_b"), "x")
-    comparators = (Column(key="k", kind="contains"),)
-    spec = RunSpec(**names, pairs=3, variants=(), comparators=comparators, concurrency=1, options=RunOptions())
     facts = [PairFacts(n, f"t{n}", thinking_a=n == 1, thinking_b=n != 1) for n in range(3)]
-    result = assemble(spec, [Outcome(n, "b", facts[n]) for n in range(3)], RunFacts(), 1, tmp_path)
+    result, spec = assembled([Outcome(n, "b", facts[n]) for n in range(3)], 3, store_dir=tmp_path)
     loaded = load_result(result.save())
     assert "in 1 of A's answers and 2 of B's answers. To compare it too, use --keep-thinking" in loaded.summary()
     assert [outcome.pair for outcome in decided_outcomes(loaded, spec, [0, 1, 2])] == facts

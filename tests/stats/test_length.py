@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -5,6 +7,10 @@ from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from pairwise_workers.stats.length import Declined, control_for_length
+
+
+def controlled(lengths_a, lengths_b, scores):
+    return control_for_length(Counter(zip(lengths_b - np.array(lengths_a), scores, strict=True)), np.mean(lengths_a))
 
 
 def wordy_b(seed, size, theta=0.0):
@@ -20,19 +26,19 @@ def wordy_b(seed, size, theta=0.0):
 def test_the_fit_is_that_of_statsmodels():
     *data, x = wordy_b(0, 300, theta=0.3)
     theta, phi = GLM(data[2], np.column_stack([np.ones(300), x]), family=Binomial()).fit().params
-    fit = control_for_length(*data)
+    fit = controlled(*data)
     assert (fit.win_rate, fit.slope) == pytest.approx((expit(theta), phi), abs=1e-4)
 
 
 def test_a_lead_that_comes_from_length_alone_disappears():
     *data, _ = wordy_b(1, 20_000)
-    low, high = control_for_length(*data).interval
+    low, high = controlled(*data).interval
     assert data[2].mean() > 0.62
     assert 0.48 < low < 0.5 < high < 0.52
 
 
 def test_the_interval_covers_the_true_rate():
-    intervals = [control_for_length(*wordy_b(seed, 80)[:3]).interval for seed in range(60)]
+    intervals = [controlled(*wordy_b(seed, 80)[:3]).interval for seed in range(60)]
     assert sum(low < 0.5 < high for low, high in intervals) >= 53
 
 
@@ -48,4 +54,4 @@ def test_the_interval_covers_the_true_rate():
 )
 def test_it_declines_where_length_cannot_be_told_from_quality(differences, scores, reason):
     with pytest.raises(Declined, match=reason):
-        control_for_length([1000] * 40, 1000 + np.array(differences * 10), scores * 10)
+        controlled([1000] * 40, 1000 + np.array(differences * 10), scores * 10)
