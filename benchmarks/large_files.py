@@ -1,10 +1,15 @@
-"""Reading large files: time is linear in their size, and memory does not depend on the size of the answers.
+"""Reading large files: time is linear in their size, and memory does not depend on it.
 
-    python benchmarks/large_files.py [--megabytes 1024] [--formats jsonl json csv gzip otlp]
+    python benchmarks/large_files.py [--megabytes 1024] [--formats jsonl json csv gzip otlp] [--pairs 1000000]
 
-Each file is indexed, and then every trace is loaded in a shuffled order, as side B is. The peer is what a script would
-do with the standard library: parse the whole file, keep it in memory, and build the same traces. Every measurement has
-a process of its own, so that its peak memory is its own. TMPDIR needs free space for twice the size.
+In the first table, each file is indexed, and then every trace is loaded in a shuffled order, as side B is. The peer is
+what a script would do with the standard library: parse the whole file, keep it in memory, and build the same traces.
+
+In the second, two JSON Lines files in different orders are opened and paired, and every pair is loaded, as a run does
+before it uploads. The baseline only parses each line.
+
+Times are CPU time. Every measurement has a process of its own, so that its peak memory is its own. TMPDIR needs free
+space for twice the size.
 """
 
 import argparse
@@ -26,7 +31,8 @@ from ag2.eval import Trace
 from ag2.events import ModelMessage, ModelRequest, ModelResponse, TextInput
 
 from pairwise_workers.model.answers import final_answer
-from pairwise_workers.sources import open_source
+from pairwise_workers.sources import open_pair, open_source
+from pairwise_workers.submit.loading import list_pairs, pairs_from_sources
 
 FORMATS = ("jsonl", "json", "csv", "gzip", "otlp")
 ANSWER_BYTES = 20_000
@@ -41,11 +47,12 @@ class Measurement(NamedTuple):
     characters: int
 
 
-def rows(count: int, answer_bytes: int) -> Iterator[Row]:
+def rows(count: int, answer_bytes: int, stride: int = 1) -> Iterator[Row]:
+    """A prime `stride` gives the same tasks in another order."""
     chance = random.Random(0)
     words = [chance.randbytes(3).hex() for _ in range(5000)]
     text = " ".join(chance.choices(words, k=100_000 + answer_bytes // 7))
-    for number in range(count):
+    for number in (place * stride % count for place in range(count)):
         start = chance.randrange(len(text) - answer_bytes)
         yield {"task_id": str(number), "input": f"Question {number}", "output": text[start : start + answer_bytes]}
 
@@ -94,11 +101,27 @@ def ours(path: Path, kind: str) -> int:
 def peer(path: Path, kind: str) -> int:
     csv.field_size_limit(sys.maxsize)
     with gzip.open(path, "rt") if kind == "gzip" else path.open(newline="") as file:
-        parsed = csv.DictReader(file) if kind == "csv" else json.load(file) if kind == "json" else map(json.loads, file)
-        records = list(map(from_otlp, parsed) if kind == "otlp" else parsed)
+        read = csv.DictReader(file) if kind == "csv" else json.load(file) if kind == "json" else map(json.loads, file)
+        records = list(map(from_otlp, read) if kind == "otlp" else read)
     random.Random(0).shuffle(records)
     events = ([ModelRequest([TextInput(row["input"])]), ModelResponse(ModelMessage(row["output"]))] for row in records)
     return sum(len(final_answer(Trace(events=pair, exception=None, duration_ms=0)) or "") for pair in events)
+
+
+def paired(folder: Path, kind: str) -> int:
+    async def load_all() -> int:
+        a, b = open_pair(folder / "a", folder / "b")
+        characters = 0
+        async for pair in pairs_from_sources(a, b, await list_pairs(a, b), {}):
+            characters += sum(len(final_answer(trace) or "") for trace in (pair.a, pair.b) if trace)
+        return characters
+
+    return asyncio.run(load_all())
+
+
+def parsed(folder: Path, kind: str) -> int:
+    with (folder / "a").open() as a, (folder / "b").open() as b:
+        return sum(len(json.loads(line)["output"]) for file in (a, b) for line in file)
 
 
 def peak_megabytes() -> float:
@@ -106,9 +129,9 @@ def peak_megabytes() -> float:
 
 
 def timed(reader: Callable[[Path, str], int], path: Path, kind: str) -> Measurement:
-    before, start = peak_megabytes(), time.perf_counter()
+    before, start = peak_megabytes(), time.process_time()
     characters = reader(path, kind)
-    return Measurement(time.perf_counter() - start, peak_megabytes() - before, characters)
+    return Measurement(time.process_time() - start, peak_megabytes() - before, characters)
 
 
 def measure(reader: Callable[[Path, str], int], path: Path, kind: str) -> Measurement:
@@ -116,12 +139,8 @@ def measure(reader: Callable[[Path, str], int], path: Path, kind: str) -> Measur
         return pool.apply(timed, (reader, path, kind))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--megabytes", type=int, default=1024, help="the size of the largest file")
-    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
-    arguments = parser.parse_args()
-    count = arguments.megabytes * MEGABYTE // ANSWER_BYTES
+def formats_table(megabytes: int, formats: list[str]) -> None:
+    count = megabytes * MEGABYTE // ANSWER_BYTES
     # Against the last: a quarter of the records shows how time grows, and a tenth of each answer how memory does.
     shapes = ((count // 4, ANSWER_BYTES), (count, ANSWER_BYTES // 10), (count, ANSWER_BYTES))
 
@@ -129,7 +148,7 @@ def main() -> None:
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "answers"
-        for kind in arguments.formats:
+        for kind in formats:
             for records, answer_bytes in shapes:
                 write(path, kind, rows(records, answer_bytes))
                 mine, theirs = measure(ours, path, kind), measure(peer, path, kind)
@@ -141,6 +160,35 @@ def main() -> None:
                     f"| {mine.megabytes / max(theirs.megabytes, 1):.2f} |",
                     flush=True,
                 )
+
+
+def pairs_table(megabytes: int, most_pairs: int) -> None:
+    shapes = [(megabytes * MEGABYTE // 2 // size, size) for size in (100_000, 10_000)]
+    print("\n| Pairs | An answer, bytes | Time, s | Time / plain parse | A pair, ms | Added memory, MB |")
+    print("| ---: | ---: | ---: | ---: | ---: | ---: |")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for pairs, answer_bytes in (*shapes, (10_000, 1500), (10_000, 100), (most_pairs, 100)):
+            write(folder / "a", "jsonl", rows(pairs, answer_bytes))
+            write(folder / "b", "jsonl", rows(pairs, answer_bytes, stride=15_485_863))
+            mine, plain = measure(paired, folder, "jsonl"), measure(parsed, folder, "jsonl")
+            if mine.characters != plain.characters:
+                sys.exit(f"The pairs have {mine.characters} characters, and the files {plain.characters}")
+            print(
+                f"| {pairs:,} | {answer_bytes:,} | {mine.seconds:.1f} | {mine.seconds / plain.seconds:.1f} "
+                f"| {mine.seconds / pairs * 1000:.2f} | {mine.megabytes:.0f} |",
+                flush=True,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--megabytes", type=int, default=1024, help="the size of the largest input")
+    parser.add_argument("--formats", nargs="*", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--pairs", type=int, default=1_000_000, help="the most pairs")
+    arguments = parser.parse_args()
+    formats_table(arguments.megabytes, arguments.formats)
+    pairs_table(arguments.megabytes, arguments.pairs)
 
 
 if __name__ == "__main__":

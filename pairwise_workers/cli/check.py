@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -40,11 +41,13 @@ def check(
 
     from .choices import choose
     from .comparators import judge_rules
+    from .progress import showing_progress
 
     choices = choose(flags, a=a, b=b, suite=suite)
     as_json = choices.command.as_json
     judges = judge_rules(choices.command)
-    found = asyncio.run(_examine(*choices.open_files(), judges, choices.reading.keep_thinking))
+    with showing_progress(choices.settings):
+        found = asyncio.run(_examine(*choices.open_files(), judges, choices.reading.keep_thinking))
     typer.echo(json.dumps(found, indent=2, default=str) if as_json else printable("\n".join(_lines(found))))
     if not found["pairs"]:
         raise InputError("There are no pairs. Name the ids with --id-field, or use --pair-by input.")
@@ -53,6 +56,7 @@ def check(
 async def _examine(
     a: "FileSource", b: "FileSource", suite: "FileSuite | None", judges: Judges, keep_thinking: bool
 ) -> dict[str, Any]:
+    from ..sources.scratch import Column
     from ..submit.loading import pairs_from_sources
     from ..submit.pairing import pair_sources
 
@@ -77,7 +81,7 @@ async def _examine(
     if suite is not None:
         absent = [task_id for task_id, _, _ in pairing.pairs if task_id not in tasks]
         found["suite"] = {"path": suite.source, "tasks": len(suite), "pairs_without_task": absent}
-    surveyed = replace(pairing, pairs=pairing.pairs[:: math.ceil(len(pairing.pairs) / _SURVEYED) or 1])
+    surveyed = replace(pairing, pairs=Column(islice(pairing.pairs, 0, None, math.ceil(len(pairing) / _SURVEYED) or 1)))
     pair, thinking = await _survey(pairs_from_sources(a, b, surveyed, tasks), judges, keep_thinking)
     found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *thinking]
     found["skipped"] = [line for part in parts for line in part.skipped]

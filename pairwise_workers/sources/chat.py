@@ -40,6 +40,12 @@ class Chat:
 
     def fill(self, record: Record) -> Record:
         """Give the record this conversation. A turn's answer is the model's last text before the user speaks again."""
+        record.has_images |= self.has_images
+        record.questions = [step[1] for step in self.steps if step[0] == USER]
+        record.prompt = self._with_system(record.questions[0] if record.questions else "") if self.system else None
+        if len(self.steps) == 2 and self.steps[0][0] == USER and self.steps[1][0] == SAID:  # The usual case, quickly.
+            record.steps = [self.steps[0], (ANSWER, self.steps[1][1])]
+            return record
         turns: list[list[Step]] = [[]]
         for step in self.steps:
             if step[0] == USER:
@@ -47,11 +53,8 @@ class Chat:
             turns[-1].append(step)
         greeting, *turns = turns if len(turns) > 1 else [[], *turns]
         record.steps = greeting
-        record.has_images |= self.has_images
         for number, turn in enumerate(turns, 1):
             record.steps += _with_answer(turn, is_last=number == len(turns))
-        record.questions = [step[1] for step in self.steps if step[0] == USER]
-        record.prompt = self._with_system(record.questions[0] if record.questions else "")
         return record
 
     def ask(self, record: Record) -> Record:

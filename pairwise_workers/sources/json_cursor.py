@@ -15,6 +15,7 @@ from .text import BAD_BYTES, has_bad_bytes
 
 _DECODER = json.JSONDecoder(strict=False)
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_CONTAINERS = frozenset({dict, list})
 _CHUNK = 2**18
 _LONGEST_TOKEN = 32  # A number or an escape that is cut by the end of the buffer fails within this distance of it.
 
@@ -43,9 +44,11 @@ def _check(text: str, value: Any) -> None:
         raise BadRecord(limits.TOO_LARGE)
     if has_bad_bytes(text):
         raise BadRecord(BAD_BYTES)
+    if type(value) is dict and _CONTAINERS.isdisjoint(map(type, value.values())):
+        return
     level = [value]
     for _ in range(limits.MAX_NESTING + 1):
-        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
+        containers = [item.values() if type(item) is dict else item for item in level if type(item) in _CONTAINERS]
         if not containers:
             return
         level = [item for container in containers for item in container]

@@ -105,7 +105,7 @@ def _source(index: Index, reading: Reading, variant: str | None) -> FileSource:
     fallback = reading.fields["output"] if reading.two_columns else _file_name(reading.label)
     rows = range(len(index)) if variant is None else rows_of(index, variant)
     source = FileSource(index, rows, reading, names[0] if len(names) == 1 else fallback)
-    if empty := sum(index.empty[row] for row in rows):
+    if empty := sum(source.own(index.empty)):
         source.note(f"{reading.label}: {empty} answers of {source.name!r} are empty, and are compared as empty text.")
     assign_ids(source)
     return source

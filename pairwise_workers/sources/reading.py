@@ -1,15 +1,17 @@
 """The state of one read: its options, and what the user must be told afterwards."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from ..model.errors import InputError
+from ..model.progress import progress
 from .limits import TOO_DEEP
 from .options import ReadOptions
-from .text import DataFile
+from .text import DataFile, size_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,6 +53,21 @@ class Reading:
 
     def file(self, path: Path) -> DataFile:
         return DataFile(path, self.options.encoding, self.note)
+
+    @contextmanager
+    def files(self, paths: list[Path]) -> Iterator[Iterator[DataFile]]:
+        """The files, whose reading shows as one step of progress."""
+        sizes = list(map(size_of, paths))
+        total = sum(sizes)
+
+        def file(path: Path, before: int, size: int) -> DataFile:
+            # The total would end the step, and work goes on after the last byte.
+            return DataFile(
+                path, self.options.encoding, self.note, lambda done: tell(min(before + min(done, size), total - 1))
+            )
+
+        with progress(f"Reading {self.label}", total) as tell:
+            yield map(file, paths, accumulate(sizes, initial=0), sizes)
 
     def note(self, text: str) -> None:
         if (line := f"{self.label}: {text}") not in self.notes:

@@ -1,7 +1,9 @@
 """What every format makes of one answer, and how that becomes AG2's `Trace` and `Task`."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from ag2.eval import Task, Trace
 from ag2.events import (
@@ -19,10 +21,12 @@ from ag2.events import (
 
 from ..model.answers import TURN
 
+E = TypeVar("E", bound=BaseEvent)
+
 Step = tuple[str, ...]
 """(USER, text), (SAID, text), (ANSWER, text), (CALL, id, name, arguments), (RESULT, id, text) or (FAULT, id, text).
 
-SAID is text that the model wrote on its way to a turn's ANSWER. Steps are plain tuples so that they spool cheaply.
+SAID is text that the model wrote on its way to a turn's ANSWER. Steps are plain tuples so that they are cheap to store.
 """
 USER, SAID, ANSWER, CALL, RESULT, FAULT = "user", "said", "answer", "call", "result", "fault"
 
@@ -73,18 +77,40 @@ def to_task(record: Record, task_id: str, *, with_prompt: bool = True) -> Task:
     return Task(inputs=inputs, task_id=task_id, reference_outputs=record.reference, tags=tuple(record.tags))
 
 
+def _like(sample: E) -> Callable[..., E]:
+    """Makes events like this one, with other values. AG2's constructors would take half the time of loading a pair."""
+    kind, fields = type(sample), vars(sample)
+    fresh: list[tuple[str, Callable[[], Any]]] = [("created_at", time.time)]
+    fresh += [(name, value.copy) for name, value in fields.items() if isinstance(value, list | dict) and not value]
+    fresh += [(name, _like(value)) for name, value in fields.items() if isinstance(value, BaseEvent)]
+
+    def make(**given: Any) -> E:
+        event = object.__new__(kind)
+        event.__dict__ = own = fields | given
+        for name, new in fresh:
+            if name not in given:
+                own[name] = new()
+        return event
+
+    return make
+
+
+_request, _text = _like(ModelRequest([TextInput("")])), _like(TextInput(""))
+_response, _message = _like(ModelResponse(ModelMessage(""))), _like(ModelMessage("", metadata={}))
+
+
 def to_trace(record: Record) -> Trace:
     events: list[BaseEvent] = []
     calls: dict[str, ToolCallEvent] = {}
-    has_turns = sum(step[0] == ANSWER for step in record.steps) > 1 or len(record.questions) > 1
+    has_turns = [step[0] for step in record.steps].count(ANSWER) > 1 or len(record.questions) > 1
     turn = 0
     for kind, *parts in record.steps:
         if kind == USER:
-            events.append(ModelRequest([TextInput(parts[0])]))
+            events.append(_request(parts=[_text(content=parts[0])]))
         elif kind in (SAID, ANSWER):
             turn += kind == ANSWER
             metadata = {TURN: turn} if has_turns and kind == ANSWER else {}
-            events.append(ModelResponse(ModelMessage(parts[0], metadata=metadata)))
+            events.append(_response(message=_message(content=parts[0], metadata=metadata)))
         elif kind == CALL:
             calls[parts[0]] = ToolCallEvent(parts[1], id=parts[0], arguments=parts[2])
             events.append(calls[parts[0]])

@@ -4,60 +4,107 @@ Samples of one task are not independent. Counted as tasks, they would make any l
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from hashlib import blake2b
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from ..model.context import context_kind
 from .context import content_key
+from .join import Match
+from .scratch import Column
+from .sorting import Item, Table, grouped, in_order, look_up, repeating
 from .source import FileSource
 from .values import squeezed
 
 _MANY_REPEATS = 0.1  # Public suites have a few duplicates, which change no verdict.
 
-
-def repeated(values: Sequence[int]) -> set[int]:
-    """0 stands for no value."""
-    if len(set(values)) == len(values):
-        return set()
-    return {value for value, count in Counter(values).items() if value and count > 1}
+ContextKey = tuple[int, ...]
+"""Equal where the task is, among the records that ask one question. Empty if they are all one task."""
 
 
-def contexts_by_question(source: FileSource, questions: Collection[int]) -> dict[int, dict[int, dict[str, int]]]:
-    """For each of these questions and each row that asks it, the `content_keys` of its context."""
-    found: dict[int, dict[int, dict[str, int]]] = defaultdict(dict)
-    for row in source.rows:
-        if (question := source.index.inputs[row]) in questions:
-            found[question][row] = content_keys(source.index.record(row).context)
-    return found
+class Asked(NamedTuple):
+    """The questions of one side."""
+
+    questions: Iterable[tuple[int, int]]
+    """Each row, in rising order, with the fingerprint of its question."""
+    context: Callable[[int], Mapping[str, Any]]
+    """A row's context."""
+
+
+def asked_in(source: FileSource) -> Asked:
+    questions = zip(source.rows, source.own(source.index.inputs), strict=True)
+    return Asked(questions, lambda row: source.index.record(row).context)
 
 
 def content_keys(context: Mapping[str, Any]) -> dict[str, int]:
     return {squeezed(name): content_key(value) for name, value in context.items()}
 
 
-def tell_apart(*sides: Sequence[dict[str, int]]) -> list[list[tuple[int, ...]]] | None:
-    """For the records of each side that ask one question, a key that is equal where the task is. None if all are one.
+def context_keys(sides: list[Asked], lender: Asked | None = None) -> list[Column[ContextKey]]:
+    """A key for every record of each side, and then for those of the side that lends its ids."""
+    everyone = [*sides, lender or Asked((), lambda row: {})]
+
+    def keys() -> Iterator[Item]:
+        records = ((question, side, row) for side, asked in enumerate(everyone) for row, question in asked.questions)
+        for question, group in grouped(records):
+            members, counts = Column(group), [0] * len(everyone)
+            for _, side, _ in members:
+                counts[side] += 1
+            if counts[-1] > 1 or (question and max(counts) > 1):
+                found = _tell_apart(
+                    Column((side, content_keys(everyone[side].context(row))) for _, side, row in members)
+                )
+                yield from ((row, side, key) for (_, side, row), key in zip(members, found, strict=True))
+            else:
+                yield from ((row, side, ()) for _, side, row in members)
+
+    columns: list[Column[ContextKey]] = [Column() for _ in everyone]
+    for _, side, key in in_order(keys()):
+        columns[side].append(key)
+    return columns
+
+
+def _tell_apart(records: Column[tuple[int, dict[str, int]]]) -> Iterator[ContextKey]:
+    """The keys of the records that ask one question, from the side and the context of each.
 
     Only context that varies within a side can tell tasks apart. Of that, the best is what the sides agree on, since
     the rest may be what each side's own retriever found.
     """
-    common = set.intersection(*({name for context in side for name in context} for side in sides if side))
-    named = [[_by_common_name(context, common) for context in side] for side in sides]
+    names_by_side: dict[int, set[str]] = defaultdict(set)
+    for side, context in records:
+        names_by_side[side].update(context)
+    common = set.intersection(*names_by_side.values())
+    named = Column((side, _by_common_name(context, common)) for side, context in records)
     ranks: dict[str, int] = {}
-    for name in {name for side in named for context in side for name in context}:
-        seen = [{context.get(name, 0) for context in side} for side in named if side]
-        most = max(seen, key=len)
-        if len(most) < 2:
-            continue
-        if context_kind(name) == "retrieved":
-            if len(seen) > 1 and all(values == most for values in seen):
-                ranks[name] = 2
-        elif all(values <= most and any(values) for values in seen):
-            ranks[name] = 0
-        else:
-            ranks[name] = 1 if any(set.intersection(*seen)) else 3
+    for name in {name for _, context in named for name in context}:
+        values = ((context.get(name, 0), side) for side, context in named)
+        if (rank := _rank(name, values, list(names_by_side))) is not None:
+            ranks[name] = rank
     best = sorted(name for name, rank in ranks.items() if rank == min(ranks.values()))
-    return [[tuple(context.get(name, 0) for name in best) for context in side] for side in named] if best else None
+    return (tuple(context.get(name, 0) for name in best) for _, context in named)
+
+
+def _rank(name: str, values: Iterable[tuple[int, int]], sides: list[int]) -> int | None:
+    """How well a column tells tasks apart, from each record's value and side. 0 is best, and None not at all."""
+    sizes: Counter[int] = Counter()
+    holders: set[frozenset[int]] = set()  # For any value, the sides that have it.
+    filled: set[frozenset[int]] = set()  # The same, without the value that stands for none.
+    for value, group in grouped(values):
+        having = frozenset(map(itemgetter(1), group))
+        for side in having:
+            sizes[side] += 1
+        holders.add(having)
+        if value:
+            filled.add(having)
+    most, everyone = max(sides, key=sizes.__getitem__), frozenset(sides)
+    if sizes[most] < 2:
+        return None
+    if context_kind(name) == "retrieved":
+        return 2 if len(sides) > 1 and holders == {everyone} else None
+    if all(most in having for having in holders) and frozenset().union(*filled) == everyone:
+        return 0
+    return 1 if everyone in filled else 3
 
 
 def _by_common_name(context: dict[str, int], common: set[str]) -> dict[str, int]:
@@ -72,11 +119,10 @@ def _by_common_name(context: dict[str, int], common: set[str]) -> dict[str, int]
 def merge_repeated_tests(source: FileSource) -> None:
     """promptfoo numbers each repeat of a test anew. They all take the lowest of their numbers."""
     index = source.index
-    lowest: dict[int, str] = {}
-    for row, test in index.tests.items():
-        number = index.ids[row] or ""
-        lowest[test] = min(lowest.get(test, number), number, key=lambda text: (len(text), text))
-    source.ids = [lowest[index.tests[row]] if row in index.tests else index.ids[row] for row in source.rows]
+    numbers = ((test, i or "") for test, i in zip(index.tests, index.ids, strict=True) if test is not None)
+    lowest = ((test, min((i for _, i in group), key=lambda i: (len(i), i))) for test, group in grouped(numbers))
+    found = look_up((-1 if test is None else test for test in source.own(index.tests)), lowest)
+    source.ids = Column(own if i is None else i for i, own in zip(found, source.own(index.ids), strict=True))
 
 
 def merge_repeated_rows(a: FileSource, b: FileSource) -> None:
@@ -84,16 +130,15 @@ def merge_repeated_rows(a: FileSource, b: FileSource) -> None:
 
     A column that is not used, or an image, might be what tells them apart. Such a file only gets `note_repeats`.
     """
-    questions = repeated(a.index.inputs)
-    if not questions or a.reading.unused or a.reading.has_images:
+    if a.reading.unused or a.reading.has_images:
         return
-    rows_b = dict(zip(b.ids, b.rows, strict=True))
-    first: dict[Hashable, str] = {}
-    for task_id, row in zip(a.ids, a.rows, strict=True):
-        if task_id and a.index.inputs[row] in questions and task_id in rows_b:
-            earlier = first.setdefault(_task_key((a, row), (b, rows_b[task_id])), task_id)
-            if earlier != task_id:
-                a.same_task[task_id] = earlier
+
+    def later_samples() -> Iterator[tuple[str, str]]:
+        for _, group in _by_task(a, b, a.join(b)):
+            first = next(group)[1]
+            yield from ((task_id, first) for _, task_id in group if task_id != first)
+
+    a.same_task = Table(later_samples())
     if a.same_task:
         a.note(
             f"{a.path}: {len(a.same_task)} rows repeat the question and context of an earlier row, so they "
@@ -104,23 +149,16 @@ def merge_repeated_rows(a: FileSource, b: FileSource) -> None:
 def note_repeats(a: FileSource, b: FileSource) -> None:
     """Different ids are taken at their word, but not in silence."""
     source, other = (a, b) if any(a.index.inputs) else (b, a)
-    if source.paired_by == "input" or a.same_task:
+    if source.paired_by == "input" or a.same_task or not any(source.index.inputs):
         return
-    if not (questions := repeated([source.index.inputs[row] for row in source.rows])):
-        return
-    partners = dict(zip(other.ids, other.rows, strict=True))
-    rows = {i: row for i, row in zip(source.ids, source.rows, strict=True) if i is not None and i in partners}
-    keys = (
-        _task_key((source, row), (other, partners[task_id]))
-        for task_id, row in rows.items()
-        if source.index.inputs[row] in questions
-    )
-    if text := repeats_caution(keys, len(rows)):
+    joined = source.join(other)
+    tasks = _by_task(source, other, (match for match in joined if match.is_last))
+    if text := repeats_caution(sum(sum(1 for _ in group) - 1 for _, group in tasks), joined.shared_ids):
         a.note(f"{source.path}: {text}")
 
 
-def repeats_caution(keys: Iterable[Hashable], tasks: int) -> str | None:
-    surplus = sum(count - 1 for count in Counter(keys).values())
+def repeats_caution(surplus: int, tasks: int) -> str | None:
+    """`surplus` counts the tasks that repeat an earlier one."""
     if surplus < max(2, tasks * _MANY_REPEATS):
         return None
     return (
@@ -129,14 +167,20 @@ def repeats_caution(keys: Iterable[Hashable], tasks: int) -> str | None:
     )
 
 
-def _task_key(*records: tuple[FileSource, int]) -> Hashable:
+def _by_task(a: FileSource, b: FileSource, matches: Iterable[Match]) -> Iterator[tuple[bytes, Iterator[Item]]]:
+    """The matches whose question repeats, as a key and an id each, in a group for each task."""
+    alike = repeating((match.question_a, *match) for match in matches if match.question_a)
+    return grouped((_task_key(a, b, match), match.task_id) for match in (Match(*item[1:]) for item in alike))
+
+
+def _task_key(a: FileSource, b: FileSource, match: Match) -> bytes:
     """What makes a pair's task: its question and reference, and the context on which the sides do not disagree."""
-    read = [source.index.record(row) for source, row in records]
+    read = a.index.record(match.row_a), b.index.record(match.row_b)
     left, right = (content_keys(record.context) for record in read)
-    context = frozenset(
+    context = sorted(
         (name, key)
         for name, key in (left | right).items()
         if left.get(name, key) == key and context_kind(name) != "retrieved"
     )
-    asked = tuple((source.index.inputs[row], source.index.prompts[row]) for source, row in records)
-    return asked, context, repr(read[0].reference)
+    asked = match.question_a, match.prompt_a, match.question_b, match.prompt_b
+    return blake2b(repr((asked, context, read[0].reference)).encode(), digest_size=16).digest()

@@ -1,22 +1,26 @@
 """An AG2 `TraceSource` over files that have been read and checked."""
 
-import builtins
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from ag2.eval import Suite, Task, Trace, TraceRef
 
 from ..model.errors import InputError
 from .context import Context, named_in
 from .index import Index
+from .join import Entry, Join
 from .reading import Reading
 from .record import Record, to_task, to_trace
+from .scratch import Column
 from .values import squeezed
+
+T = TypeVar("T")
 
 
 class FileSource:
     """One variant's traces. `open_source` and `open_pair` make these."""
 
-    def __init__(self, index: Index, rows: Sequence[int], reading: Reading, name: str) -> None:
+    def __init__(self, index: Index, rows: range | Column[int], reading: Reading, name: str) -> None:
         self.name = name
         """The model that the file names, or else the file."""
         self.path = reading.label
@@ -31,25 +35,24 @@ class FileSource:
         """The broken records that were left out, each with its place and cause."""
         self.keep_thinking = reading.options.keep_thinking
 
-        self.variant_errors = sum(index.crashed[row] for row in rows)
-        """How many traces hold an exception in place of, or beside, an answer."""
-
         # `matching` works on these.
         self.index = index
         self.rows = rows
         self.reading = reading
-        self.ids: builtins.list[str | None] = [index.ids[row] for row in rows]
-        """The id on which each of `rows` pairs."""
+        self.ids = index.ids if len(rows) == len(index) else Column(self.own(index.ids))
+        """The id on which each of `rows` pairs. It is replaced, and never changed."""
         self.paired_by = "id"
-        self.same_task: dict[str, str] = {}
+        self.same_task: Mapping[str, str] = {}
         """Of a row that holds both answers and repeats an earlier row's task: its id, and that row's."""
         self.as_first_released = False
         """Ids are given as in release 0.1.0, which knew nothing of context or repeats. Its stored runs need that."""
-        self.own_prompts: set[int] = set()
-        """Rows whose instructions the other side does not share, so that they are no part of the task."""
+        self.own_prompts = bytearray()
+        """1 at each row whose instructions the other side does not share, so that they are no part of the task."""
 
-        self._named_rows = {name: row for row, name in index.trace_ids.items()}
-        self._last: tuple[int, Record] | None = None
+        self.variant_errors = sum(self.own(index.crashed))
+        """How many traces hold an exception in place of, or beside, an answer."""
+
+        self._joined: tuple[object, object, Join] | None = None
         self._named = {squeezed(name) for name in named_in(reading)}
         self.aligned_with: FileSource | None = None
         self.aligned_suite: Suite | None = None
@@ -65,31 +68,52 @@ class FileSource:
             self.notes.append(text)
 
     async def list(self) -> AsyncIterator[TraceRef]:
-        for row, task_id in zip(self.rows, self.ids, strict=True):
-            name = self.index.trace_ids.get(row)
-            yield TraceRef(name if name is not None and self._named_rows[name] == row else f"#{row}", task_id)
+        for row, task_id, name in zip(self.rows, self.ids, self.own(self.index.trace_ids), strict=True):
+            yield TraceRef(name if name is not None and self.index.named_rows[name] == row else f"#{row}", task_id)
 
     async def load(self, ref: TraceRef) -> Trace:
-        _, record = self._record(ref)
+        return await self.trace_of(self.index.record(self._row(ref)))
+
+    async def task(self, ref: TraceRef) -> Task | None:
+        """What the file itself says about the task, or None if it says nothing."""
+        row = self._row(ref)
+        return self.task_of(self.index.record(row), row, ref.task_id or ref.trace_id)
+
+    def context(self, ref: TraceRef) -> Context:
+        return self.context_of(self.index.record(self._row(ref)))
+
+    # A run reads by row, and so needs no ref for each trace.
+
+    async def trace_of(self, record: Record) -> Trace:
         if record.recorded is not None and self.index.replay is not None:
             return await self.index.replay(record)
         return to_trace(record)
 
-    async def task(self, ref: TraceRef) -> Task | None:
-        """What the file itself says about the task, or None if it says nothing."""
-        row, record = self._record(ref)
-        task = to_task(record, ref.task_id or ref.trace_id, with_prompt=row not in self.own_prompts)
+    def task_of(self, record: Record, row: int, task_id: str) -> Task | None:
+        task = to_task(record, task_id, with_prompt=not (self.own_prompts and self.own_prompts[row]))
         return task if task.inputs or task.reference_outputs or task.tags else None
 
-    def context(self, ref: TraceRef) -> Context:
-        return Context(self._record(ref)[1].context, self.reading.context_names, self._named)
+    def context_of(self, record: Record) -> Context:
+        return Context(record.context, self.reading.context_names, self._named)
 
-    def _record(self, ref: TraceRef) -> tuple[int, Record]:
+    def own(self, column: Column[T]) -> Iterable[T]:
+        """This source's entries of a column of the index, which may hold other variants too."""
+        return column if len(self.rows) == len(column) else map(column.__getitem__, self.rows)
+
+    def entries(self) -> Iterator[Entry]:
+        return zip(self.ids, self.rows, self.own(self.index.inputs), self.own(self.index.prompts), strict=True)
+
+    def join(self, b: "FileSource") -> Join:
+        """With this source as A. It is worked out again only when a side has new ids."""
+        joined = self._joined
+        if joined is None or joined[0] is not self.ids or joined[1] is not b.ids:
+            joined = self._joined = self.ids, b.ids, Join(self.entries(), b.entries())
+        return joined[2]
+
+    def _row(self, ref: TraceRef) -> int:
         number = ref.trace_id.removeprefix("#")
-        row = self._named_rows.get(ref.trace_id, int(number) if number != ref.trace_id and number.isdecimal() else -1)
+        numbered = int(number) if number != ref.trace_id and number.isdecimal() else -1
+        row = self.index.named_rows.get(ref.trace_id, numbered)
         if not 0 <= row < len(self.index):
             raise InputError(f"{self.path} has no trace {ref.trace_id!r}. Use a ref from this source's list().")
-        last = self._last
-        if last is None or last[0] != row:
-            last = self._last = row, self.index.record(row)
-        return last
+        return row

@@ -22,6 +22,7 @@ from .questions import around_question, read_labels, read_question
 from .reading import BadRecord, Reading, listing
 from .record import SAID, Record, to_task
 from .repeats import repeats_caution
+from .scratch import Column
 from .text import DataFile
 from .values import as_id, as_tags, numbered_id, whole_number_ids
 
@@ -58,7 +59,8 @@ def load_suite(
     options = (options or ReadOptions()).model_copy(update={"format": None})  # The format is that of the answers.
     if isinstance(suite, os.PathLike) or (isinstance(suite, str) and _names_a_file(suite)):
         reading = Reading(os.fspath(suite), options)
-        found = [task for file in find_files(suite) for task in _from_file(reading.file(file), reading)]
+        with reading.files(find_files(suite)) as files:
+            found = [task for file in files for task in _from_file(file, reading)]
         if not found:
             raise InputError(f"{reading.label} holds no usable task. Check that it is the right file, and complete.")
         return _suite(found, reading, plain_name(Path(suite)).stem, str(Path(suite)))
@@ -189,7 +191,7 @@ def _as_ag2_has_it(row: dict[str, Any], columns: Columns, number: str) -> Task:
 
 
 def _suite(found: list[Found], reading: Reading, name: str, source: str) -> FileSuite:
-    ids: list[str | None] = [task.task_id for _, task, _ in found]
+    ids: Column[str | None] = Column(task.task_id for _, task, _ in found)
     places: dict[str | None, str] = {}
     tasks: list[Task] = []
     plain: list[Task] = []
@@ -209,11 +211,11 @@ def _note_repeats(tasks: list[Task], reading: Reading) -> None:
     alike: dict[tuple[str, ...], list[Task]] = defaultdict(list)
     for task in tasks:
         alike[tuple(questions(task))].append(task)
-    keys = (
+    keys = [
         (asked, frozenset(map(content_key, task_context(task).values())), repr(task.reference_outputs))
         for asked, group in alike.items()
         if asked and len(group) > 1
         for task in group
-    )
-    if text := repeats_caution(keys, len(tasks)):
+    ]
+    if text := repeats_caution(len(keys) - len(set(keys)), len(tasks)):
         reading.note(text)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..model.errors import InputError, MissingFileError
+from ..model.progress import progress
 from . import limits
 from .paths import PathLike
 
@@ -19,6 +20,7 @@ BAD_BYTES = "it has bytes that do not fit the file's encoding (save it as UTF-8,
 
 _HEAD = 2**16
 _CHUNK = 2**20
+_BUFFER = 2**17
 _MARKS = (  # UTF-32 comes first, because its little-endian mark begins with that of UTF-16.
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -27,6 +29,29 @@ _MARKS = (  # UTF-32 comes first, because its little-endian mark begins with tha
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _UNDECODED = re.compile("[\udc80-\udcff]")  # What `surrogateescape` makes of a byte that it cannot decode.
+
+
+def size_of(path: Path) -> int:
+    """0 for a file that cannot be read. Opening it says why."""
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+class _Counted(io.FileIO):
+    """A file that tells how many of its bytes have been read."""
+
+    def __init__(self, path: Path, on_read: Callable[[float], None]) -> None:
+        super().__init__(path)
+        self._on_read = on_read
+        self._count = 0
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer) or 0
+        self._count += count
+        self._on_read(self._count)
+        return count
 
 
 class _Unpacked(io.RawIOBase):
@@ -51,7 +76,15 @@ class _Unpacked(io.RawIOBase):
 class DataFile:
     """One file, which may be read several times: to detect its format, its encoding, and then its records."""
 
-    def __init__(self, path: Path, encoding: str | None = None, note: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        encoding: str | None = None,
+        note: Callable[[str], None] | None = None,
+        on_read: Callable[[float], None] = lambda count: None,
+    ) -> None:
+        self.on_read = on_read
+        """Is told how many bytes of the file have been read, as they are on disk."""
         self.path = path
         self._named_encoding = encoding
         self._note = note
@@ -59,10 +92,13 @@ class DataFile:
     def __str__(self) -> str:
         return str(self.path)
 
+    def open_raw(self, on_read: Callable[[float], None] | None = None) -> io.BufferedReader:
+        return io.BufferedReader(_Counted(self.path, on_read or self.on_read), _BUFFER)
+
     @contextmanager
-    def open_bytes(self) -> Iterator[IO[bytes]]:
+    def open_bytes(self, on_read: Callable[[float], None] | None = None) -> Iterator[IO[bytes]]:
         try:
-            with self.path.open("rb") as file:
+            with self.open_raw(on_read) as file:
                 yield io.BufferedReader(_Unpacked(file, self.path)) if file.peek(2)[:2] == b"\x1f\x8b" else file
         except FileNotFoundError:
             raise MissingFileError(f"{self} does not exist. Check the path; it is taken from {Path.cwd()}.") from None
@@ -77,6 +113,7 @@ class DataFile:
         with self.open_bytes() as file:
             try:
                 with io.TextIOWrapper(file, encoding, "surrogateescape", newline) as text:
+                    text._CHUNK_SIZE = _BUFFER  # type: ignore[attr-defined]  # Long lines are read twice as fast.
                     yield text
             except UnicodeError:
                 raise InputError(f"{self} is not valid {encoding}, or is cut short. Save it again as UTF-8.") from None
@@ -95,11 +132,11 @@ class DataFile:
     def encoding(self) -> str:
         if declared := self._declared_encoding():
             return declared
-        sound, broken, sample = self._count_utf8()
-        if not broken:
+        if self._is_utf8():
             return "utf-8"
         if self._named_encoding:
             return self._checked(self._named_encoding)
+        sound, broken, sample = self._count_utf8()
         if sound * 10 >= broken:  # Other encodings form UTF-8 sequences only by rare accident: this is damage.
             return "utf-8"
         high = re.findall(rb"[\x80-\xff]+", sample)
@@ -125,21 +162,39 @@ class DataFile:
             return "utf-16-le" if odd > even else "utf-16-be"
         return None
 
+    def _chunks(self, size: int) -> Iterator[bytes]:
+        """The whole file, since any line may tell its encoding."""
+        if len(self.head) < _HEAD:
+            yield self.head
+            return
+        with progress(f"Scanning {self}", size_of(self.path)) as tell, self.open_bytes(tell) as file:
+            yield from iter(lambda: file.read(size), b"")
+
+    def _is_utf8(self) -> bool:
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        try:
+            for chunk in self._chunks(_BUFFER):
+                if not chunk.isascii() or decoder.getstate()[0]:
+                    decoder.decode(chunk)
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            return False
+        return True
+
     def _count_utf8(self) -> tuple[int, int, bytes]:
-        """Sound non-ASCII characters, undecodable bytes, and a sample of those. Any line may tell, so all are read."""
+        """Sound non-ASCII characters, undecodable bytes, and a sample of those."""
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         sound = broken = 0
         sample = b""
-        with self.open_bytes() as file:
-            while chunk := file.read(_CHUNK):
-                text = decoder.decode(chunk)
-                if text.isascii():
-                    continue
-                undecoded = len(text.encode("utf-8", "replace")) - len(text.encode("utf-8", "ignore"))
-                sound += len(text) - len(text.encode("ascii", "ignore")) - undecoded
-                broken += undecoded
-                if undecoded and not sample:
-                    sample = chunk
+        for chunk in self._chunks(_CHUNK):
+            text = decoder.decode(chunk)
+            if text.isascii():
+                continue
+            undecoded = len(text.encode("utf-8", "replace")) - len(text.encode("utf-8", "ignore"))
+            sound += len(text) - len(text.encode("ascii", "ignore")) - undecoded
+            broken += undecoded
+            if undecoded and not sample:
+                sample = chunk
         return sound, broken + len(decoder.decode(b"", final=True)), sample
 
     @staticmethod

@@ -12,6 +12,8 @@ from typing import Any
 from ..model.ids import id_text
 from .json_cursor import parse
 from .reading import BadRecord
+from .scratch import Column
+from .sorting import agreed
 
 MISSING: Any = object()
 
@@ -117,13 +119,12 @@ def without_point_zero(task_id: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(task_id)) else task_id
 
 
-def whole_number_ids(ids: list[str | None]) -> list[str | None]:
+def whole_number_ids(ids: Column[str | None]) -> Column[str | None]:
     """Undo a spreadsheet's 1.0 for 1, unless the column has real fractions (1.0, 1.1) or two ids would merge."""
-    fractions = {task_id for task_id in ids if task_id and _FRACTION.fullmatch(task_id)}
-    wholes = {without_point_zero(task_id) for task_id in fractions}
-    if not fractions or len(wholes) < len(fractions) or not wholes.isdisjoint(ids):
+    are_whole = {bool(_WHOLE.fullmatch(i)) for i in filter(None, ids) if _FRACTION.fullmatch(i)}
+    if are_whole != {True} or any(i is None for _, i in agreed((without_point_zero(i), i) for i in ids if i)):
         return ids
-    return [task_id and without_point_zero(task_id) for task_id in ids]
+    return Column(task_id and without_point_zero(task_id) for task_id in ids)
 
 
 def numbered_id(position: int) -> str:

@@ -1,11 +1,12 @@
 """Choosing A and B in a file that holds the records of several variants."""
 
-from array import array
-from collections.abc import Sequence
+from collections import Counter
 
 from ..model.errors import InputError
 from .index import Index
 from .reading import Reading, listing
+from .scratch import Column
+from .sorting import agreed
 
 _SIDES = ({"a", "baseline", "control", "before", "old"}, {"b", "candidate", "treatment", "after", "new"})
 
@@ -57,9 +58,9 @@ def choose_two(index: Index, reading: Reading) -> tuple[str, str]:
     return a, b
 
 
-def rows_of(index: Index, variant: str | None) -> Sequence[int]:
+def rows_of(index: Index, variant: str | None) -> Column[int]:
     wanted = index.variants[variant]
-    return array("Q", (row for row, number in enumerate(index.variant_numbers) if number == wanted))
+    return Column(row for row, number in enumerate(index.variant_numbers) if number == wanted)
 
 
 def refuse_a_mixture(index: Index, reading: Reading) -> None:
@@ -69,12 +70,10 @@ def refuse_a_mixture(index: Index, reading: Reading) -> None:
     """
     if len(variant_names(index)) < 2:
         return
-    first: dict[str | int, int] = {}
-    shared = set()
-    for task_id, question, number in zip(index.ids, index.inputs, index.variant_numbers, strict=True):
-        if (task := task_id or question) and first.setdefault(task, number) != number:
-            shared.add(task)
-    if len(shared) * 2 > len(first):
+    records = zip(index.ids, index.inputs, index.variant_numbers, strict=True)
+    tasks = (((i, 0) if i else ("", question), number) for i, question, number in records if i or question)
+    is_shared = Counter(number is None for _, number in agreed(tasks))
+    if is_shared[True] > is_shared[False]:
         raise InputError(
             f"{reading.label} holds several variants' answers to the same tasks: {listing(variant_names(index))}. "
             "Choose with --a-value and --b-value (`variant=` in Python), or give it alone to compare two of them."

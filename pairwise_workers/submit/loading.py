@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from ag2.eval import Suite, Task, Trace, TraceRef, TraceSource
@@ -23,6 +24,7 @@ from .pairing import Pairing, pair_sources
 
 _BATCH = 16  # Traces loaded at once from a source that may be remote.
 _WAITS = (0.2, 1.0, 3.0)
+_NO_CONTEXT = Context({})
 
 
 def as_sources(a: Any, b: Any, suite: Suite | None) -> tuple[TraceSource, TraceSource]:
@@ -56,26 +58,39 @@ async def pairs_from_sources(
     files = [source for source in (a, b) if isinstance(source, FileSource)]
     has_context = with_context and any(source.reading.context_names for source in files)
 
-    async def load(index: int) -> Pair:
-        task_id, ref_a, ref_b = pairing.pairs[index]
+    async def load(index: int, task_id: str, *rows: int) -> Pair:
         task = tasks.get(task_id)
-        traces: dict[str, Any] = {}
+        traces: list[Trace | None] = [None, None]
+        contexts = [_NO_CONTEXT, _NO_CONTEXT]
         carried: list[Task | None] = []
-        for side, source, ref in (("a", a, ref_a), ("b", b, ref_b)):
+        problem = None
+        for side, source in enumerate((a, b)):
+            row = rows[side]
             try:
-                traces[side] = await _load(source, ref)
-                carried.append(None if task else await _carried(source, ref))
+                if isinstance(source, FileSource):
+                    record = source.index.record(row)
+                    if has_context:
+                        contexts[side] = source.context_of(record)
+                    traces[side] = await source.trace_of(record)
+                    carried.append(None if task else source.task_of(record, row, task_id))
+                else:
+                    ref = pairing.refs[side][row]
+                    traces[side] = await _load(source, ref)
+                    carried.append(None if task else _carried(ref, task_id))
             except Exception as error:
-                traces["problem"] = f"{side.upper()}'s trace could not be loaded: {describe(error)}"
-        bare = Task(task_id=task_id, inputs={})
-        pair = Pair(index=index, task=task or bare, carried=_merged(task_id, carried), **traces)
-        return _with_context(pair, _context(a, ref_a), _context(b, ref_b)) if has_context else pair
+                problem = f"{'AB'[side]}'s trace could not be loaded: {describe(error)}"
+        task = task or Task(task_id=task_id, inputs={})
+        pair = Pair(index=index, task=task, carried=_merged(*carried), a=traces[0], b=traces[1], problem=problem)
+        return _with_context(pair, *contexts) if has_context else pair
 
-    local = len(files) == 2
-    for start in range(0, len(pairing.pairs), _BATCH):
-        indexes = range(start, min(start + _BATCH, len(pairing.pairs)))
-        for pair in [await load(index) for index in indexes] if local else await asyncio.gather(*map(load, indexes)):
-            yield pair
+    loads = (load(index, *entry) for index, entry in enumerate(pairing.pairs))
+    if len(files) == 2:
+        for loading in loads:
+            yield await loading
+    else:
+        while batch := list(islice(loads, _BATCH)):
+            for pair in await asyncio.gather(*batch):
+                yield pair
 
 
 def first_release_sources(a: TraceSource, b: TraceSource) -> tuple[TraceSource, TraceSource]:
@@ -84,10 +99,6 @@ def first_release_sources(a: TraceSource, b: TraceSource) -> tuple[TraceSource, 
     if isinstance(a, FileSource) and isinstance(b, FileSource):
         align(a, b, suite)
     return a, b
-
-
-def _context(source: TraceSource, ref: TraceRef) -> Context:
-    return source.context(ref) if isinstance(source, FileSource) else Context({})
 
 
 def _with_context(pair: Pair, of_a: Context, of_b: Context) -> Pair:
@@ -118,24 +129,23 @@ async def _load(source: TraceSource, ref: TraceRef, waits: Sequence[float] = _WA
     return trace
 
 
-async def _carried(source: TraceSource, ref: TraceRef) -> Task | None:
-    if isinstance(source, FileSource):
-        return await source.task(ref)
+def _carried(ref: TraceRef, task_id: str) -> Task | None:
     question = ref.metadata.get("input")
-    return None if question is None else Task(task_id="", inputs={"input": question})
+    return None if question is None else Task(task_id=task_id, inputs={"input": question})
 
 
-def _merged(task_id: str, carried: list[Task | None]) -> Task | None:
+def _merged(a: Task | None = None, b: Task | None = None) -> Task | None:
     """Each part of the task from the first side that has it."""
-    known = [task for task in carried if task is not None]
-    if not known:
+    if a is None:
+        a, b = b, None
+    if a is None:
         return None
-    inputs, references, tags = zip(*((task.inputs, task.reference_outputs, task.tags) for task in known), strict=True)
+    b = b or a
     return Task(
-        task_id=task_id,
-        inputs=next(filter(None, inputs), {}),
-        reference_outputs=next(filter(None, references), None),
-        tags=next(filter(None, tags), ()),
+        task_id=a.task_id,
+        inputs=a.inputs or b.inputs,
+        reference_outputs=a.reference_outputs or b.reference_outputs or None,
+        tags=a.tags or b.tags,
     )
 
 

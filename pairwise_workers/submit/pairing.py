@@ -1,7 +1,8 @@
 """Pairing two sources' traces by task id."""
 
-from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from ag2.eval import TraceRef, TraceSource
 
@@ -9,12 +10,17 @@ from ..model.ids import id_text
 from ..model.spec import Sides
 from ..model.text import sample
 from ..sources import FileSource
+from ..sources.join import Entry, Join
+from ..sources.scratch import Column
+from ..sources.sorting import look_up
 
 
 @dataclass(frozen=True, slots=True)
 class Pairing:
-    pairs: list[tuple[str, TraceRef, TraceRef]]
-    """The task id and both traces, in A's order."""
+    pairs: Column[tuple[str, int, int]]
+    """The task id and the row of each side's trace, in A's order."""
+    refs: tuple[list[TraceRef], list[TraceRef]]
+    """Each side's refs, by row. A `FileSource` needs none."""
     unmatched: Sides[list[str]]
     repeated: Sides[list[str]]
     without_id: Sides[int]
@@ -42,32 +48,36 @@ class Pairing:
 
 async def pair_sources(source_a: TraceSource, source_b: TraceSource) -> Pairing:
     """Each trace of A that has a task id goes with B's last trace of that id."""
-    listed_a, without_a = await _list(source_a)
-    listed_b, without_b = await _list(source_b)
-    last_b = dict(listed_b)
-    count_a = Counter(task_id for task_id, _ in listed_a)
-    count_b = Counter(task_id for task_id, _ in listed_b)
-    same = source_a.same_task if isinstance(source_a, FileSource) and source_a.aligned_with is source_b else {}
-    merged = set(same.values())
+    refs_a, refs_b = await _refs(source_a), await _refs(source_b)
+    if isinstance(source_a, FileSource) and isinstance(source_b, FileSource):
+        join, same = source_a.join(source_b), source_a.same_task if source_a.aligned_with is source_b else {}
+    else:
+        join, same = Join(_entries(source_a, refs_a), _entries(source_b, refs_b)), {}
+    pairs = Column((match.task_id, match.row_a, match.row_b) for match in join)
+    merged: list[tuple[int, str]] = []
+    if same:
+        tasks = set(same.values())
+        merged = [(row, task_id) for task_id, row, _ in pairs if task_id in tasks]
+        earlier = look_up((task_id for task_id, _, _ in pairs), same.items())
+        pairs = Column((first or own, a, b) for first, (own, a, b) in zip(earlier, pairs, strict=True))
     return Pairing(
-        pairs=[(same.get(task_id, task_id), ref, last_b[task_id]) for task_id, ref in listed_a if task_id in last_b],
-        unmatched=Sides[list[str]](
-            a=[task_id for task_id in count_a if task_id not in count_b],
-            b=[task_id for task_id in count_b if task_id not in count_a],
-        ),
-        repeated=Sides[list[str]](
-            a=[task_id for task_id, count in count_a.items() if count > 1 or task_id in merged],
-            b=[task_id for task_id, count in count_b.items() if count > 1],
-        ),
-        without_id=Sides[int](a=without_a, b=without_b),
+        pairs=pairs,
+        refs=(refs_a, refs_b),
+        unmatched=Sides[list[str]](a=_by_row(join.unmatched[0]), b=_by_row(join.unmatched[1])),
+        repeated=Sides[list[str]](a=_by_row(chain(join.repeated[0], merged)), b=_by_row(join.repeated[1])),
+        without_id=Sides[int](a=join.without_id[0], b=join.without_id[1]),
     )
 
 
-async def _list(source: TraceSource) -> tuple[list[tuple[str, TraceRef]], int]:
-    listed, without_id = [], 0
-    async for ref in source.list():
-        if ref.task_id is None:
-            without_id += 1
-        else:
-            listed.append((id_text(ref.task_id), ref))
-    return listed, without_id
+async def _refs(source: TraceSource) -> list[TraceRef]:
+    return [] if isinstance(source, FileSource) else [ref async for ref in source.list()]
+
+
+def _entries(source: TraceSource, refs: list[TraceRef]) -> Iterator[Entry]:
+    if isinstance(source, FileSource):
+        return source.entries()
+    return ((None if ref.task_id is None else id_text(ref.task_id), row, 0, 0) for row, ref in enumerate(refs))
+
+
+def _by_row(ids: Iterable[tuple[int, str]]) -> list[str]:
+    return list(dict.fromkeys(task_id for _, task_id in sorted(ids)))

@@ -42,17 +42,19 @@ _ENVELOPE = frozenset(key for known in FORMATS for key in known.envelope) | WRAP
 
 def read_files(paths: list[Path], reading: Reading, index: Index) -> None:
     """Read every record of these files into the index."""
-    files = map(reading.file, paths)
     chosen = _named(reading) or _trace_folder(paths, reading)
-    for found, group in groupby(files, key=lambda file: chosen or _detect(file)):
-        if found is not _TABLE:
-            reading.found(found.names[0])
-        if found.replay and index.replay not in (None, found.replay):
-            raise InputError(f"{reading.label} mixes AG2 trace files with other spans. Keep them in separate folders.")
-        index.replay = found.replay or index.replay
-        for record in found.read(group, reading):
-            reading.has_images |= record.has_images
-            index.add(record, len(reading.skipped))
+    with reading.files(paths) as files:
+        for found, group in groupby(files, key=lambda file: chosen or _detect(file)):
+            if found is not _TABLE:
+                reading.found(found.names[0])
+            if found.replay and index.replay not in (None, found.replay):
+                raise InputError(
+                    f"{reading.label} mixes AG2 trace files with other spans. Keep them in separate folders."
+                )
+            index.replay = found.replay or index.replay
+            for record in found.read(group, reading):
+                reading.has_images |= record.has_images
+                index.add(record, len(reading.skipped))
 
 
 def _named(reading: Reading) -> Format | None:

@@ -45,6 +45,7 @@ def _archived(file: DataFile, reading: Reading) -> Iterator[tuple[str, Any]]:
         for name in names:
             if name.startswith("samples/") and name.endswith(".json"):
                 where = f"{file}, {name}"
+                file.on_read(archive.getinfo(name).header_offset)
                 if sample := reading.attempt(where, _member, archive, name, file):
                     yield where, {"status": "started", **(header or {}), "samples": [sample]}
 

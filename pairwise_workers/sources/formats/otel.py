@@ -14,11 +14,12 @@ from .. import limits
 from ..json_values import json_values
 from ..reading import BadRecord, Reading
 from ..record import Record
+from ..scratch import Column, Records, Scratch
+from ..sorting import grouped, in_order
 from ..spans.conventions import span_type, trace_of
 from ..spans.messages import reply_text
 from ..spans.parsing import BATCHES, SCOPES, TASK_ID, packed, restored, spans_in
 from ..spans.questions import attribute, outermost_first, read_context, read_question
-from ..spool import Spool
 from ..text import DataFile
 from ..values import alternatives, as_id, as_text, first_of, unpacked
 
@@ -42,35 +43,42 @@ def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     options = reading.options
     id_paths = alternatives(options.id_field) if options.id_field else [TASK_ID]
-    spool = Spool()
-    traces: dict[str, tuple[str, list[int]]] = {}
+    scratch = Scratch()
+    stored = Records(scratch)
+    places: Column[tuple[str, int, str]] = Column((), scratch)
     has_ids = False
     for file in files:
         for where, document in json_values(file, reading, ENVELOPE):
             for trace_id, span in reading.attempt(where, _spans, document) or ():
                 task_id = first_of(span.attributes, id_paths) if options.id_field else span.attributes.get(TASK_ID)
                 has_ids = has_ids or task_id is not None
-                traces.setdefault(trace_id, (where, []))[1].append(spool.append((task_id, packed(span))))
+                places.append((trace_id, stored.append((task_id, packed(span))), where))
     if reading.skipped:
         reading.note("a skipped line may have held spans of a trace that is compared, its last reply included.")
-    if traces and options.id_field and not has_ids:
+    if places and options.id_field and not has_ids:
         raise InputError(
             f"{reading.label}: no span has the attribute {options.id_field!r} (--id-field). Check its name."
         )
     reading.fields.update({"id": options.id_field or TASK_ID} if has_ids else {})
     reading.fields.update(input=options.input_field or "spans", output=options.output_field or "spans")
-    for trace_id, (place, rows) in traces.items():
+    for _, trace_id, place, rows in in_order(_traces(places)):
         where = f"{place}, trace {trace_id[:64]}"
-        if sum(map(spool.size, rows)) > limits.MAX_RECORD:
+        if sum(map(stored.size, rows)) > limits.MAX_RECORD:
             reading.bad(where, limits.TOO_LARGE)
             continue
-        for task_id, spans in (reading.attempt(where, _by_task, [spool.get(row) for row in rows]) or {}).items():
+        for task_id, spans in (reading.attempt(where, _by_task, [stored[row] for row in rows]) or {}).items():
             if has_ids and task_id is None and not any(map(span_type, spans)):
                 reading.note("traces with no task id and no model call are passed over.")
             elif record := reading.attempt(where, _record, spans, reading):
                 record.task_id, record.trace_id = task_id, trace_id
                 yield record
-    spool.close()
+
+
+def _traces(places: Iterable[tuple[str, int, str]]) -> Iterator[tuple[int, str, str, list[int]]]:
+    """Each trace's first row, its id, where it begins, and the rows of all its spans."""
+    for trace_id, spans in grouped(places):
+        _, first, where = next(spans)
+        yield first, trace_id, where, [first, *(row for _, row, _ in spans)]
 
 
 async def replay(record: Record) -> Trace:

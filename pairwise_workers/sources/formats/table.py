@@ -24,6 +24,7 @@ _TWO_COLUMNS = [
     ("a", "b"),
 ]
 _POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d\d0")
+_COSTS = frozenset({"usage", "duration", "input_tokens", "output_tokens"})
 _FAILED_TURN = "$ERROR$"  # What MT-Bench's and Arena-Hard's scripts write in place of an answer.
 
 
@@ -139,8 +140,10 @@ def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> R
         raise BadRecord("the record has no answer and no error (if it is in an unusual field, use --output-field)")
     read_labels(row, columns, record)
     context.read(row, record, around_question(row, columns))
-    record.variant = as_tag(columns.get(row, "variant")) or None
-    _read_costs(row, columns, record)
+    if "variant" in roles:
+        record.variant = as_tag(columns.get(row, "variant")) or None
+    if not _COSTS.isdisjoint(roles):
+        _read_costs(row, columns, record)
     return record
 
 

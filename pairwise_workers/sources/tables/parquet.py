@@ -6,7 +6,7 @@ from ...model.errors import InputError
 from .. import limits
 from ..archive import damage_reported
 from ..reading import Reading
-from ..text import DataFile
+from ..text import DataFile, size_of
 from .header import Rows
 
 _BATCH_ROWS = 64  # Small, because a row may hold a very long answer.
@@ -27,7 +27,10 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
         if size > limits.unpacked_limit(file.path.stat().st_size):
             raise InputError(f"{file}: {limits.TOO_PACKED}")
         batches = table.iter_batches(_BATCH_ROWS, use_threads=False)
+        row_size = size_of(file.path) / max(table.metadata.num_rows, 1)
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+            if number % _BATCH_ROWS == 0:
+                file.on_read(number * row_size)
             if any(isinstance(value, str | bytes) and len(value) > limits.MAX_RECORD for value in row.values()):
                 reading.bad(f"{file}, row {number}", limits.TOO_LARGE)
             else:

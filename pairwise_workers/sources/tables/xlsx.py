@@ -37,7 +37,7 @@ def _open(file: DataFile, stack: ExitStack, *, values: bool) -> Any:
     from openpyxl import load_workbook
 
     with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which do not matter here.
-        book = load_workbook(stack.enter_context(file.path.open("rb")), read_only=True, data_only=values)
+        book = load_workbook(stack.enter_context(file.open_raw()), read_only=True, data_only=values)
     stack.callback(book.close)
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs state too small a range, and rows would be lost.
