@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import io
 import os
+import subprocess
+import sys
 import threading
 import tracemalloc
 
@@ -161,3 +163,21 @@ def test_a_long_step_gets_a_bar_and_a_short_one_none():
     finally:
         display.stop()
     assert "Loading" not in terminal.getvalue()
+
+
+def test_the_result_goes_to_stdout_after_a_bar():
+    script = """
+import sys, time
+from pairwise_workers.cli.progress import showing_progress
+from pairwise_workers.model.settings import Settings
+
+with showing_progress(Settings()) as display:
+    before = sys.stdout
+    display.on_step("Saving", 1, 2)
+    while sys.stdout is before:  # A bar takes over stdout while it shows.
+        time.sleep(0.01)
+print("result")
+""".strip()
+    terminal = {**os.environ, "FORCE_COLOR": "1", "TERM": "xterm"}
+    done = subprocess.run([sys.executable, "-c", script], env=terminal, capture_output=True, text=True, timeout=60)
+    assert done.stdout == "result\n"
