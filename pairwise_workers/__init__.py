@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         RunLostError as RunLostError,
         RunRefusedError as RunRefusedError,
         SaveError as SaveError,
+        StorageError as StorageError,
     )
     from .model.events import PairwiseFailed as PairwiseFailed
     from .model.options import Price as Price, RunOptions as RunOptions
@@ -62,7 +63,15 @@ _EXPORTS = {
     ".comparators.scorer": ("from_scorer",),
     ".submit.ranking": ("rank",),
     ".runs.handle": ("Run",),
-    ".model.errors": ("InputError", "PairwiseError", "RunError", "RunLostError", "RunRefusedError", "SaveError"),
+    ".model.errors": (
+        "InputError",
+        "PairwiseError",
+        "RunError",
+        "RunLostError",
+        "RunRefusedError",
+        "SaveError",
+        "StorageError",
+    ),
     ".model.events": ("PairwiseFailed",),
     ".model.options": ("Price", "RunOptions"),
     ".model.outcome": ("Failure",),

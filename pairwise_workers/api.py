@@ -148,7 +148,7 @@ async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Se
     """The handle on an existing run. For an embedded one, name its `store_dir`, and close the handle when done."""
     check_run_id(run_id)
     folder = None if store_dir is None else Path(store_dir).absolute()
-    cluster = await in_thread(Cluster, settings or Settings(), folder, visit=True)
+    cluster = await in_thread(lambda: next(Cluster.visit(settings or Settings(), folder, run_id)))
     try:
         return await in_thread(Run.find, cluster, run_id, folder)
     except InputError:

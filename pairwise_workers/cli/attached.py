@@ -110,8 +110,11 @@ def describe_status(status: RunStatus) -> str:
 
 
 def print_runs(choices: Choices) -> None:
-    with closing(Cluster(choices.settings, choices.command.folder.absolute(), visit=True)) as cluster:
-        found = statuses(cluster.redis)
+    found: list[RunStatus] = []
+    for cluster in Cluster.visit(choices.settings, choices.command.folder):
+        with closing(cluster):
+            found += statuses(cluster.redis)
+    found.sort(key=lambda status: status.created_at)
     if choices.command.as_json:
         typer.echo(json.dumps([status.model_dump() for status in found], indent=2))
         return

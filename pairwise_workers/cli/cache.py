@@ -16,9 +16,11 @@ def cache(flags: Flags, clear: Annotated[bool, typer.Option("--clear", help="Emp
     from .choices import choose
 
     choices = choose(flags)
-    with closing(Cluster(choices.settings, choices.command.folder.absolute(), visit=True)) as cluster:
-        replies, size = Cache(cluster.redis).size()
-        if clear:
-            Cache(cluster.redis).clear()
+    replies = size = 0
+    for cluster in Cluster.visit(choices.settings, choices.command.folder):
+        with closing(cluster):
+            replies, size = map(sum, zip((replies, size), Cache(cluster.redis).size(), strict=True))
+            if clear:
+                Cache(cluster.redis).clear()
     held = f"{replies:,} replies, {size / 2**20:.1f} MB"
     typer.echo(f"Removed {held}." if clear else f"The cache holds {held} of {choices.settings.cache_mb:g} MB.")

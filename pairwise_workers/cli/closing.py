@@ -54,7 +54,8 @@ def _record_gate(result: PairwiseResult, command: Command) -> GateResult | None:
     gate = result.gate(
         command.gate, margin=command.gate_margin, key=command.gate_key, allow_missing=command.allow_missing
     )
-    if gate != saved and result.store_dir is not None:
+    # A partial result is not saved again, since the final one may have taken its place.
+    if gate != saved and result.store_dir is not None and result.status.ended:
         try:
             result.save()
         except SaveError as error:  # A result in a read-only folder can still be gated.

@@ -1,4 +1,4 @@
-"""The Redis of an embedded run. Its data lies in `<store_dir>/.pairwise`, which one process at a time may lock."""
+"""The Redis of an embedded run. Its data lies in a folder that one process at a time may lock."""
 
 import fcntl
 import os
@@ -8,44 +8,49 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, cast
+
+from redis import Redis, RedisError
 
 from ..model.errors import InputError
 from .child_process import ChildProcess, start_janitor
 
-_LOCK_WAIT_SECONDS = 3  # The Redis of a controller that was just killed takes a moment to go.
+_LOG_WORTH_REWRITING = 2**19
 _START_SECONDS = 600  # It reads all of its data first.
 
 
-def data_folder(store_dir: Path) -> Path:
-    return store_dir / ".pairwise"
+class FolderInUseError(InputError):
+    """Another process's Redis has the data folder."""
 
 
-def live_url(store_dir: Path) -> str | None:
+def live_url(data: Path) -> str | None:
     """The URL of the Redis that some controller is running on this folder, if one is."""
     with suppress(OSError):
-        path = (data_folder(store_dir) / "lock").read_text()
+        path = (data / "lock").read_text()
         if path and _answers(path):
             return f"unix://{path}"
     return None
 
 
 class PrivateRedis:
-    def __init__(self, store_dir: Path | None) -> None:
+    def __init__(self, data: Path | None, wait_seconds: float = 0) -> None:
+        """Without a folder for its data, it gets a temporary one."""
         program = shutil.which("redis-server") or shutil.which("valkey-server")
         if program is None:
             raise InputError(
                 "An embedded run needs redis-server, which is not on PATH. Install it (`sudo apt-get install "
                 "redis-server`, `sudo dnf install redis` or `brew install redis`), or set PAIRWISE_REDIS_URL."
             )
-        self._lock = None if store_dir is None else _lock(store_dir)
+        self._lock = None if data is None else _lock(data, wait_seconds)
         # A socket's path has at most 104 bytes, so it cannot lie in the store folder, or in just any TMPDIR.
-        self._scratch = Path(
+        self.scratch = Path(
             tempfile.mkdtemp(prefix="pairwise-", dir=None if len(tempfile.gettempdir()) < 60 else "/tmp")
         )
-        self._janitor = start_janitor(self._scratch)
-        path = str(self._scratch / "redis.sock")
+        self._janitor = start_janitor(self.scratch)
+        path = str(self.scratch / "redis.sock")
         self.url = f"unix://{path}"
-        data = self._scratch if store_dir is None else data_folder(store_dir)
+        self._socket = path
+        data = data or self.scratch
         log = data / "redis.log"
         log.unlink(missing_ok=True)
         options = {
@@ -73,24 +78,38 @@ class PrivateRedis:
             os.ftruncate(self._lock, 0)
             os.pwrite(self._lock, path.encode(), 0)
 
+    def compact(self) -> None:
+        """Its append-only file has every message and produced trace that passed through, until it is rewritten."""
+        with (
+            suppress(RedisError, OSError),
+            Redis(unix_socket_path=self._socket, socket_timeout=10, protocol=2) as client,
+        ):
+            info: Any = client.info("persistence")
+            if (
+                self._lock is not None
+                and info["aof_current_size"] > 1.25 * info["aof_base_size"] + _LOG_WORTH_REWRITING
+            ):
+                client.bgrewriteaof()
+                while cast(Any, client.info("persistence"))["aof_rewrite_in_progress"]:
+                    time.sleep(0.01)
+
     def close(self) -> None:
         self._server.end()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
         self._janitor.kill()
         self._janitor.communicate()
         if self._lock is not None:
             os.close(self._lock)
 
 
-def _lock(store_dir: Path) -> int:
-    folder = data_folder(store_dir)
+def _lock(folder: Path, wait_seconds: float) -> int:
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
         descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another store_dir.") from error
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    deadline = time.monotonic() + wait_seconds
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -98,10 +117,7 @@ def _lock(store_dir: Path) -> int:
         except BlockingIOError:
             if time.monotonic() > deadline:
                 os.close(descriptor)
-                raise InputError(
-                    f"Another embedded run is using {store_dir}. Wait for it, choose another store_dir, or share a "
-                    "Redis through PAIRWISE_REDIS_URL."
-                ) from None
+                raise FolderInUseError(f"Another process is using {folder}.") from None
             time.sleep(0.05)
 
 

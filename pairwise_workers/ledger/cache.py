@@ -1,5 +1,6 @@
 """The judge cache: replies by a digest of the request, shared by all runs. `lua/cache.lua` has its keys."""
 
+import time
 from collections.abc import Sequence
 
 from .connection import Command, Connection, Script
@@ -13,10 +14,11 @@ class Cache:
         self._prefix = f"{redis.namespace}:cache:1:"
 
     def get(self, digests: Sequence[bytes]) -> Command:
-        return _CACHE(self._prefix, "get", *digests)
+        return _CACHE(self._prefix, int(time.time() * 1000), "get", *digests)
 
     def put(self, digest: bytes, reply: bytes) -> Command:
-        return _CACHE(self._prefix, "put", digest, reply, round(self._redis.settings.cache_mb * 2**20))
+        most_bytes = round(self._redis.settings.cache_mb * 2**20)
+        return _CACHE(self._prefix, int(time.time() * 1000), "put", digest, reply, most_bytes)
 
     def size(self) -> tuple[int, int]:
         """Entries, and about how many bytes they take."""

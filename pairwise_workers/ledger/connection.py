@@ -18,7 +18,7 @@ from redis.sentinel import Sentinel
 
 from ..model.errors import InputError, RedisUnreachableError, RunError
 from ..model.secrets import describe
-from ..model.settings import Settings
+from ..model.settings import EMBEDDED_STORAGE, Settings
 from .address import Address
 
 logger = logging.getLogger(__name__)
@@ -37,11 +37,15 @@ class Disconnected(RunError):
     """This process has stopped waiting for Redis."""
 
 
+def lua(name: str) -> bytes:
+    return (files(__package__) / "lua" / f"{name}.lua").read_bytes()
+
+
 class Script:
     """Files of the `lua` folder, joined into one script."""
 
     def __init__(self, *names: str, source: bytes = b"") -> None:
-        source += b"\n".join((files(__package__) / "lua" / f"{name}.lua").read_bytes() for name in names)
+        source += b"\n".join(map(lua, names))
         self._digest = hashlib.sha1(source, usedforsecurity=False).hexdigest()
         _sources[self._digest] = source
 
@@ -126,14 +130,22 @@ class Connection:
                 return replies
 
     def _wait(self, error: Exception) -> None:
-        full = isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM " in str(error)
-        self.trouble = f"Redis at {self.address} is {'out of memory' if full else 'away'} ({describe(error)})"
+        self.trouble = self._describe(error)
         is_due = time.monotonic() - self._warned_at > _REMINDER_SECONDS or not self._warned_at
         if is_due and not self._impatient.is_set():
             self._warned_at = time.monotonic()
             logger.warning("%s. Waiting for it.", self.trouble)
         if self._impatient.wait(_RETRY_SECONDS):
             raise Disconnected(f"{self.trouble}.") from None
+
+    def _describe(self, error: Exception) -> str:
+        folder = (self.settings.storage_url or "").partition(EMBEDDED_STORAGE)[2]
+        if folder and "No space left" in str(error):
+            return f"The disk is full: {folder} has no room for the run. Free some space there"
+        if isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM " in str(error):
+            return f"Redis at {self.address} is out of memory"
+        what = "cannot write to its disk" if "MISCONF" in str(error) else "is away"
+        return f"Redis at {self.address} {what} ({describe(error)})"
 
     def _exchange(self, commands: Sequence[Command]) -> list[Any]:
         # Straight on a connection: the client's bookkeeping around a command costs more than the command.

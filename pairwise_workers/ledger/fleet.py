@@ -10,6 +10,7 @@ from ..model.spec import Lane
 from .connection import Connection, Disconnected, Script, as_dict
 
 _WORKERS = Script("workers")
+_DATA_ID = Script("data_id")
 
 
 class RunReview(BaseModel):
@@ -68,10 +69,18 @@ class Fleet:
 
     def data_id(self) -> bytes:
         """A token that lasts as long as Redis's data. It tells a run that was deleted from one that was lost."""
-        key = f"{self._redis.namespace}:birth"
-        return bytes(self._redis.run(("SET", key, uuid4().hex, "NX"), ("GET", key))[1] or b"")
+        return bytes(self._redis.run(_DATA_ID(f"{self._redis.namespace}:birth", uuid4().hex))[0])
 
-    def active_runs(self) -> dict[str, str]:
+    def take_turn(self, chore: str, seconds: int) -> bool:
+        """True for one caller in so many seconds."""
+        return bool(self._redis.call("SET", f"{self._redis.namespace}:turn:{chore}", 1, "NX", "EX", seconds))
+
+    def active_runs(self, *, of_format_1: bool = False) -> dict[str, str]:
         """Each live run with the revision of its spec, and with "" each run that has only just ended."""
-        flat = self._redis.call("HGETALL", f"{self._redis.namespace}:active")
+        flat = self._redis.call("HGETALL", f"{self._redis.namespace}:{'active' if of_format_1 else 'live'}")
         return {run_id: revision.decode() for run_id, revision in as_dict(flat).items()}
+
+    def live_runs(self) -> list[str]:
+        """Of either format."""
+        listed = (self.active_runs(of_format_1=True) | self.active_runs()).items()
+        return [run_id for run_id, revision in listed if revision]

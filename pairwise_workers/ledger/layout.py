@@ -1,22 +1,36 @@
-"""Names and shapes that Python shares with the scripts. `lua/run.lua` has the whole key schema."""
+"""Names and shapes that Python shares with the scripts. `lua/run.lua` has the whole key schema.
+
+A unit's number counts through the run's grid row by row. Only this package knows that.
+"""
 
 import json
 from typing import Any
 
-from ..model.spec import Lane, RunSpec
-from .connection import Command, Connection, Script
+from ..model.spec import Lane, RunSpec, Unit
+from .connection import Command, Connection, Script, lua
 
-FORMAT = 1
+FORMAT = 2
 
 # A wave's chord holds about 200 bytes for each member in Redis, and its callback reads them all.
 _WAVE_UNITS = 256
+# Produced traces wait in Redis for their wave to close.
+_PRODUCING_WAVE_PAIRS = 64
 # Early stopping is decided when a wave closes, so a wave is what a run may pay for after it is certain.
 _WATCHED_WAVE_PAIRS = 16
 
 
-def wave_size(spec: RunSpec) -> int:
-    """Units in a wave: whole pairs."""
-    return spec.width * (_WATCHED_WAVE_PAIRS if spec.options.stop_early else max(1, _WAVE_UNITS // spec.width))
+def wave_pairs(spec: RunSpec) -> int:
+    if spec.options.stop_early:
+        return _WATCHED_WAVE_PAIRS
+    return max(1, min(_WAVE_UNITS // spec.width, _PRODUCING_WAVE_PAIRS if spec.variants else _WAVE_UNITS))
+
+
+def unit_of(number: int, spec: RunSpec) -> Unit:
+    return Unit(*divmod(number, spec.width))
+
+
+def number_of(unit: Unit, spec: RunSpec) -> int:
+    return unit.position * spec.width + unit.column
 
 
 def celery_prefix(namespace: str) -> str:
@@ -31,6 +45,12 @@ def queue_name(run_id: str, lane: Lane, *, first: bool = False) -> str:
 def event_json(spec: RunSpec, kind: str, /, **fields: Any) -> str:
     """An event as it goes out on `<namespace>:<run_id>:events`."""
     return json.dumps({"type": kind, "run_id": spec.run_id, "label": spec.label, **fields})
+
+
+def run_script(*names: str) -> Script:
+    """The last file is the script, which `run.lua` and the others precede. Its changes to the state are saved."""
+    *shared, body = map(lua, ("run", *names))
+    return Script(source=b"\n".join([*shared, b"local reply = (function()", body, b"end)() save() return reply"]))
 
 
 class RunKeys:

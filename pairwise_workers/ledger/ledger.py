@@ -5,43 +5,44 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..model.outcome import FailureKind, Outcome
-from ..model.packing import pack_small
-from ..model.spec import RunSpec
+from ..model.outcome import FailureKind, Mark, Outcome
+from ..model.spec import RunSpec, Unit, Wave
 from ..model.status import Status
-from .connection import Command, Script
-from .dispatch import NOTHING, Dispatch
-from .layout import RunKeys, event_json
+from .connection import Command
+from .dispatch import Dispatch
+from .layout import RunKeys, event_json, run_script
 
-_CLAIM = Script("run", "claim")
-_SETTLE = Script("run", "settle")
-_HAND_BACK = Script("run", "hand_back")
-_RENEW = Script("run", "renew")
-_CLOSE_WAVE = Script("run", "close_wave")
-_SWEEP = Script("run", "sweep")
-_HALT = Script("run", "halt")
-_NOTE = Script("run", "note")
+_CLAIM = run_script("schedule", "claim")
+_SETTLE = run_script("schedule", "settle")
+_PARK = run_script("schedule", "park")
+_RENEW = run_script("schedule", "renew")
+_FULL_WAVE = run_script("full_wave")
+_CLOSE_WAVE = run_script("schedule", "close_wave")
+_SWEEP = run_script("schedule", "sweep")
+_HALT = run_script("schedule", "halt")
+_NOTE = run_script("note")
 
 Closer = Literal["callback", "reconciler"]
 
 
 class Lease(NamedTuple):
-    generation: str
-    unit: int
+    generation: int
+    """Each start, resume and retry of a run begins a new one. What belongs to an earlier one changes nothing."""
+    number: int
     token: str
 
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """A unit that this worker may run, with its data."""
+    """A unit that this worker may run."""
 
     dispatch: Dispatch
     revision: str
+    unit: Unit
     pair: bytes | None
-    produced: list[bytes | None]
-    """For a case of a run with variants: A's and B's trace."""
-    failed_sides: list[Outcome]
-    """Why either is missing."""
+    """Where Redis is the run's storage, which saves a round trip."""
+    produced: list[Outcome | None]
+    """For a case of a run with variants, each variant's outcome. None if it is from an earlier generation."""
     attempts: int
     losses: int
 
@@ -59,33 +60,34 @@ class Ledger(RunKeys):
         verdict, *rest = self.evaluate(_CLAIM, *lease, self._lease_ms)
         if verdict != b"go":
             return "done" if verdict == b"done" else "void"
-        orders, revision, pair, produced, failed, attempts, losses = rest
-        failed_sides = [Outcome.from_bytes(outcome) for outcome in failed]
-        return Claim(Dispatch.read(orders), revision.decode(), pair, produced, failed_sides, attempts, losses)
+        dispatch, revision, position, column, pair, produced, attempts, losses = rest
+        outcomes = [data and Outcome.from_bytes(data) for data in produced]
+        unit = Unit(position, column)
+        return Claim(Dispatch.read(dispatch), revision.decode(), unit, pair, outcomes, attempts, losses)
 
     def settle(
-        self, lease: Lease, spec: RunSpec, outcome: Outcome, trace: bytes | None, before: Sequence[Command] = ()
-    ) -> tuple[bool, Dispatch]:
-        """Record an outcome, unless one is there. Returns whether the unit's chord should count it."""
-        case = {"task_id": outcome.pair.task_id, "key": spec.column(lease.unit).key}
+        self, lease: Lease, spec: RunSpec, outcome: Outcome, before: Sequence[Command] = ()
+    ) -> tuple[bool, Dispatch | None]:
+        """Returns whether the unit's chord should count it, and what to dispatch. None if this was not recorded."""
+        case = {"task_id": outcome.pair.task_id, "key": spec.columns[outcome.unit.column].key}
         fault = kind = ""
-        if outcome.mark == "f":
-            kind = str(outcome.detail)
+        if outcome.mark is Mark.FAILED:
+            kind = str(outcome.kind)
             failure = {"kind": kind, "message": outcome.text, "attempts": outcome.attempts}
             event = event_json(spec, "PairwiseFailed", **case, **failure)
-            if outcome.detail != FailureKind.MISSING_DATA:  # Labels for a sample of the tasks are no fault.
+            if kind != FailureKind.MISSING_DATA:  # Labels for a sample of the tasks are no fault.
                 fault = outcome.text or "no message"
         else:
             event = event_json(spec, "PairwiseCompared", **case, winner=outcome.winner)
-        command = self.command(_SETTLE, *lease, outcome.mark, outcome.to_bytes(), event, trace or b"", fault, kind)
-        counts, *orders = self.redis.run(*before, command)[-1]
-        return bool(counts), Dispatch.read(orders[0]) if orders else NOTHING
+        command = self.command(_SETTLE, *lease, outcome.mark.value, outcome.to_bytes(), event, fault, kind)
+        counts, *dispatch = self.redis.run(*before, command)[-1]
+        return bool(counts), Dispatch.read(dispatch[0]) if dispatch else None
 
-    def hand_back(
-        self, lease: Lease, *, delay: float, attempts: int, hold: float, before: Sequence[Command]
+    def park(
+        self, lease: Lease, *, delay: float, attempts: int, hold: float = 0, before: Sequence[Command] = ()
     ) -> Dispatch:
         """Give up the lease. The unit is sent again after `delay`, and none of the run's is for `hold`."""
-        command = self.command(_HAND_BACK, *lease, round(delay * 1000), attempts, round(hold * 1000))
+        command = self.command(_PARK, *lease, round(delay * 1000), attempts, round(hold * 1000))
         return Dispatch.read(self.redis.run(*before, command)[-1])
 
     def renew(self, leases: Iterable[Lease]) -> tuple[Status | None, set[str]]:
@@ -93,33 +95,33 @@ class Ledger(RunKeys):
         stop, lost = self.evaluate(_RENEW, self._lease_ms, *(part for lease in leases for part in lease[1:]))
         return stop and Status(stop.decode()), {token.decode() for token in lost}
 
-    def close_wave(self, generation: str, wave: int, by: Closer) -> Dispatch:
-        """Fold a wave's outcomes into the result. Closing the last wave ends the run."""
-        size = int(self.redis.call("HGET", self.key("state"), "wave_size") or 1)
-        units = range(wave * size, (wave + 1) * size)
-        outcomes = self.redis.call("HMGET", self.key("fresh"), *units)
-        found = {unit: outcome for unit, outcome in zip(units, outcomes, strict=True) if outcome is not None}
-        return Dispatch.read(self.evaluate(_CLOSE_WAVE, generation, wave, by, pack_small(list(found.values())), *found))
+    def full_wave(self, wave: Wave) -> list[bytes]:
+        """The encoded outcomes of a wave that can be closed. None of any other."""
+        return list(self.evaluate(_FULL_WAVE, wave.name))
+
+    def close_wave(self, wave: Wave, by: Closer) -> Dispatch:
+        """Call this once the storage has the wave. Closing the last one ends the run."""
+        return Dispatch.read(self.evaluate(_CLOSE_WAVE, wave.name, by))
 
     def sweep(self, *, is_host: bool = False) -> Dispatch:
         return Dispatch.read(self.evaluate(_SWEEP, self._lease_ms // 2, int(is_host)))
 
-    def halt(self, status: Status, cause: str, *, workers_dead: bool = False, **notes: int) -> Dispatch:
-        """Stop the run. It ends with `status` once the units in flight have come back."""
+    def halt(
+        self, generation: int | None, status: Status, cause: str, *, workers_dead: bool = False, **notes: int
+    ) -> None:
+        """Stop that generation, or with None whichever runs. It ends once the units in flight have come back."""
         fields = (part for note in notes.items() for part in note)
-        return Dispatch.read(self.evaluate(_HALT, str(status), cause, int(workers_dead), *fields))
+        self.evaluate(_HALT, generation or "", str(status), cause, int(workers_dead), *fields)
 
-    def in_flight(self) -> int:
-        return int(self.redis.call("ZCARD", self.key("leases")))
-
-    def unread_marks(self, spec: RunSpec, pairs: int) -> tuple[Prefix, str]:
-        """The prefix read so far, and the marks of up to `pairs` pairs after it."""
+    def unread_marks(self, spec: RunSpec, pairs: int) -> tuple[Prefix, list[str]]:
+        """The prefix read so far, and the marks of the cases of up to `pairs` pairs after it."""
         stored = self.redis.call("HGET", self.key("state"), "prefix")
         prefix = Prefix(*json.loads(stored)) if stored else Prefix(0, [[0, 0, 0] for _ in spec.keys])
-        start = prefix.pairs * spec.width
-        return prefix, self.redis.call("GETRANGE", self.key("marks"), start, start + pairs * spec.width - 1).decode()
+        start, width, sides = prefix.pairs * spec.width, spec.width, len(spec.variants)
+        marks = self.redis.call("GETRANGE", self.key("marks"), start, start + pairs * width - 1).decode()
+        return prefix, [marks[row + sides : row + width] for row in range(0, len(marks), width)]
 
-    def save_prefix(self, generation: str, prefix: Prefix) -> None:
+    def save_prefix(self, generation: int, prefix: Prefix) -> None:
         self.evaluate(_NOTE, generation, "prefix", json.dumps(prefix))
 
     @property

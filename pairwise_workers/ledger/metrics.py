@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from ..model.outcome import Mark
 from ..model.status import Status
 from .connection import Connection, as_dict
 from .fleet import Fleet, RunReview, WorkerCard
 from .layout import RunKeys
 
-_TO_DO, _TO_REDO = b"-", b"r"
+_TO_DO, _TO_REDO = Mark.TO_DO.encode(), Mark.TO_REDO.encode()
 
 
 def totals(redis: Connection) -> dict[str, int]:
@@ -29,7 +30,7 @@ class Backlog:
 
 
 def backlogs(redis: Connection, cards: list[WorkerCard]) -> list[Backlog]:
-    live = (RunKeys(redis, run_id) for run_id, revision in Fleet(redis).active_runs().items() if revision)
+    live = (RunKeys(redis, run_id) for run_id in Fleet(redis).live_runs())
     return [backlog for run in live if (backlog := _backlog(run, cards)) is not None]
 
 

@@ -1,168 +1,105 @@
-"""A run's record as controllers use it: create, upload, start, read and delete."""
+"""A run's record as controllers use it: create, start, read and delete."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 from uuid import uuid4
 
-from ..model.errors import InputError
-from ..model.outcome import Outcome
+from ..model.outcome import Mark
 from ..model.packing import pack, pack_small, unpack, unpack_small
-from ..model.spec import Inputs, RunSpec
-from ..model.status import Status
-from ..model.usage import Spend, Usage
-from .connection import Connection, Script, as_dict
+from ..model.spec import Inputs, RunSpec, Unit, Wave
+from .connection import Connection
 from .dispatch import Dispatch
-from .layout import FORMAT, RunKeys, event_json, wave_size
-from .spending import NANO
+from .layout import FORMAT, RunKeys, event_json, number_of, run_script, wave_pairs
+from .marks import Marks
+from .spending import NANO, usage_fields
+from .state import RunState, read_state
 
-_CREATE = Script("run", "create")
-_UPLOAD = Script("run", "upload")
-_RESTORE = Script("run", "restore")
-_REVISE = Script("run", "revise")
-_START = Script("run", "start")
-_FORGET = Script("run", "forget")
-
-_PAGE = 200
+_CREATE = run_script("schedule", "create")
+_KEEP_UPLOAD = run_script("schedule", "keep_upload")
+_FINISH_UPLOAD = run_script("schedule", "format_1", "finish_upload")
+_REVISE = run_script("schedule", "revise")
+_START = run_script("schedule", "start")
+_FORGET = run_script("schedule", "format_1", "forget")
 
 Redo = Literal["new", "rest", "failures", "all"]
 
 
-@dataclass(frozen=True, slots=True)
-class RunState:
-    """The changing part of a run's record, at one moment."""
+class Restored(NamedTuple):
+    """Outcomes from before this upload, which the storage now has."""
 
-    status: Status
-    creator: str
-    """Differs between two runs that had the same id one after the other."""
-    revision: str
-    generation: str
-    cause: str | None
-    stopping: bool
-    refused: bool
-    decided: int
-    failed: int
-    traces: int
-    in_flight: int
-    resting_seconds: float
-    """How long the run will send nothing, because of a rate limit or a backoff."""
-    duration_ms: int
-    stopped_at: int | None
-    ended_at: str | None
-    counters: dict[str, int]
-    """Usage, as `<column>:<counter>`."""
-
-    def usage(self, spec: RunSpec) -> Usage:
-        columns: dict[int, dict[str, int]] = defaultdict(dict)
-        for field, amount in self.counters.items():
-            number, _, counter = field.partition(":")
-            columns[int(number)][counter] = amount
-        spends = []
-        for column in range(spec.width):
-            counted = columns[column]
-            cost, unpriced = counted.pop("nanodollars", 0) / NANO, counted.pop("unpriced", 0)
-            spends.append(Spend(**counted, cost_usd=None if unpriced else cost))
-        by_comparator = dict(zip(spec.keys, spends[len(spec.variants) :], strict=True))
-        return Usage.of(by_comparator, dict(zip("ab", spends[: len(spec.variants)], strict=False)))
+    generation: int
+    waves: Sequence[Wave]
+    marks: Marks
+    counters: Mapping[str, int]
+    """What they cost."""
 
 
 class RunRecord(RunKeys):
-    def create(self, spec: RunSpec, inputs: Inputs, counters: dict[str, int]) -> tuple[bool, str]:
+    def create(self, spec: RunSpec, inputs: Inputs) -> tuple[bool, str]:
         """Create the run unless it exists. Returns whether this call did, and the run's fingerprint."""
         creator = uuid4().hex
         fields = {
-            "format": FORMAT,
             "creator": creator,
             "fingerprint": spec.fingerprint,
             "lanes": "".join(column.lane[0] for column in spec.columns),
             "variants": len(spec.variants),
             "total": spec.pairs * spec.width,
             "event": json.dumps({"run_id": spec.run_id, "label": spec.label})[1:-1],
-            "spent_tokens": sum(amount for name, amount in counters.items() if name.endswith("_tokens")),
-            "spent_cost": sum(amount for name, amount in counters.items() if name.endswith("nanodollars")),
-            **self._limits(spec),
+            **self._fields(spec),
         }
-        spec_bytes, inputs_bytes = pack(spec.model_dump()), pack_small(inputs.model_dump())
-        fingerprint, created_by = self.evaluate(_CREATE, spec_bytes, inputs_bytes, *_flat(fields))
-        created = created_by.decode() == creator
-        if created and counters:
-            self.redis.call("HSET", self.key("usage"), *_flat(counters))
-        return created, fingerprint.decode()
+        fingerprint, created_by = self.evaluate(_CREATE, *_packed(spec, inputs), *_flat(fields))
+        return created_by.decode() == creator, fingerprint.decode()
 
-    def revise(self, spec: RunSpec, inputs: Inputs) -> None:
-        self.evaluate(_REVISE, pack(spec.model_dump()), pack_small(inputs.model_dump()), *_flat(self._limits(spec)))
+    def keep_upload(self) -> bool:
+        """Call this every few minutes while uploading, or the run expires. False if it is gone."""
+        return bool(self.evaluate(_KEEP_UPLOAD))
 
-    def _limits(self, spec: RunSpec) -> dict[str, Any]:
+    def finish_upload(self, spec: RunSpec, inputs: Inputs, restored: Restored) -> bool:
+        """This also turns an ended run of format 1 into one of today's. False if the run is gone."""
+        marks = restored.marks
+        fields = {
+            "generation": restored.generation,
+            "decided": marks.count(Mark.A, Mark.B, Mark.TIE),
+            "failed": marks.count(Mark.FAILED),
+            "traces": marks.count(Mark.PRODUCED, Mark.FAILED, traces=True),
+            **usage_fields(restored.counters),
+            **self._fields(spec),
+        }
+        names = " ".join(wave.name for wave in restored.waves)
+        return bool(self.evaluate(_FINISH_UPLOAD, *_packed(spec, inputs), bytes(marks.data), names, *_flat(fields)))
+
+    def revise(self, spec: RunSpec, inputs: Inputs, *, uploaded: bool = True) -> None:
+        self.evaluate(_REVISE, int(uploaded), *_packed(spec, inputs), *_flat(self._fields(spec)))
+
+    def _fields(self, spec: RunSpec) -> dict[str, Any]:
+        """What the scripts need to know of the spec."""
         return {
+            "format": FORMAT,
             "revision": uuid4().hex[:12],
+            "storage": spec.storage.kind,
             "cap": spec.concurrency or 0,
             "max_tokens": spec.options.max_tokens or 0,
             "max_cost": max(1, round(spec.options.max_cost * NANO)) if spec.options.max_cost else 0,
             "keep": self.redis.settings.keep_seconds,
         }
 
-    def upload(self, pairs: Sequence[tuple[int, str, bytes]]) -> bool:
-        """Store (position, task id, bytes) of some pairs. False if the run is gone."""
-        return bool(self.evaluate(_UPLOAD, *(part for pair in pairs for part in pair)))
-
-    def restore(self, outcomes: Sequence[tuple[Outcome, bytes | None]]) -> None:
-        """Before the start: put back outcomes, each with the trace it produced, that an earlier Redis had."""
-        encoded = [(outcome.unit, outcome.mark, outcome.to_bytes(), trace or b"") for outcome, trace in outcomes]
-        self.evaluate(_RESTORE, pack_small([entry[2] for entry in encoded]), *(p for entry in encoded for p in entry))
-
     def start(self, spec: RunSpec, redo: Redo) -> Dispatch | None:
-        """Begin a generation, unless the run is running. None if Redis lacks the run or some of its pairs."""
+        """Begin a generation, unless the run is running. None if Redis lacks the run, or it is not uploaded."""
         names = {"variant_a": spec.variant_a, "variant_b": spec.variant_b}
         started = event_json(spec, "PairwiseStarted", **names, total=spec.pairs)
-        reply = self.evaluate(_START, uuid4().hex[:8], redo, started, wave_size(spec))
+        reply = self.evaluate(_START, redo, started, wave_pairs(spec))
         return None if reply is None else Dispatch.read(reply)
 
     def free_traces(self) -> None:
+        """Those that Redis holds, if the run has nothing left to do."""
         self.evaluate(_FORGET, "traces")
 
     def delete(self) -> None:
         self.evaluate(_FORGET, "all")
 
     def state(self) -> RunState | None:
-        flat, usage, in_flight, clock, due, *queued = self.redis.run(
-            ("HGETALL", self.key("state")),
-            ("HGETALL", self.key("usage")),
-            ("ZCARD", self.key("leases")),
-            ("TIME",),
-            ("ZRANGE", self.key("delayed"), 0, 0, "WITHSCORES"),
-            *(("ZCARD", self.key(f"sent:{lane}")) for lane in ("fleet", "local")),
-        )
-        fields = {name: value.decode(errors="replace") for name, value in as_dict(flat).items()}
-        if "status" not in fields:
-            return None
-        if int(fields["format"]) > FORMAT:
-            raise InputError(f"Run {self.run_id} was stored by a later release. Upgrade pairwise-workers.")
-        status = Status(fields["status"])
-        now_ms = int(clock[0]) * 1000 + int(clock[1]) // 1000
-        running_ms = now_ms - int(fields["resumed_at"]) if status is Status.RUNNING else 0
-        wakes_at = max(float(fields.get("hold", 0)), float(due[1]) if due else 0)
-        is_resting = status is Status.RUNNING and not in_flight and not any(queued)
-        return RunState(
-            status=status,
-            creator=fields["creator"],
-            revision=fields["revision"],
-            generation=fields.get("epoch", ""),
-            cause=fields.get("cause") or None,
-            stopping="stop" in fields and not status.ended,
-            refused="refused" in fields,
-            decided=int(fields.get("decided", 0)),
-            failed=int(fields.get("failed", 0)),
-            traces=int(fields.get("traces", 0)),
-            in_flight=in_flight,
-            resting_seconds=max(0, wakes_at - now_ms) / 1000 if is_resting else 0,
-            duration_ms=int(fields.get("duration_ms", 0)) + running_ms,
-            stopped_at=int(fields["stopped_at"]) if "stopped_at" in fields else None,
-            ended_at=_iso(int(fields["ended_at"])) if "ended_at" in fields else None,
-            counters={name: int(amount) for name, amount in as_dict(usage).items()},
-        )
+        return read_state(self)
 
     def spec(self) -> RunSpec | None:
         stored = self.redis.call("GET", self.key("spec"))
@@ -177,40 +114,29 @@ class RunRecord(RunKeys):
         stored = self.redis.call("GET", self.key("inputs"))
         return Inputs() if stored is None else Inputs.model_validate(unpack_small(stored))
 
-    def stored_pairs(self) -> int:
-        return int(self.redis.call("HLEN", self.key("pairs")))
+    def marks(self, spec: RunSpec) -> Marks:
+        return Marks(spec, self.redis.call("GET", self.key("marks")))
 
-    def read_log(self, after: str, block_ms: int) -> tuple[str, list[Outcome], bool]:
-        """The next cursor, the outcomes recorded after this one, and whether the log had no more for now."""
-        block = ("BLOCK", block_ms) if block_ms else ()
-        reply = self.redis.call("XREAD", "COUNT", 10 * _PAGE, *block, "STREAMS", self.key("log"), after)
-        entries = reply[0][1] if reply else []
-        outcomes = [Outcome.from_bytes(fields[1]) for _, fields in entries if fields[1]]
-        return entries[-1][0].decode() if entries else after, outcomes, len(entries) < 10 * _PAGE
+    def lease_ends(self, spec: RunSpec, units: Sequence[Unit]) -> list[int | None]:
+        """For each unit that is running, a time that changes for as long as its worker lives."""
+        entries = self.redis.call("HMGET", self.key("units"), *(number_of(unit, spec) for unit in units))
+        return [int(entry.split()[1]) if entry and entry.startswith(b"l") else None for entry in entries]
 
-    def outcomes(self) -> Iterator[Outcome]:
-        """The result as the callbacks have built it, then what the open waves hold. Later ones supersede."""
-        # Read first: a wave that closes in between then shows up twice, and not never.
-        fresh = self.redis.call("HVALS", self.key("fresh"))
-        start = 0
-        while parts := self.redis.call("LRANGE", self.key("parts"), start, start + 15):
-            start += len(parts)
-            for part in parts:
-                yield from map(Outcome.from_bytes, unpack_small(part))
-        yield from map(Outcome.from_bytes, fresh)
+    def open_waves(self) -> list[Wave]:
+        return sorted(map(Wave.parse, self.redis.call("HKEYS", self.key("waves"))))
 
-    def produced(self, units: Sequence[int]) -> list[bytes | None]:
-        return list(self.redis.call("HMGET", self.key("produced"), *units)) if units else []
+    def ended_waves(self, start: int = 0, most: int | None = None) -> list[Wave]:
+        """In the order in which they ended. The list only grows."""
+        last = -1 if most is None else start + most - 1
+        return list(map(Wave.parse, self.redis.call("LRANGE", self.key("results"), start, last)))
 
-    def pairs(self, spec: RunSpec) -> Iterator[tuple[int, bytes | None, list[bytes | None]]]:
-        """Each position, its pair, and the traces produced for it."""
-        sides = len(spec.variants)
-        for start in range(0, spec.pairs, _PAGE):
-            positions = range(start, min(start + _PAGE, spec.pairs))
-            pairs = self.redis.call("HMGET", self.key("pairs"), *positions)
-            traces = self.produced([position * spec.width + side for position in positions for side in range(sides)])
-            for offset, position in enumerate(positions):
-                yield position, pairs[offset], traces[offset * sides : (offset + 1) * sides]
+    def outcomes_in(self, wave: Wave, known: Collection[bytes] = ()) -> dict[bytes, bytes]:
+        """The encoded outcomes that Redis has of a wave, by a name of their unit, without the `known` ones."""
+        key = self.key(f"wave:{wave.name}")
+        names = [name for name in self.redis.call("HKEYS", key) if name not in known]
+        found = zip(names, self.redis.call("HMGET", key, *names) if names else (), strict=True)
+        outcomes = {name: data for name, data in found if data is not None}
+        return outcomes if len(outcomes) == len(names) else {}  # It has just moved to the storage.
 
 
 def run_ids(redis: Connection) -> list[str]:
@@ -223,20 +149,9 @@ def run_ids(redis: Connection) -> list[str]:
     return [run_id for run_id, exists in zip(listed, exist, strict=True) if exists]
 
 
-def counters_of(usage: Usage, spec: RunSpec) -> dict[str, int]:
-    """The inverse of `RunState.usage`."""
-    counters = {}
-    for number, column in enumerate(spec.columns):
-        spend = (usage.by_comparator if spec.is_case(number) else usage.by_variant).get(column.key, Spend())
-        cost = {"unpriced": 1} if spend.cost_usd is None else {"nanodollars": round(spend.cost_usd * NANO)}
-        for name, amount in (spend.model_dump(exclude={"cost_usd"}) | cost).items():
-            counters[f"{number}:{name}"] = amount
-    return counters
+def _packed(spec: RunSpec, inputs: Inputs) -> tuple[bytes, bytes]:
+    return pack(spec.model_dump()), pack_small(inputs.model_dump())
 
 
-def _iso(milliseconds: int) -> str:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
-
-
-def _flat(fields: dict[str, Any]) -> list[Any]:
+def _flat(fields: Mapping[str, Any]) -> list[Any]:
     return [part for field in fields.items() for part in field]

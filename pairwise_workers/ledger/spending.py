@@ -1,19 +1,66 @@
-"""Recording what a run spends."""
+"""Recording what a run spends, as counters named `<column>:<counter>`."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
 
 from ..model.ids import new_token
-from ..model.usage import Spend
-from .connection import Command, Script
-from .layout import RunKeys
+from ..model.spec import RunSpec
+from ..model.usage import Spend, Usage
+from .connection import Command
+from .layout import RunKeys, run_script
 
 NANO = 10**9
 """Money is counted in whole nanodollars, so that sums are exact."""
 
-_CHARGE = Script("charge")
+_CHARGE = run_script("charge")
 
 
 def charge(run: RunKeys, column: int, spend: Spend) -> Command:
     """The command that adds `spend` to a column's usage, once however often it is sent."""
-    amounts = {
+    counters = (part for name, amount in _amounts(spend).items() if amount for part in (name, amount))
+    return run.command(_CHARGE, new_token(), int(time.time() * 1000), column, *counters)
+
+
+def count_rate_limited(run: RunKeys) -> Command:
+    """The command that adds one 429 to the fleet's totals, likewise."""
+    return run.command(_CHARGE, new_token(), int(time.time() * 1000), "", "rate_limited", 1)
+
+
+def usage_of(counters: Mapping[str, int], spec: RunSpec) -> Usage:
+    columns: dict[int, dict[str, int]] = defaultdict(dict)
+    for field, amount in counters.items():
+        number, _, counter = field.partition(":")
+        columns[int(number)][counter] = amount
+    spends = []
+    for column in range(spec.width):
+        counted = columns[column]
+        cost, unpriced = counted.pop("nanodollars", 0) / NANO, counted.pop("unpriced", 0)
+        spends.append(Spend(**counted, cost_usd=None if unpriced else cost))
+    by_comparator = dict(zip(spec.keys, spends[len(spec.variants) :], strict=True))
+    return Usage.of(by_comparator, dict(zip("ab", spends[: len(spec.variants)], strict=False)))
+
+
+def counters_of(usage: Usage, spec: RunSpec) -> dict[str, int]:
+    """The inverse of `usage_of`."""
+    counters: dict[str, int] = {}
+    for number, column in enumerate(spec.columns):
+        spend = (usage.by_comparator if spec.is_case(number) else usage.by_variant).get(column.key, Spend())
+        counters |= {f"{number}:{name}": amount for name, amount in _amounts(spend).items()}
+    return counters
+
+
+def usage_fields(counters: Mapping[str, int]) -> dict[str, int]:
+    """The fields of a run's state that hold these counters."""
+    return {
+        **{f"usage:{name}": amount for name, amount in counters.items()},
+        "spent_tokens": sum(amount for name, amount in counters.items() if name.endswith("_tokens")),
+        "spent_cost": sum(amount for name, amount in counters.items() if name.endswith("nanodollars")),
+    }
+
+
+def _amounts(spend: Spend) -> dict[str, int]:
+    return {
         "calls": spend.calls,
         "cached_calls": spend.cached_calls,
         "input_tokens": spend.input_tokens,
@@ -21,10 +68,3 @@ def charge(run: RunKeys, column: int, spend: Spend) -> Command:
         "nanodollars": round((spend.cost_usd or 0) * NANO),
         "unpriced": int(spend.cost_usd is None),
     }
-    counters = (part for name, amount in amounts.items() if amount for part in (name, amount))
-    return run.command(_CHARGE, new_token(), column, *counters)
-
-
-def count_rate_limited(run: RunKeys) -> Command:
-    """The command that adds one 429 to the fleet's totals, likewise."""
-    return run.command(_CHARGE, new_token(), "", "rate_limited", 1)

@@ -29,10 +29,10 @@ _LONGEST_WAIT_IN_SLOT = 2.0
 class RunMeter(Meter):
     """Writes are held back to share a round trip with the next read, or with the unit's outcome."""
 
-    def __init__(self, run: RunKeys, spec: RunSpec, unit: int, attempts: int, clients: Clients, io: Batcher) -> None:
+    def __init__(self, run: RunKeys, spec: RunSpec, column: int, attempts: int, clients: Clients, io: Batcher) -> None:
         super().__init__(spec.options, clients, attempts)
         self._run = run
-        self.column = unit % spec.width
+        self.column = column
         self._io = io
         self._writes: deque[Command] = deque()
         self.closed = False

@@ -6,6 +6,7 @@ Nothing here imports a module, so the names may come from Redis.
 
 import ast
 import hashlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -20,6 +21,9 @@ _NOT_THE_USERS = {"pairwise_workers", "ag2", "__main__", *sys.stdlib_module_name
 
 _seen: dict[str, tuple[ModuleSpec | None, str | None]] = {}
 """Each module's digest, with the import that it belongs to: None if the module had not been imported yet."""
+_stamps: dict[str, tuple[ModuleSpec | None, object]] = {}
+"""For every imported module, which is too many to digest: its import, and its file's time and size back then."""
+_modules_noted = 0
 
 
 def source_digests(module: str) -> Digests:
@@ -58,13 +62,40 @@ def combined(digests: Mapping[str, str]) -> str | None:
     return _digest(repr(sorted(digests.items())).encode()) if digests else None
 
 
+def note_imports() -> None:
+    """Remember how the files of newly imported modules stand. A ref may name one later, after it has been edited."""
+    global _modules_noted
+    if _modules_noted != len(sys.modules):
+        _modules_noted = len(sys.modules)
+        for name, module in list(sys.modules.items()):
+            if name not in _stamps and name.partition(".")[0] not in _NOT_THE_USERS:
+                _stamps[name] = (spec := _spec_of(module)), _stamp(spec)
+
+
+def _spec_of(module: object) -> ModuleSpec | None:
+    with suppress(AttributeError, TypeError):  # Not by `getattr`, which would wake a lazy module.
+        spec = object.__getattribute__(module, "__spec__")
+        return spec if isinstance(spec, ModuleSpec) else None
+    return None
+
+
+def _stamp(spec: ModuleSpec | None) -> object:
+    with suppress(OSError):
+        status = os.stat(spec.origin or "" if spec else "")
+        return status.st_mtime_ns, status.st_size
+    return None
+
+
 def loaded_otherwise(digests: Mapping[str, str]) -> list[str]:
     """The modules that this process has, or would import, with other source. Call it whenever refs are loaded."""
     return sorted(name for name, digest in digests.items() if _loaded_digest(name) != digest)
 
 
 def _loaded_digest(name: str) -> str | None:
-    imported: ModuleSpec | None = getattr(sys.modules.get(name), "__spec__", None)
+    imported = _spec_of(sys.modules.get(name))
+    noted, stamp = _stamps.get(name, (None, None))
+    if imported is not None and noted is imported and name not in _seen and stamp != _stamp(imported):
+        return None
     then, digest = _seen.get(name, (None, None))
     # Reloading a module gives it a new spec. One that was imported since the last look has the source of that look.
     if imported is None or digest is None or (then is not None and then is not imported):

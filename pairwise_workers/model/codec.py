@@ -1,16 +1,17 @@
 """Traces and pairs as bytes, for Redis and the store folder. `values` encodes what is inside them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ag2.eval import Task, Trace
 
 from .errors import PairwiseError
-from .packing import pack, pack_small, unpack_small
+from .packing import pack, pack_small, unpack, unpack_small
 from .secrets import describe
 from .values import Decoder, Encoder
 
 FORMAT = 1
+"""Of one task or trace."""
 
 
 class DamagedDataError(PairwiseError, ValueError):
@@ -41,6 +42,29 @@ class Pair:
         return self.carried or self.task
 
 
+class EncodedPair(NamedTuple):
+    """A pair as it is stored. Each trace stands by itself, known by (task, variant, sample)."""
+
+    order: int
+    """Its place in A's order."""
+    task_id: str
+    sample: int
+    """Counts the pairs of one task."""
+    task: bytes
+    traces: list[bytes | None]
+    """By variant."""
+
+    def to_bytes(self) -> bytes:
+        return pack(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "EncodedPair":
+        try:
+            return cls(*unpack(data))
+        except (ValueError, TypeError) as error:
+            raise DamagedDataError(f"A stored pair cannot be read: {describe(error)}") from error
+
+
 def encode_trace(trace: Trace) -> bytes:
     encoder = Encoder()
     return pack_small([FORMAT, _trace_out(encoder, trace), encoder.incidentals])
@@ -54,22 +78,31 @@ def decode_trace(data: bytes) -> Trace:
         raise DamagedDataError(f"A stored trace cannot be read: {describe(error)}") from error
 
 
-def encode_pair(pair: Pair) -> tuple[bytes, bytes]:
-    """The pair's bytes, and its content alone: equal for two loads of one file, and so fit for a fingerprint."""
-    encoder = Encoder()
-    body = [
-        pair.index,
-        _task_out(encoder, pair.task),
-        pair.carried and _task_out(encoder, pair.carried),
-        pair.a and _trace_out(encoder, pair.a),
-        pair.b and _trace_out(encoder, pair.b),
-        pair.problem,
-        pair.config,
-    ]
-    return pack_small([FORMAT, body, encoder.incidentals]), pack(body)
+def encode_pair(pair: Pair) -> tuple[EncodedPair, bytes]:
+    """Also returns its content alone: equal for two loads of one file, and so fit for a fingerprint."""
+    encoder, traces, bodies = Encoder(), list[bytes | None](), []
+    task, carried = _task_out(encoder, pair.task), pair.carried and _task_out(encoder, pair.carried)
+    about = pack_small([FORMAT, [task, carried, pair.problem, pair.config], encoder.incidentals])
+    for trace in (pair.a, pair.b):
+        encoder = Encoder()
+        bodies.append(trace and _trace_out(encoder, trace))
+        traces.append(None if trace is None else pack_small([FORMAT, bodies[-1], encoder.incidentals]))
+    content = pack([pair.index, task, carried, *bodies, pair.problem, pair.config])
+    return EncodedPair(pair.index, pair.task.task_id, 0, about, traces), content
 
 
-def decode_pair(data: bytes) -> Pair:
+def decode_pair(encoded: EncodedPair) -> Pair:
+    a, b = (None if trace is None else decode_trace(trace) for trace in encoded.traces)
+    try:
+        (task, carried, problem, config), decoder = _open(encoded.task)
+        task, carried = _task_in(decoder, task), carried and _task_in(decoder, carried)
+    except Exception as error:
+        raise DamagedDataError(f"A stored pair cannot be read: {describe(error)}") from error
+    return Pair(index=encoded.order, task=task, carried=carried, a=a, b=b, problem=problem, config=config)
+
+
+def decode_format_1_pair(data: bytes) -> Pair:
+    """Release 0.1 stored the task and both traces as one value."""
     try:
         (index, task, carried, a, b, problem, config), decoder = _open(data)
         return Pair(

@@ -26,6 +26,14 @@ class RedisUnreachableError(InputError, ConnectionError):
     """Redis did not answer, or refused the login, when first contacted."""
 
 
+class NoRoomError(InputError):
+    """The run does not fit in Redis."""
+
+
+class TracesGoneError(MissingFileError):
+    """An earlier reader took the run's traces out of Redis."""
+
+
 class UnknownRunError(InputError, LookupError):
     """Redis has no run of that id."""
 
@@ -40,6 +48,10 @@ class RunLostError(RunError):
 
 class StorageError(RunError):
     """The storage of a run's traces and outcomes is away, full or not set up here. It may work later."""
+
+
+class StorageUnreachableError(InputError, StorageError):
+    """The storage could not be written when first tried."""
 
 
 class SaveError(StorageError, OSError):

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple, get_args
 
 from .packing import pack, unpack
+from .spec import Unit
 
 _STRING_OR_SPOILT_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|([\w.+-]*\*\*\*[\w.+*-]*)')
 
@@ -134,19 +135,22 @@ class PairFacts(NamedTuple):
 class Outcome(NamedTuple):
     """A tuple and not a model, because a large run decodes millions of them."""
 
-    unit: int
-    mark: str
-    """a, b or t for a winner or a tie; f for a failure; p for a produced trace."""
+    unit: Unit
+    mark: Mark
     pair: PairFacts
     text: str | None = None
     """The reasoning, or a failure's message."""
     detail: str | None = None
-    """A decided case's detail as JSON, or a failure's kind."""
+    """A decided case's detail as JSON."""
     swapped_reasoning: str | None = None
     attempts: int = 1
     traceback: str | None = None
     judging: Judging | None = None
     """Of a decided case."""
+    kind: str | None = None
+    """Of a failure: a `FailureKind`."""
+    trace: bytes | str | None = None
+    """What a variant produced, or its name in the storage."""
 
     @property
     def winner(self) -> str:
@@ -162,15 +166,26 @@ class Outcome(NamedTuple):
         return {"unreadable": text}
 
     def failure(self, key: str) -> Failure:
-        return Failure(self.pair.task_id, key, self.detail or "", self.text or "", self.attempts, self.traceback)
+        return Failure(self.pair.task_id, key, self.kind or "", self.text or "", self.attempts, self.traceback)
 
     def to_bytes(self) -> bytes:
         return pack(self)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Outcome":
-        unit, mark, (order, task_id, tags, *measures), *rest = unpack(data)
-        outcome = cls(unit, mark, PairFacts(order, task_id, tuple(tags), *measures), *rest)
-        if outcome.judging is not None:
-            return outcome._replace(judging=Judging.from_plain(outcome.judging))
-        return outcome._replace(judging=Judging.from_detail(outcome.read_detail())) if mark in "abt" else outcome
+        unit, mark, facts, text, detail, swapped, attempts, traceback, judging, *rest = unpack(data)
+        judging = judging and Judging.from_plain(judging)
+        return cls(Unit(*unit), Mark(mark), _facts(*facts), text, detail, swapped, attempts, traceback, judging, *rest)
+
+    @classmethod
+    def from_format_1(cls, unit: Unit, fields: Sequence[Any]) -> "Outcome":
+        """It kept a failure's kind in the place of the detail."""
+        mark, facts, *rest = fields
+        outcome = cls(unit, Mark(mark), _facts(*facts), *rest)
+        if outcome.mark is Mark.FAILED:
+            return outcome._replace(kind=outcome.detail, detail=None)
+        return outcome._replace(judging=Judging.from_detail(outcome.read_detail()))
+
+
+def _facts(order: int, task_id: str, tags: list[str], *measures: Any) -> PairFacts:
+    return PairFacts(order, task_id, tuple(tags), *measures)

@@ -1,9 +1,18 @@
 """msgpack as this package uses it: any Python string survives, lone surrogates included."""
 
+import sys
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import msgpack
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_WORTH_COMPRESSING = 400
 
 
 def pack(value: Any) -> bytes:
@@ -15,13 +24,15 @@ def unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, unicode_errors="surrogatepass")
 
 
-def pack_small(value: Any) -> bytes:
-    """`pack`, compressed. Level 3 is a few percent larger than the default on prose, and twice as fast."""
-    return zlib.compress(pack(value), 3)
+def pack_small(value: list[Any] | Sequence[bytes] | dict[str, Any]) -> bytes:
+    """`pack`, compressed unless it is short."""
+    packed = pack(value)
+    return packed if len(packed) < _WORTH_COMPRESSING else zstd.compress(packed, 1)
 
 
 def unpack_small(data: bytes) -> Any:
-    return unpack(zlib.decompress(data))
+    """The first byte tells Zstandard, format 1's zlib, and a plain list or map apart."""
+    return unpack(zstd.decompress(data) if data[0] == 0x28 else zlib.decompress(data) if data[0] == 0x78 else data)
 
 
 def is_plain(value: object) -> bool:

@@ -28,7 +28,7 @@ def safe_reason(failure: Outcome) -> str:
 
     The failure's own message stays out, since it can quote a prompt, an answer or a judge's reply.
     """
-    kind, message = failure.detail or "", failure.text or ""
+    kind, message = failure.kind or "", failure.text or ""
     no_trace = found[0] if (found := _NO_TRACE.match(message)) else ""
     message, hint = message.removeprefix(no_trace), ""
     meaning = _MEANINGS.get(kind, "The result has the message.")

@@ -1,11 +1,11 @@
 """What a run is, as stored in Redis for every worker to read.
 
-A run is a grid of *units*. Each row is a pair, at its *position* in the run's shuffled order. Each *column* is a
-job to do for that pair: first the two variants, if the run produces its own traces, then the comparators. A unit
-in a comparator's column is a case. Units are numbered row by row, and one Celery task carries one unit.
+A run is a grid of *units*. Each row is one sample of a task, with a trace from each variant, at its *position* in the
+run's shuffled order. Each *column* is a job to do for that row: first the variants, if the run produces its own traces,
+then the comparators. A unit in a comparator's column is a case. One Celery task carries one unit.
 """
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from .frozen import Frozen
 from .options import RunOptions
@@ -15,8 +15,36 @@ from .version import __version__
 
 T = TypeVar("T")
 
+FINGERPRINT_PREFIX = "2-"
+"""The fingerprints of release 0.1 have none."""
+
 Lane = Literal["fleet", "local"]
 """Who may run a column: any worker, or only the controller that holds its live object."""
+
+
+class Unit(NamedTuple):
+    position: int
+    column: int
+
+
+class Wave(NamedTuple):
+    """Pairs whose units go out as one chord, and whose outcomes are stored together."""
+
+    generation: int
+    start: int
+    """The position of its first pair."""
+    pairs: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.generation}-{self.start}-{self.pairs}"
+
+    @classmethod
+    def parse(cls, name: str | bytes) -> "Wave":
+        return cls(*map(int, (name if isinstance(name, str) else name.decode()).split("-")))
+
+    def has(self, unit: Unit) -> bool:
+        return self.start <= unit.position < self.start + self.pairs
 
 
 class Sides(Frozen, Generic[T]):
@@ -61,6 +89,17 @@ class Inputs(Frozen):
     provenance: Provenance = Provenance()
 
 
+class StorageSpec(Frozen):
+    """Where a run's traces and closed waves are."""
+
+    kind: Literal["redis", "objects", "file"] = "redis"
+    url: str | None = None
+    """The submitter's, for messages. Each process uses its own."""
+    place: str = ""
+    """Differs for each upload. In an object store, the prefix of the run's objects."""
+    block_pairs: int = 256
+
+
 class RunSpec(Frozen):
     run_id: str
     version: str = __version__
@@ -83,6 +122,7 @@ class RunSpec(Frozen):
     """Tasks that A has and B lacks. They are no pairs, but count against B in the gate and in early stopping."""
     keep_thinking: bool = False
     """The built-in comparators take `<think>` text for part of the answer."""
+    storage: StorageSpec = StorageSpec()
     concurrency: int | None
     options: RunOptions
     store_dir: str | None = None
@@ -104,8 +144,5 @@ class RunSpec(Frozen):
     def lanes(self) -> frozenset[Lane]:
         return frozenset(column.lane for column in self.columns)
 
-    def column(self, unit: int) -> Column:
-        return self.columns[unit % self.width]
-
-    def is_case(self, unit: int) -> bool:
-        return unit % self.width >= len(self.variants)
+    def is_case(self, column: int) -> bool:
+        return column >= len(self.variants)

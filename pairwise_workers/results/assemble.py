@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from ..model.outcome import Mark, Outcome, PairFacts
-from ..model.spec import RunSpec
+from ..model.spec import RunSpec, Unit
 from .disk_list import DiskList
 from .facts import RunFacts
 from .result import PairwiseResult
@@ -53,12 +53,12 @@ def assemble(
 
 def _pairs(spec: RunSpec, outcomes: Iterable[Outcome]) -> Iterator[tuple[int, PairFacts, list[Cell]]]:
     """The position, the facts and the cells of each pair that has the outcome of a case."""
-    keys, width, offset, last = spec.keys, spec.width, len(spec.variants), (-1, -1)
+    keys, offset, last = spec.keys, len(spec.variants), (-1, -1)
     for order, group in groupby(outcomes, attrgetter("pair.order")):
         cells: list[Cell] = [None] * len(keys)
         pair = None
         for outcome in group:
-            position, column = divmod(outcome.unit, width)
+            position, column = outcome.unit
             if column < offset:
                 continue
             if (order, column) <= last:  # It would be counted twice, or as another pair.
@@ -86,5 +86,5 @@ def decided_outcomes(result: PairwiseResult, spec: RunSpec, orders: Sequence[int
         # People's labels may have been added as further keys.
         for column, cell in enumerate(row.cells[: width - offset], start=offset):
             if isinstance(cell, Decided):
-                unit, mark, detail = row.position * width + column, mark_of(cell).value, json.dumps(cell.detail)
+                unit, mark, detail = Unit(row.position, column), mark_of(cell), json.dumps(cell.detail)
                 yield Outcome(unit, mark, pair, cell.reasoning, detail, cell.swapped_reasoning, judging=cell.judging)

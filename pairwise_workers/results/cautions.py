@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..model.spec import FINGERPRINT_PREFIX
 from ..model.status import Status
 from ..model.text import sample, shorten
 from ..stats.decision import Method
@@ -13,6 +14,10 @@ from .sample import is_unlabelled
 from .verdict import Verdict
 from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span, status_sentence
 
+_FIRST_RELEASE = (
+    "Release 0.1 began this run. It left out the files' context, compared <think> text, could count a task's repeats "
+    "as several tasks, and did not record the code behind a ref. Use a new run id to be rid of all that."
+)
 _MANY_FLIPS = 0.2
 _SHOWN_SLICES = 5
 _NOTABLE_SHIFT = 0.02
@@ -33,6 +38,8 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
     """Those that bear on every comparator."""
     if result.replayed:
         yield Caution("Replay", replay_sentence(result), True)
+    if (fingerprint := result.facts.fingerprint) and not fingerprint.startswith(FINGERPRINT_PREFIX):
+        yield Caution("Release", _FIRST_RELEASE, True)
     if result.status is Status.STOPPED_EARLY:
         text = "Verdicts rest on those pairs. A win rate at the moment of stopping tends to overstate the lead."
         yield Caution("Status", f"{status_sentence(result)} {text}")

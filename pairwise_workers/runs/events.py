@@ -6,7 +6,7 @@ from dataclasses import asdict
 from ag2.eval.events import EvalEvent, PairwiseCompared, PairwiseCompleted, PairwiseStarted
 
 from ..model.events import PairwiseFailed
-from ..model.outcome import Failure, Outcome
+from ..model.outcome import Failure, Mark, Outcome
 from ..model.spec import RunSpec
 from ..results.result import PairwiseResult
 
@@ -20,8 +20,8 @@ def started(run: _Named, pairs: int) -> EvalEvent:
 
 
 def of_outcome(spec: RunSpec, outcome: Outcome) -> EvalEvent:
-    key = spec.column(outcome.unit).key
-    if outcome.mark == "f":
+    key = spec.columns[outcome.unit.column].key
+    if outcome.mark is Mark.FAILED:
         return _failed(spec, outcome.failure(key))
     return _compared(spec, outcome.pair.task_id, key, outcome.winner)
 
@@ -29,8 +29,8 @@ def of_outcome(spec: RunSpec, outcome: Outcome) -> EvalEvent:
 def replay(result: PairwiseResult) -> Iterator[EvalEvent]:
     """The events of a run that only its file remembers."""
     yield started(result, result.n_pairs)
-    yield from (_compared(result, case.task_id, case.key, case.winner) for case in result.cases)
-    yield from (_failed(result, failure) for failure in result.failures)
+    yield from (_compared(result, case.task_id, case.key, case.winner) for case in result.iter_cases())
+    yield from (_failed(result, failure) for failure in result.iter_failures())
     yield PairwiseCompleted(run_id=result.run_id, label=result.label, result=result)
 
 

@@ -2,7 +2,10 @@
 
 import asyncio
 import logging
+import tempfile
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -10,22 +13,23 @@ from ag2.context import ConversationContext
 from ag2.eval.events import EvalEvent, PairwiseCompleted
 from ag2.stream import Stream
 
-from ..ledger.ledger import Ledger
-from ..ledger.record import Redo, RunRecord, RunState
-from ..model.errors import InputError, RunLostError, UnknownRunError
+from ..ledger.record import RunRecord
+from ..ledger.state import RunState
+from ..model.errors import InputError, RunLostError, SaveError, StorageError, UnknownRunError
 from ..model.options import RunOptions
 from ..model.status import RunStatus, Status
 from ..model.threads import in_thread
 from ..model.version import __version__
 from ..results.result import PairwiseResult
-from ..submit.provenance import all_digests, code_of, continued, with_code
-from ..submit.submission import Submission
+from ..storage.opening import open_storage
+from ..storage.run_file import RunFile
 from .cluster import Cluster
+from .code_changes import all_digests, code_of, continued, with_code
 from .events import of_outcome, started
+from .files import publish, published_file
 from .follower import Follower, Identity, Step
-from .launch import settled_state, start, warn_of_replay
+from .launch import LoadedRun, find, go_on, settled_state, stop, warn_of_replay, what_to_redo
 from .local_workers import LocalWorkers
-from .saving import fetch_result
 from .status import status_of
 
 logger = logging.getLogger(__name__)
@@ -37,7 +41,7 @@ class Run:
     """Made by `submit`, `submit_suite` and `attach`. Dropping or closing it does not affect a run on a fleet."""
 
     def __init__(
-        self, local: LocalWorkers, identity: Identity, store_dir: Path | None, submission: Submission | None
+        self, local: LocalWorkers, identity: Identity, store_dir: Path | None, loaded: LoadedRun | None
     ) -> None:
         self.id = identity.spec.run_id
         self.store_dir = store_dir
@@ -49,18 +53,18 @@ class Run:
         self._local = local
         self._cluster = local.cluster
         self._identity = identity
-        self._submission = submission
+        self._loaded = loaded
+        self._file = None if loaded is None else loaded.file
         self._record = RunRecord(local.cluster.redis, self.id)
 
     @classmethod
     def find(cls, cluster: Cluster, run_id: str, store_dir: Path | None) -> Self:
         """Blocks. Without `store_dir`, the result goes to the submitter's folder, if this machine has it."""
-        record = RunRecord(cluster.redis, run_id)
-        state, spec = record.state(), record.spec()
-        if state is None or spec is None:
+        if (found := find(cluster, run_id)) is None:
             raise UnknownRunError(
                 f"Redis has no run {run_id!r}. It may have expired. `pairwise runs` lists those it has."
             )
+        state, spec = found
         if store_dir is None and spec.store_dir is not None and Path(spec.store_dir).is_dir():
             store_dir = Path(spec.store_dir)
         return cls(LocalWorkers(cluster, run_id), Identity(cluster, spec, state), store_dir, None)
@@ -84,9 +88,11 @@ class Run:
 
     async def result(self, *, partial: bool = False, on_status: OnStatus | None = None) -> PairwiseResult:
         """Wait for the run to end, and save its result. With `partial`, take what there is now, with a live status."""
-        while partial:
-            if (result := await in_thread(self._fetch)) is not None:
-                return result
+        if partial:
+            follower = await in_thread(self._follower)
+            while (result := await in_thread(follower.result, partial=True, replayed=self.replayed)) is None:
+                continue
+            return result
         if self.stream is None:
             return await anext(item async for item in self._follow(on_status) if isinstance(item, PairwiseResult))
         context = ConversationContext(stream=self.stream)
@@ -96,26 +102,26 @@ class Run:
 
     async def cancel(self) -> None:
         """Stop the run, keeping what is done. Returns once it has ended."""
-        await in_thread(self._cancel)
+        await in_thread(stop, self._cluster, self._record, self._identity.spec, "")
 
     async def retry_failed(self, options: RunOptions | None = None) -> None:
         """Redo the failures of an ended run. One that ended as `failed` also goes on with the rest."""
-        await self._restart(options, failures=True)
+        await in_thread(self._go_on, options, asyncio.get_running_loop(), retry=True)
 
     async def resume(self, options: RunOptions | None = None) -> None:
         """Go on with a run that was cut short. `options` that are set replace the run's own, such as its budget."""
-        await self._restart(options, failures=False)
+        await in_thread(self._go_on, options, asyncio.get_running_loop(), retry=False)
 
     async def delete(self) -> None:
-        """Remove an ended run from Redis. Its files stay."""
-        if (await in_thread(self._state)).status is Status.RUNNING:
-            raise InputError(f"Run {self.id!r} is still running. Cancel it first.")
-        await in_thread(self._record.delete)
+        """Remove an ended run from Redis, and from the storage. Its files in the store folder stay."""
+        await in_thread(self._delete)
 
     async def close(self) -> None:
         """Release the connection. An embedded run ends with it, and can be resumed."""
         await self._local.close()
         await in_thread(self._cluster.close)
+        if self._file is not None:
+            await in_thread(self._file.close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -128,24 +134,37 @@ class Run:
         return (await in_thread(self._state)).refused
 
     async def _follow(self, on_status: OnStatus | None) -> AsyncIterator[Step | PairwiseResult]:
-        follower = Follower(self._cluster, self._identity, self._submission)
+        follower = await in_thread(self._follower)
         while True:
             step = await in_thread(follower.step)
             if on_status is not None:
                 on_status(step.status)
             yield step
-            if step.is_last and (result := await in_thread(self._fetch_if_ended)) is not None:
+            if step.is_last and (result := await in_thread(follower.result, partial=False, replayed=self.replayed)):
                 yield result
                 return
 
-    def _fetch(self) -> PairwiseResult | None:
-        return fetch_result(self._record, self._state(), self.store_dir, self.replayed)
+    def _follower(self) -> Follower:
+        store_dir, file = None if self.store_dir is None else Path(self.store_dir), self._own_file()
+        if store_dir is not None and file.get("has_pairs"):
+            file = self._file = publish(file, store_dir, self._identity.spec)
+        return Follower(
+            self._cluster, self._identity, file, store_dir, self._loaded and replace(self._loaded, file=file)
+        )
 
-    def _fetch_if_ended(self) -> PairwiseResult | None:
-        state = self._record.state()
-        if state is None or not state.status.ended:
-            return None
-        return fetch_result(self._record, state, self.store_dir, self.replayed)
+    def _own_file(self) -> RunFile:
+        """The run's file in the store folder, or else a draft of it."""
+        spec, folder = self._identity.spec, self._cluster.folder or self.store_dir
+        if self._file is not None and not self._file.path.exists():  # It was removed, or was a draft that has lost.
+            self._file, self._loaded = None, None
+        if self._file is not None and folder is not None and self._file.path.parent.resolve() != Path(folder).resolve():
+            self._file = self._file if self._file.is_draft else None
+        if self._file is None:
+            self._file = published_file(folder and Path(folder), spec)
+        if self._file is None:
+            self._file = RunFile.draft(Path(folder or tempfile.gettempdir()))
+            self._file.set({"fingerprint": spec.fingerprint})
+        return self._file
 
     def _state(self) -> RunState:
         state = self._record.state()
@@ -153,39 +172,42 @@ class Run:
             raise RunLostError(f"Redis no longer has run {self.id!r}: it was deleted, has expired or was lost.")
         return state
 
-    def _cancel(self) -> None:
-        spec = self._identity.spec
-        self._cluster.waves.carry_out(spec, Ledger(self._cluster.redis, self.id).halt(Status.CANCELLED, ""))
-        settled_state(self._cluster, self._record, spec)
-
-    async def _restart(self, options: RunOptions | None, *, failures: bool) -> None:
-        loop = asyncio.get_running_loop()
-        await in_thread(self._restart_blocking, options, failures, loop)
-
-    def _restart_blocking(self, options: RunOptions | None, failures: bool, loop: asyncio.AbstractEventLoop) -> None:
-        state = settled_state(self._cluster, self._record, self._identity.spec)
+    def _delete(self) -> None:
+        if self._state().status is Status.RUNNING:
+            raise InputError(f"Run {self.id!r} is still running. Cancel it first.")
         spec = self._record.spec() or self._identity.spec
-        if failures and not state.status.ended:
+        self._record.delete()
+        with suppress(SaveError):  # Without its result, the file is not to bring the run back.
+            if (file := published_file(self.store_dir and Path(self.store_dir), spec)) is not None:
+                file.set({"saved": True})
+        try:
+            open_storage(self._cluster.redis, spec).delete()
+        except StorageError as error:
+            logger.warning("%s The workers will delete the run's objects once they have expired.", error)
+
+    def _go_on(self, options: RunOptions | None, loop: asyncio.AbstractEventLoop, *, retry: bool) -> None:
+        state = settled_state(self._cluster, self._record, self._identity.spec)
+        if retry and not state.status.ended:
             raise InputError(f"Run {self.id!r} has not ended. Wait for it, or cancel it, and then retry.")
-        if state.status is Status.UPLOADING:
+        if state.status is Status.UPLOADING or not state.uploaded:
             raise InputError(f"Run {self.id!r} is not uploaded in full. Submit it again with this run_id.")
-        redo: Redo = "all" if state.status is Status.FAILED else "failures" if failures else "rest"
-        changes: dict[str, Any] = (
-            {} if options is None else {name: getattr(options, name) for name in options.model_fields_set}
-        )
-        changes.setdefault("allow_changed_code", False)  # It holds for the call that gives it.
+        spec, inputs = self._record.spec() or self._identity.spec, self._record.inputs()
+        changes: dict[str, Any] = {"allow_changed_code": False}  # It holds for the call that gives it.
+        changes |= {} if options is None else {name: getattr(options, name) for name in options.model_fields_set}
         spec = spec.model_copy(update={"version": __version__, "options": spec.options.model_copy(update=changes)})
-        settled = state.status is Status.COMPLETE or (state.status is Status.STOPPED_EARLY and spec.options.stop_early)
-        self.replayed = (redo == "failures" and not state.failed) or (redo == "rest" and settled)
-        if self.replayed:
+        redo = what_to_redo(state.status, state.failed, spec.options, rest=not retry, retry=retry)
+        self.replayed = redo is None
+        if redo is None:
             warn_of_replay(self.id, state.ended_at or spec.created_at)
             return
-        code, inputs = code_of(spec.columns), self._record.inputs()
+        code = code_of(spec.columns)
         spec = spec.model_copy(update={"code": all_digests(code) if all(code.values()) else spec.code})
         provenance = continued(spec, inputs.provenance, with_code(inputs.provenance, spec, code))
+        inputs = inputs.model_copy(update={"provenance": provenance})
         self._local.check_can_serve(spec)
-        self._record.revise(spec, inputs.model_copy(update={"provenance": provenance}))
-        self._identity.spec = spec
         self._local.start_processes(spec)
-        start(self._cluster, self._record, spec, redo)
-        self._local.start_own_worker(spec, loop)
+        run = LoadedRun(spec=spec, inputs=inputs, file=self._own_file(), store_dir=self.store_dir, local_reasons="")
+        run = go_on(self._cluster, run, redo)
+        self._identity.spec, self._file = run.spec, run.file
+        self._loaded = self._loaded and replace(self._loaded, inputs=inputs)
+        self._local.start_own_worker(run.spec, loop)

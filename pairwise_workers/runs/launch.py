@@ -1,103 +1,219 @@
-"""Putting a submission into Redis and starting it: a new run, or more of one that exists."""
+"""Putting a run into Redis and starting it: a new one, or more of one that exists."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
 
+from ..ledger.format_1 import Format1Run
 from ..ledger.ledger import Ledger
-from ..ledger.record import Redo, RunRecord, RunState
-from ..model.errors import InputError, RunLostError
+from ..ledger.record import Redo, RunRecord
+from ..ledger.state import RunState
+from ..model.errors import InputError, NoRoomError, RunLostError, StorageError, StorageUnreachableError
 from ..model.options import RunOptions
-from ..model.spec import RunSpec
+from ..model.provenance import Provenance
+from ..model.spec import Inputs, RunSpec
 from ..model.status import Status
-from ..submit.submission import Submission
+from ..storage.base import Storage
+from ..storage.opening import choose_storage, open_storage
+from ..storage.run_file import RunFile
 from .cluster import Cluster
-from .restore import RANDOM_IDS, Keepsakes
-from .status import check_fleet, optional_keys
+from .code_changes import continued
+from .collector import Collector
+from .files import RANDOM_IDS, publish, published_file
+from .status import check_fleet
+from .upload import NO_ROOM_CURE, check_fits, download, upload
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
-_BATCH_ITEMS = 500
-_BATCH_BYTES = 2 << 20
+@dataclass(frozen=True, kw_only=True)
+class LoadedRun:
+    """All that it takes to put a run into Redis, also a second time."""
+
+    spec: RunSpec
+    inputs: Inputs
+    file: RunFile
+    """It has the pairs, and any outcomes so far."""
+    store_dir: Path | None
+    local_reasons: str
+    """What stays in the controller, and why."""
+
+    def going_on_from(self, before: Provenance) -> Self:
+        """For a run that exists. Refuses live objects that nobody has vouched for, and code that has changed."""
+        if self.local_reasons and not self.spec.options.resume:
+            raise InputError(
+                f"Run {self.spec.run_id!r} exists, and a live object cannot be compared with the one that it used "
+                f"({self.local_reasons}). If they are the same, pass RunOptions(resume=True). "
+                "If not, choose another run_id."
+            )
+        provenance = continued(self.spec, before, self.inputs.provenance)
+        return replace(self, inputs=self.inputs.model_copy(update={"provenance": provenance}))
+
+    def vouched_for(self) -> Self:
+        """For launching it again from the same process, whose live objects are the same by definition."""
+        options = self.spec.options.model_copy(update={"resume": True})
+        return replace(self, spec=self.spec.model_copy(update={"options": options}))
 
 
-def launch(cluster: Cluster, submission: Submission, keepsakes: Keepsakes) -> tuple[RunSpec, RunState]:
+class Launched(NamedTuple):
+    run: LoadedRun
+    """With the spec that Redis has."""
+    state: RunState
+    """From before the start."""
+    replayed: bool
+
+
+def what_to_redo(status: Status, failures: int, options: RunOptions, *, rest: bool, retry: bool) -> Redo | None:
+    """What going on with a run comes to, if its `rest` is asked for, or a `retry` of its failures, or both.
+
+    None is nothing: the result stands. A run that ended as failed always gets both.
+    """
+    if status is Status.UPLOADING:
+        return "new"
+    if status is Status.FAILED:
+        return "all"
+    is_settled = status is Status.COMPLETE or (status is Status.STOPPED_EARLY and options.stop_early)
+    if is_settled or not rest:
+        return "failures" if retry and failures else None
+    return "all" if retry else "rest"
+
+
+def launch(cluster: Cluster, run: LoadedRun) -> Launched:
     """Every step may be repeated, so a controller that was killed, or a second one, just goes through them again."""
-    record = RunRecord(cluster.redis, submission.spec.run_id)
-    spec = submission.spec.model_copy(update={"api_keys": optional_keys(cluster.redis, submission)})
-    created, fingerprint = record.create(spec, submission.inputs, keepsakes.counters)
-    if fingerprint != spec.fingerprint:
-        raise InputError(
-            f"Run {spec.run_id!r} exists with other inputs (pairs, tasks, comparators, variants or model configs). "
-            f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`. {RANDOM_IDS}"
-        )
-    state = settled_state(cluster, record, spec)
-    redo = what_to_redo(state.status, state.failed, spec.options)
-    if not created:
-        if state.status is not Status.UPLOADING:
-            check_resumable(submission)
-            submission = submission.going_on_from(record.inputs().provenance)
-        stored = record.spec() or spec
-        spec = spec.model_copy(update={"created_at": stored.created_at, "label": stored.label})
-        if redo is None:
-            return stored, state
-        if spec != stored:
-            record.revise(spec, submission.inputs)
-    if redo == "new":
-        try:
-            check_fleet(record, spec)
-        except InputError:
-            record.delete()
-            raise
-    if record.stored_pairs() < spec.pairs and state.status is not Status.RUNNING:
-        for pairs in _batches(submission.pairs(), lambda pair: len(pair[2])):
-            record.upload(pairs)
-    if redo == "new":
-        for outcomes in _batches(keepsakes.outcomes, lambda entry: len(entry[1] or b"")):
-            record.restore(outcomes)
-    start(cluster, record, spec, redo or "new")
-    return spec, state
+    record, options = RunRecord(cluster.redis, run.spec.run_id), run.spec.options
+    before = record.state()
+    if before is None or not before.uploaded:
+        run = _create(cluster, record, run)
+    state, stored = settled_state(cluster, record, run.spec), record.spec() or run.spec
+    _check_fingerprint(run.spec, stored.fingerprint)
+    redo: Redo | None = "new"
+    if before is not None and before.status is not Status.UPLOADING:
+        run = run.going_on_from(record.inputs().provenance) if before.uploaded else run
+        redo = what_to_redo(state.status, state.failed, options, rest=True, retry=options.retry_failed)
+    if redo is None:
+        return Launched(replace(run, spec=stored), state, replayed=True)
+    kept = {"created_at": stored.created_at, "label": stored.label, "storage": stored.storage}
+    return Launched(go_on(cluster, replace(run, spec=run.spec.model_copy(update=kept)), redo), state, replayed=False)
 
 
-def start(cluster: Cluster, record: RunRecord, spec: RunSpec, redo: Redo) -> None:
-    dispatch = record.start(spec, redo)
-    if dispatch is None:
-        raise RunLostError(
-            f"Redis no longer has all the pairs of run {spec.run_id!r}. Submit it again with this run_id."
-        )
+def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
+    """Start a run that is uploaded, with this spec. The file needs its pairs only if the run is of format 1."""
+    record, spec = RunRecord(cluster.redis, run.spec.run_id), run.spec
+    if settled_state(cluster, record, spec).format == 1:
+        run = _upgrade(cluster, record, run)
+        spec = run.spec
+    elif spec != record.spec():
+        record.revise(spec, run.inputs)
+    run.file.set({"provenance": run.inputs.provenance.model_dump()})
+    if (dispatch := record.start(spec, redo)) is None:
+        raise RunLostError(f"Redis no longer has all of run {spec.run_id!r}. Submit it again with this run_id.")
     cluster.waves.carry_out(spec, dispatch)
     if redo != "new":  # Workers review only live runs, so this one could not be checked before.
         try:
             check_fleet(record, spec)
         except InputError as error:
-            cluster.waves.carry_out(spec, Ledger(cluster.redis, spec.run_id).halt(Status.CANCELLED, str(error)))
+            Ledger(cluster.redis, spec.run_id).halt(dispatch.generation, Status.CANCELLED, str(error))
             raise
+    return run
 
 
-def what_to_redo(status: Status, failures: int, options: RunOptions) -> Redo | None:
-    """What submitting a run's id again does. None is nothing: the result stands."""
-    if status is Status.UPLOADING:
-        return "new"
-    if status is Status.COMPLETE or (status is Status.STOPPED_EARLY and options.stop_early):
-        return "failures" if options.retry_failed and failures else None
-    return "all" if status is Status.FAILED or options.retry_failed else "rest"
+def _create(cluster: Cluster, record: RunRecord, run: LoadedRun) -> LoadedRun:
+    """Of two controllers that upload at once, the slower takes its upload back."""
+    if (left := record.state()) is not None and left.format == 1:
+        record.delete()  # An upload that never ended.
+    cluster.note_run(run.spec.run_id)
+    spec, storage = _new_storage(cluster, run, check_room=left is None)
+    created, is_used = False, False
+    try:
+        created, fingerprint = record.create(spec, run.inputs)
+        _check_fingerprint(spec, fingerprint)
+        if not created:
+            record.revise(spec, run.inputs, uploaded=False)
+        check_fleet(record, spec)
+        run = _with_file_in_place(cluster, replace(run, spec=spec))
+        upload(record, spec, run.inputs, run.file, storage)
+        is_used = (record.spec() or spec).storage == spec.storage
+    except InputError as error:
+        if created or isinstance(error, NoRoomError):
+            record.delete()
+        raise NoRoomError(f"{error} {NO_ROOM_CURE}") if isinstance(error, NoRoomError) else error from None
+    except BaseException:
+        is_used = True  # It may be. If not, it expires.
+        raise
+    finally:
+        if not is_used:
+            with suppress(StorageError):
+                storage.delete()
+    return run
 
 
-def warn_of_replay(run_id: str, ended_at: str) -> None:
-    when = f"{ended_at[:16].replace('T', ' ')} UTC"
-    logger.warning("This is a replay: run %s ended at %s, and nothing is judged or spent now.", run_id, when)
+def _upgrade(cluster: Cluster, record: RunRecord, run: LoadedRun) -> LoadedRun:
+    """Stop a run of format 1, and store it anew with all its outcomes. Until the last step, it stays as it was."""
+    stop(cluster, record, run.spec, "It is being moved to a later release.")
+    state = settled_state(cluster, record, run.spec)
+    if state.format == 1:
+        collector = Collector(record, run.spec, run.file, with_traces=True)
+        collector.collect_all(state)
+        download(record, run.spec, state.format, collector.storage, run.file)
+        spec, storage = _new_storage(cluster, run, check_room=True)
+        run = _with_file_in_place(cluster, replace(run, spec=spec))
+        if not run.file.last_generation():  # Another process has put its own file there meanwhile.
+            Collector(record, spec, run.file, with_traces=True).collect_all(state)
+        upload(record, spec, run.inputs, run.file, storage, record.marks(spec))
+    return replace(run, spec=record.spec() or run.spec)
 
 
-def check_resumable(submission: Submission) -> None:
-    if submission.local_reasons and not submission.spec.options.resume:
+def _new_storage(cluster: Cluster, run: LoadedRun, *, check_room: bool) -> tuple[RunSpec, Storage]:
+    size = run.file.stored_bytes()
+    spec = run.spec.model_copy(update={"storage": choose_storage(cluster.settings, run.spec, size)})
+    if check_room:
+        check_fits(cluster.redis, spec, size)
+    storage = open_storage(cluster.redis, spec)
+    try:
+        storage.begin_upload()
+    except StorageError as error:
+        cure = "Check PAIRWISE_STORAGE_URL and the credentials, with `pairwise doctor`."
+        raise StorageUnreachableError(f"{error} {cure}") from None
+    return spec, storage
+
+
+def _with_file_in_place(cluster: Cluster, run: LoadedRun) -> LoadedRun:
+    """An embedded run's workers read its file."""
+    return run if cluster.folder is None else replace(run, file=publish(run.file, cluster.folder, run.spec))
+
+
+def _check_fingerprint(spec: RunSpec, stored: str) -> None:
+    if stored != spec.fingerprint:
         raise InputError(
-            f"Run {submission.spec.run_id!r} exists, and a live object cannot be compared with the one that it used "
-            f"({submission.local_reasons}). If they are the same, pass RunOptions(resume=True). "
-            "If not, choose another run_id."
+            f"Run {spec.run_id!r} exists with other inputs (pairs, tasks, comparators, variants or model configs). "
+            f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`. {RANDOM_IDS}"
         )
+
+
+def find(cluster: Cluster, run_id: str) -> tuple[RunState, RunSpec] | None:
+    """The run that Redis has under this id. An embedded run whose file is gone has lost its traces and outcomes."""
+    record = RunRecord(cluster.redis, run_id)
+    state, spec = record.state(), record.spec()
+    if state is None or spec is None:
+        return None
+    if spec.storage.kind == "file" and state.uploaded and state.status.ended:
+        if (file := published_file(cluster.folder, spec)) is None:
+            record.delete()
+            return None
+        file.close()
+    return state, spec
+
+
+def stop(cluster: Cluster, record: RunRecord, spec: RunSpec, cause: str) -> None:
+    """Cancel a run, and wait until it has ended."""
+    if (state := record.state()) is not None and state.format == 1:
+        Format1Run(cluster.redis, spec.run_id).halt(Status.CANCELLED, cause)
+    else:
+        Ledger(cluster.redis, spec.run_id).halt(None, Status.CANCELLED, cause)
+    settled_state(cluster, record, spec)
 
 
 def settled_state(cluster: Cluster, record: RunRecord, spec: RunSpec) -> RunState:
@@ -105,19 +221,14 @@ def settled_state(cluster: Cluster, record: RunRecord, spec: RunSpec) -> RunStat
     while (state := record.state()) is not None:
         if not state.stopping:
             return state
-        cluster.waves.sweep(spec)
+        if state.format == 1:
+            Format1Run(cluster.redis, spec.run_id).halt(Status.CANCELLED, "")
+        else:
+            cluster.waves.sweep(spec)
         time.sleep(0.1)
     raise RunLostError(f"Run {spec.run_id!r} has vanished from Redis. Submit it again with this run_id.")
 
 
-def _batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    batch: list[T] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def warn_of_replay(run_id: str, ended_at: str) -> None:
+    when = f"{ended_at[:16].replace('T', ' ')} UTC"
+    logger.warning("This is a replay: run %s ended at %s, and nothing is judged or spent now.", run_id, when)

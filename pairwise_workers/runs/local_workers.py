@@ -6,13 +6,15 @@ import time
 from contextlib import suppress
 
 from ..ledger.ledger import Ledger
+from ..ledger.record import RunRecord
 from ..model.code import loaded_otherwise
 from ..model.errors import InputError, RunError
+from ..model.refs import home_module
 from ..model.spec import RunSpec
 from ..model.status import Status
 from ..model.text import sample
 from ..model.threads import in_thread
-from ..submit.columns import modules_of
+from ..worker.open_files import make_room_for
 from ..worker.plan import LiveObjects, make_plan
 from ..worker.process import Worker
 from ..worker.reviews import Role
@@ -59,8 +61,10 @@ class LocalWorkers:
             )
 
     def start_processes(self, spec: RunSpec) -> None:
+        if self.cluster.controller_is_the_fleet or self._live.components:
+            make_room_for(spec.concurrency or CONTROLLER_SLOTS)
         if self.cluster.embedded and self.cluster.settings.workers and "fleet" in spec.lanes:
-            self.cluster.start_workers(modules_of(spec.columns), spec.concurrency)
+            self.cluster.start_workers(_modules_of(spec), spec.concurrency)
 
     def start_own_worker(self, spec: RunSpec, loop: asyncio.AbstractEventLoop) -> None:
         """Call this once the run has started. From then on, `close` ends a run that needs this process."""
@@ -82,14 +86,19 @@ class LocalWorkers:
         if worker is not None:
             worker.ask_to_stop(grace_seconds=0)
         if spec is not None and (self.cluster.embedded or worker is not None):
-            ledger = Ledger(self.cluster.redis, self._run_id)
-            ledger.halt(Status.CANCELLED, CONTROLLER_ENDED)
+            ledger, record = Ledger(self.cluster.redis, self._run_id), RunRecord(self.cluster.redis, self._run_id)
+            ledger.halt(None, Status.CANCELLED, CONTROLLER_ENDED)
             # Worker processes get a moment to hand back, so that their cases do not count as having lost a lease.
             deadline = time.monotonic() + 1.5
-            while ledger.in_flight() and time.monotonic() < deadline:
+            while (state := record.state()) and state.stopping and time.monotonic() < deadline:
                 time.sleep(0.05)
-            self.cluster.waves.carry_out(
-                spec, ledger.halt(Status.CANCELLED, CONTROLLER_ENDED, workers_dead=self.cluster.embedded)
-            )
+            if state and state.stopping and self.cluster.embedded:
+                ledger.halt(state.generation, Status.CANCELLED, CONTROLLER_ENDED, workers_dead=True)
         if worker is not None:
             worker.join(_STOP_SECONDS)
+
+
+def _modules_of(spec: RunSpec) -> set[str]:
+    """What a worker must include to run it."""
+    refs = [column.ref for column in spec.columns if column.ref is not None]
+    return {module for target in refs for module in (target.module, home_module(target.load())) if module}

@@ -1,67 +1,91 @@
-"""Work that is already paid for, kept outside Redis, from which a run is rebuilt if Redis loses it."""
+"""Going on from work that is already paid for, when Redis no longer has it: from the run's file, or its result."""
 
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+from itertools import groupby, islice
 
-from ..ledger.record import counters_of
-from ..model.errors import InputError, PairwiseError
-from ..model.outcome import Outcome, PairFacts
-from ..model.spec import RunSpec
-from ..results.archive import archive_path, read_archive
+from ..ledger.marks import Marks
+from ..ledger.record import Restored
+from ..ledger.spending import counters_of
+from ..model.errors import PairwiseError
+from ..model.outcome import Mark, Outcome, PairFacts
+from ..model.spec import RunSpec, Unit, Wave
 from ..results.assemble import decided_outcomes
-from ..results.loading import load_result
 from ..results.result import PairwiseResult
-from ..submit.submission import shuffled
+from ..storage.base import Storage
+from ..storage.format_1 import read_format_1
+from ..storage.run_file import RunFile, run_file_path
+from .files import shuffled
+
+IMPORTED = 1
+"""The generation of outcomes that come from a result file, or from format 1."""
+_PAGE = 64
 
 
-class Keepsakes(NamedTuple):
-    outcomes: Iterable[tuple[Outcome, bytes | None]]
-    """Decided cases, and produced traces with their bytes. Failures are simply tried again."""
-    counters: dict[str, int]
-    """What they cost."""
-
-
-NOTHING = Keepsakes((), {})
-RANDOM_IDS = "(A Task made without a task_id gets a new one each time.)"
-
-
-def saved_file(store_dir: Path | None, run_id: str) -> PairwiseResult | None:
-    path = store_dir and store_dir / f"{run_id}.json"
-    if path is None or not path.exists():
-        return None
-    try:
-        return load_result(path)
-    except InputError:
-        raise _taken(path) from None
-
-
-def check_same_inputs(saved: PairwiseResult, spec: RunSpec) -> None:
-    """Another run's file under the same name is refused, and never overwritten."""
-    if saved.facts.fingerprint != spec.fingerprint:
-        raise _taken(Path(saved.store_dir or "", f"{spec.run_id}.json"))
-
-
-def _taken(path: Path) -> InputError:
-    return InputError(
-        f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file. {RANDOM_IDS}"
-    )
-
-
-def from_files(result: PairwiseResult, spec: RunSpec) -> Keepsakes:
-    return Keepsakes(_saved_outcomes(result, spec), counters_of(result.usage, spec))
-
-
-def _saved_outcomes(result: PairwiseResult, spec: RunSpec) -> Iterator[tuple[Outcome, bytes | None]]:
-    orders = [0] * spec.pairs
+def take_over(file: RunFile, saved: PairwiseResult | None, spec: RunSpec) -> None:
+    """Make the run's file agree with its result, or with there being none. It may also be ahead of the result."""
+    if saved is None:
+        if file.get("saved"):  # The result has been removed, and with it the run.
+            with file.transaction():
+                file.clear_outcomes()
+                file.set({"saved": False, "counters": {}})
+        return
+    own_cases = sum(sum(saved.tally(key)) for key in spec.keys)
+    if not file.is_draft and file.count_decided() >= own_cases:
+        return
+    orders = array("I", bytes(4 * spec.pairs))
     for order, position in enumerate(shuffled(spec.pairs)):
         orders[position] = order
-    yield from ((outcome, None) for outcome in decided_outcomes(result, spec, orders))
-    if spec.variants and result.store_dir is not None:
-        with suppress(OSError, PairwiseError):  # Then the traces are produced again.
-            for stored in read_archive(archive_path(result.store_dir, spec.run_id), spec.fingerprint):
-                facts = PairFacts(orders[stored.position], "")
-                for side, trace in enumerate((stored.produced_a, stored.produced_b)):
-                    if trace is not None:
-                        yield Outcome(stored.position * spec.width + side, "p", facts), trace
+    with file.transaction():
+        file.clear_outcomes()  # Its traces need not be those that the result's verdicts were given on.
+        sources = [decided_outcomes(saved, spec, orders)]
+        sources += [_format_1_traces(saved, spec, orders)] if spec.variants and file.is_draft else []
+        for outcomes in sources:
+            while page := list(islice(outcomes, _PAGE)):
+                file.add_outcomes(IMPORTED, page)
+        file.set({"counters": counters_of(saved.usage, spec)})
+
+
+def _format_1_traces(saved: PairwiseResult, spec: RunSpec, orders: "array[int]") -> Iterator[Outcome]:
+    if saved.store_dir is None:
+        return
+    with suppress(OSError, PairwiseError):
+        for stored in read_format_1(run_file_path(saved.store_dir, spec.run_id), spec.fingerprint):
+            facts = PairFacts(orders[stored.position], "")
+            for column, trace in enumerate((stored.produced_a, stored.produced_b)):
+                if trace is not None:
+                    yield Outcome(Unit(stored.position, column), Mark.PRODUCED, facts, trace=trace)
+
+
+def restore(file: RunFile, spec: RunSpec, storage: Storage, wanted: Marks | None) -> Restored:
+    """Copy the file's outcomes to the storage: those with the `wanted` marks, or else all but the failures."""
+    last, marks, waves = file.last_generation(), Marks(spec), []
+    for start in range(0, spec.pairs if last else 0, _PAGE):
+        found = [
+            outcome
+            for outcome in file.outcomes_at(start, _PAGE)
+            if (outcome.mark is not Mark.FAILED if wanted is None else outcome.mark is wanted[outcome.unit])
+        ]
+        rows = (list(row) for _, row in groupby(found, key=lambda outcome: outcome.unit.position))
+        if outcomes := [outcome for row in rows for outcome in _restored_row(row, file, spec, storage)]:
+            waves.append(Wave(last + 1, start, _PAGE))
+            storage.write_wave(waves[-1], [outcome.to_bytes() for outcome in outcomes])
+            for outcome in outcomes:
+                marks[outcome.unit] = outcome.mark
+    return Restored(last + 1, waves, marks, file.get("counters") or {})
+
+
+def _restored_row(row: list[Outcome], file: RunFile, spec: RunSpec, storage: Storage) -> list[Outcome]:
+    """A verdict stays only with the traces that it was given on, or with none."""
+    cases = [outcome for outcome in row if spec.is_case(outcome.unit.column)]
+    traces = {}
+    for outcome in row[: len(row) - len(cases)]:
+        if (trace := file.trace_of(outcome)) is not None or outcome.mark is Mark.FAILED:
+            traces[outcome.unit.column] = storage.with_trace(outcome, trace)
+    if len(traces) == len(spec.variants):
+        return [*traces.values(), *cases]
+    if sum(case.mark is not Mark.FAILED for case in cases) < len(spec.comparators):
+        return list(traces.values())
+    lost = (Outcome(Unit(row[0].unit.position, c), Mark.PRODUCED, cases[0].pair) for c in range(len(spec.variants)))
+    return [*(traces.get(outcome.unit.column, outcome) for outcome in lost), *cases]

@@ -1,87 +1,120 @@
-"""Fetching the result that the callbacks built, and saving it with its pairs."""
+"""Building the result from the outcomes that the callbacks stored, and saving it beside the run's file."""
 
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..ledger.record import RunRecord, RunState
-from ..model.errors import RunError, SaveError
+from ..ledger.marks import Marks
+from ..ledger.record import RunRecord
+from ..ledger.state import RunState
+from ..model.errors import RunError, TracesGoneError
+from ..model.outcome import Mark, Outcome
+from ..model.progress import progress
 from ..model.spec import RunSpec
-from ..results.archive import StoredPair, archive_path, write_archive
 from ..results.assemble import assemble
 from ..results.result import PairwiseResult, RunFacts
-from .restore import check_same_inputs, saved_file
+from ..storage.run_file import RunFile, run_file_path
+from .collector import Collector
+from .files import check_same_inputs, locked, publish, saved_result
 from .status import status_of
+from .upload import download
 
 logger = logging.getLogger(__name__)
 
+_TOO_LATE = (
+    "Redis no longer had this run's questions and answers: they went to whoever saved it first. For a full report, "
+    "copy their {run_id}.pairs beside this result. With PAIRWISE_STORAGE_URL, every reader gets them."
+)
 
-class _PairsGone(Exception):
-    pass
 
-
-def fetch_result(record: RunRecord, state: RunState, store_dir: Path | None, replayed: bool) -> PairwiseResult | None:
+def fetch_result(
+    record: RunRecord, state: RunState, collector: Collector, file: RunFile, store_dir: Path | None, replayed: bool
+) -> PairwiseResult | None:
     """None if the run changed while it was being read, so that what was read may not be whole."""
-    spec = record.spec()
+    spec, inputs = record.spec(), record.inputs()
     if spec is None:
         return None
+    marks = record.marks(spec)
+    collector.collect_all(state)
+    has_traces = store_dir is None or not state.uploaded or _get_pairs(record, state, spec, collector, file, store_dir)
+    if not has_traces:
+        logger.warning("%s", note := _TOO_LATE.format(run_id=spec.run_id))
+        inputs = inputs.model_copy(update={"notes": [*inputs.notes, note]})
     status = status_of(record.redis, spec, state)
     facts = RunFacts(
         status=status.status,
         cause=status.cause,
         fingerprint=spec.fingerprint,
-        inputs=record.inputs(),
+        inputs=inputs,
         usage=status.usage,
         stop_early=spec.options.stop_early,
         stopped_at=state.stopped_at,
         ended_at=state.ended_at,
     )
-    latest = {outcome.unit: outcome for outcome in record.outcomes()}
-    outcomes = sorted(latest.values(), key=lambda outcome: (outcome.pair.order, outcome.unit))
-    result = assemble(spec, outcomes, facts, state.duration_ms, store_dir)
-    after = record.state()
-    if after is None or (after.creator, after.generation) != (state.creator, state.generation):
+    result = assemble(spec, _cases(file, spec, marks), facts, state.duration_ms, store_dir)
+    if not _is_unchanged(record, state):
         return None
-    if state.status.ended and len(result.cases) + result.unmasked != state.decided:
+    if state.status.ended and result.n_cases + result.unmasked != state.decided:
         raise RunError(
-            f"Run {spec.run_id!r} decided {state.decided} cases, and Redis has {len(result.cases)} of them. "
-            "If it evicts keys, set its maxmemory-policy to noeviction. Then delete the run and submit it again."
+            f"Run {spec.run_id!r} decided {state.decided} cases, and {result.n_cases} of them are stored. If Redis "
+            "evicts keys, set its maxmemory-policy to noeviction. Then delete the run and submit it again."
         )
-    result = result if store_dir is None else _save(record, spec, result, store_dir, replayed)
+    if store_dir is not None:
+        in_place = publish(file, store_dir, spec) if file.get("has_pairs") else None
+        with locked(store_dir, spec.run_id):
+            if not _is_unchanged(record, state):  # Someone may have saved a later result, which this must not replace.
+                return None
+            result = _save(result, spec, store_dir, replayed)
+        if in_place is not None and not in_place.get("saved"):
+            in_place.set({"saved": True})
+        if in_place is not None and state.status.ended and spec.storage.kind == "redis":
+            record.free_traces()
     result.replayed = replayed
     return result
 
 
-def _save(record: RunRecord, spec: RunSpec, result: PairwiseResult, store_dir: Path, replayed: bool) -> PairwiseResult:
-    if (earlier := saved_file(store_dir, spec.run_id)) is not None:
-        check_same_inputs(earlier, spec)
-    if earlier is not None and _is_same(earlier, result, replayed):
-        result = earlier  # It may have gained a gate's outcome, or people's labels.
-    elif earlier is not None and (labels := set(earlier.keys) - set(result.keys)):
-        logger.warning("The run has changed, so the labels under %s must be added to it again.", ", ".join(labels))
+def _is_unchanged(record: RunRecord, state: RunState) -> bool:
+    now = record.state()
+    return now is not None and all(
+        getattr(now, name) == getattr(state, name) for name in ("creator", "format", "generation", "status")
+    )
+
+
+def _cases(file: RunFile, spec: RunSpec, marks: Marks) -> Iterator[Outcome]:
+    """The ledger's marks say which of the file's outcomes count. A failure stands until it has been redone."""
+    with progress("Saving", spec.pairs) as advance:
+        for number, outcome in enumerate(file.outcomes_in_order()):
+            mark = marks[outcome.unit]
+            if spec.is_case(outcome.unit.column) and outcome.mark is (Mark.FAILED if mark is Mark.TO_REDO else mark):
+                yield outcome
+            if number % 4096 == 0:
+                advance(outcome.pair.order)
+
+
+def _get_pairs(
+    record: RunRecord, state: RunState, spec: RunSpec, collector: Collector, file: RunFile, store_dir: Path
+) -> bool:
+    """Whether the store folder has, or will have, the run's traces."""
     try:
-        if result is not earlier:
-            if earlier is not None:
-                result.keep_gate_of(earlier)
-            result.save()
-        write_archive(archive_path(store_dir, spec.run_id), spec.fingerprint, _stored_pairs(record, spec))
-    except _PairsGone:  # Whoever saved the run first has them.
-        return result
-    except SaveError as error:
-        raise SaveError(f"{error} Nothing is lost: get the result with `pairwise result {spec.run_id}`.") from error
-    record.free_traces()
+        download(record, spec, state.format, collector.storage, file)
+    except TracesGoneError:
+        return run_file_path(store_dir, spec.run_id).exists()
+    return not collector.lacks_traces
+
+
+def _save(result: PairwiseResult, spec: RunSpec, store_dir: Path, replayed: bool) -> PairwiseResult:
+    if (earlier := saved_result(store_dir, spec.run_id)) is not None:
+        check_same_inputs(earlier, spec)
+        if _is_same(earlier, result, replayed):
+            return earlier  # It may have gained a gate's outcome, or people's labels.
+        if labels := set(earlier.keys) - set(result.keys):
+            logger.warning("The run has changed, so the labels under %s must be added to it again.", ", ".join(labels))
+        result.keep_gate_of(earlier)
+    result.save()
     return result
 
 
 def _is_same(earlier: PairwiseResult, result: PairwiseResult, replayed: bool) -> bool:
-    labels = set(earlier.keys) - set(result.keys)
-    may_be = replayed or labels or (result.status.ended and earlier.facts.ended_at == result.facts.ended_at)
-    decided = sum(case.key not in labels for case in earlier.cases)
-    return bool(may_be) and earlier.status is result.status and decided == len(result.cases)
-
-
-def _stored_pairs(record: RunRecord, spec: RunSpec) -> Iterator[StoredPair]:
-    for position, pair, produced in record.pairs(spec):
-        if pair is None:
-            raise _PairsGone
-        yield StoredPair(position, pair, *produced)
+    has_labels = bool(set(earlier.keys) - set(result.keys))
+    may_be = replayed or has_labels or (result.status.ended and earlier.facts.ended_at == result.facts.ended_at)
+    return may_be and earlier.status is result.status and all(earlier.tally(k) == result.tally(k) for k in result.keys)

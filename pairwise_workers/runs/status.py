@@ -2,16 +2,17 @@
 
 import logging
 import time
+from collections.abc import Iterable
 
 from ..ledger.connection import Connection
 from ..ledger.fleet import Fleet, WorkerCard
-from ..ledger.record import RunRecord, RunState, run_ids
-from ..llm.endpoint import endpoint_of
+from ..ledger.record import RunRecord, run_ids
+from ..ledger.spending import usage_of
+from ..ledger.state import RunState
+from ..llm.endpoint import Endpoint
 from ..model.errors import InputError
 from ..model.spec import RunSpec
 from ..model.status import RunStatus, Status
-from ..submit.submission import Submission
-from ..worker.plan import configs_in
 from ..worker.reviews import version_conflict
 
 logger = logging.getLogger(__name__)
@@ -21,10 +22,8 @@ _WAIT_FOR_OTHERS = 1.5
 _REST_WORTH_A_WORD = 5.0
 
 
-def optional_keys(redis: Connection, submission: Submission) -> tuple[str, ...]:
+def optional_keys(redis: Connection, endpoints: Iterable[Endpoint]) -> tuple[str, ...]:
     """A server of the user's own may or may not want a key. If some workers have one, only they are to call it."""
-    travelling = [member.component for member in submission.members if member.local_reason is None]
-    endpoints = [endpoint_of(config) for config in configs_in(travelling, submission.model_config)]
     wanted = {name for endpoint in endpoints if endpoint.may_be_keyless for name in endpoint.key_variables}
     return tuple(sorted({name for card in _fleet(redis) for name in card.api_keys} & wanted)) if wanted else ()
 
@@ -63,8 +62,14 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         served = [_lanes(card, spec, state) for card in cards]
         workers = sum(map(bool, served))
         unserved = set() if state.stopping else spec.lanes.difference(*served)
-        if "fleet" in unserved:
-            refusals = _refusals([card for card in cards if not card.in_controller], spec, state)
+        refusals = _refusals(
+            [card for card in cards if not card.in_controller or spec.run_id in card.runs], spec, state
+        )
+        if state.redis_is_full:
+            cause = "Redis is out of memory. Raise its maxmemory, or make room with `pairwise cancel` and `delete`."
+        elif "fleet" in unserved or (
+            unserved and _refusals([card for card in cards if card.in_controller], spec, state)
+        ):
             status, cause = Status.WAITING_FOR_WORKERS, _listed(refusals) or "Start one with `pairwise worker`."
         elif unserved:
             status = Status.WAITING_FOR_WORKERS
@@ -84,7 +89,7 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         traces_total=spec.pairs * len(spec.variants),
         traces_done=state.traces,
         workers=workers,
-        usage=state.usage(spec),
+        usage=usage_of(state.counters, spec),
     )
 
 

@@ -13,7 +13,7 @@ from ..comparators.registry import by_name, from_object, from_ref, local_reason
 from ..llm import configs
 from ..llm.endpoint import endpoint_of
 from ..model.errors import InputError
-from ..model.refs import Ref, home_module, ref
+from ..model.refs import Ref, ref
 from ..model.spec import Column
 from ..model.text import sample
 from ..variants import registry as variant_registry
@@ -104,9 +104,3 @@ def _member(component: Component, column: Column) -> Member:
 
 def _live(component: Component, key: str, reason: str) -> Member:
     return Member(component, Column(key=key, kind="live"), reason)
-
-
-def modules_of(columns: Iterable[Column]) -> set[str]:
-    """What a worker must include to run these."""
-    refs = [column.ref for column in columns if column.ref is not None]
-    return {module for target in refs for module in (target.module, home_module(target.load())) if module}

@@ -33,8 +33,8 @@ def estimate(submission: Submission) -> Estimate:
     spec = submission.spec
     plan = Plan(spec, "", {}, submission.model_config)
     spends = [Spend() for _ in spec.columns]
-    for _, _, data in submission.pairs():
-        pair = decode_pair(data)
+    for position in range(spec.pairs):
+        pair = decode_pair(submission.file.read_pair(position))
         if spec.variants:
             pair = replace(pair, a=_typical_trace("a"), b=_typical_trace("b"))
         for column, component in enumerate(submission.components):

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from ag2.context import ConversationContext
@@ -11,27 +12,32 @@ from ag2.stream import Stream
 
 from ..embedded.dashboard import dashboard
 from ..ledger.record import RunRecord
+from ..llm.endpoint import endpoint_of
 from ..model.errors import InputError, RunRefusedError
+from ..model.provenance import Provenance
 from ..model.settings import Settings
+from ..model.spec import FINGERPRINT_PREFIX
 from ..model.status import Status
 from ..model.threads import in_thread
 from ..results.result import PairwiseResult
 from ..runs.cluster import Cluster
 from ..runs.events import replay
+from ..runs.files import check_same_inputs, published_file, saved_result
 from ..runs.follower import Identity
 from ..runs.handle import OnStatus, Run
-from ..runs.launch import check_resumable, launch, warn_of_replay, what_to_redo
+from ..runs.launch import find, launch, warn_of_replay, what_to_redo
 from ..runs.local_workers import CONTROLLER_SLOTS, LocalWorkers
-from ..runs.restore import NOTHING, check_same_inputs, from_files, saved_file
-from ..worker.plan import check_keys
-from .submission import FINGERPRINT_PREFIX, Submission
+from ..runs.restore import take_over
+from ..runs.status import optional_keys
+from ..worker.plan import check_keys, configs_in
+from .submission import Submission
 
 logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def open_cluster(settings: Settings, store_dir: Path | None, *, visit: bool = False) -> AsyncIterator[Cluster]:
-    cluster = await in_thread(Cluster, settings, store_dir, visit=visit)
+async def open_cluster(settings: Settings, store_dir: Path | None, run_id: str) -> AsyncIterator[Cluster]:
+    cluster = await in_thread(Cluster, settings, store_dir, run_id)
     try:
         yield cluster
     finally:
@@ -48,7 +54,7 @@ async def execute(
 ) -> PairwiseResult:
     check_own_keys(submission, settings)
     async with (
-        open_cluster(settings, submission.store_dir) as cluster,
+        open_cluster(settings, submission.store_dir, submission.spec.run_id) as cluster,
         dashboard(cluster.settings) if flower else nullcontext(),
     ):
         return await execute_at(cluster, submission, stream, on_status)
@@ -58,7 +64,19 @@ async def execute_at(
     cluster: Cluster, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
 ) -> PairwiseResult:
     """Several runs in a row can share a cluster, and so its worker processes."""
-    submission, saved = await _match_earlier(cluster, submission)
+    with closing(submission.file):
+        submission, saved = await _match_earlier(cluster, submission)
+        with closing(submission.file):
+            return await _see_through(cluster, submission, saved, stream, on_status)
+
+
+async def _see_through(
+    cluster: Cluster,
+    submission: Submission,
+    saved: PairwiseResult | None,
+    stream: Stream | None,
+    on_status: OnStatus | None,
+) -> PairwiseResult:
     if saved is not None and saved.replayed:
         if stream is not None:
             for event in replay(saved):
@@ -92,13 +110,14 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
         raise InputError(
             f"A detached run cannot have parts that stay in the controller. The {submission.local_reasons}."
         )
-    cluster = await in_thread(Cluster, settings, submission.store_dir)
+    cluster = await in_thread(Cluster, settings, submission.store_dir, submission.spec.run_id)
     try:
         submission, saved = await _match_earlier(cluster, submission)
         local = LocalWorkers(cluster, submission.spec.run_id)
         run = await in_thread(_begin, local, submission, saved, asyncio.get_running_loop())
     except BaseException:
         cluster.close()
+        submission.file.close()
         raise
     run.stream = stream
     return run
@@ -126,22 +145,38 @@ def check_own_keys(submission: Submission, settings: Settings) -> None:
 
 async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
     """The submission as it goes on from any earlier run of its id, and that run's file if Redis no longer has it."""
-    record = RunRecord(cluster.redis, submission.spec.run_id)
-    state, stored = await in_thread(lambda: (record.state(), record.spec()))
-    saved = await in_thread(saved_file, submission.store_dir, submission.spec.run_id)
-    fingerprint = stored.fingerprint if stored else saved.facts.fingerprint if saved else None
+    found = await in_thread(find, cluster, submission.spec.run_id)
+    saved = await in_thread(saved_result, submission.store_dir, submission.spec.run_id)
+    fingerprint = found[1].fingerprint if found else saved.facts.fingerprint if saved else None
     if fingerprint and not fingerprint.startswith(FINGERPRINT_PREFIX) and submission.as_first_release is not None:
+        submission.file.close()
         submission = await submission.as_first_release()
-    if saved is None:
+    submission = replace(submission, as_first_release=None)
+    if saved is not None:
+        check_same_inputs(saved, submission.spec)
+    return await in_thread(_go_on_from_files, submission, saved, in_redis=bool(found and found[0].uploaded))
+
+
+def _go_on_from_files(
+    submission: Submission, saved: PairwiseResult | None, *, in_redis: bool
+) -> tuple[Submission, PairwiseResult | None]:
+    spec, options = submission.spec, submission.spec.options
+    if (file := published_file(submission.store_dir, spec)) is not None:
+        submission.file.close()
+        submission = replace(submission, file=file)
+    else:
+        submission.file.set({"fingerprint": spec.fingerprint})
+    if in_redis:
         return submission, None
-    check_same_inputs(saved, submission.spec)
-    check_resumable(submission)
-    if state is not None and state.status is not Status.UPLOADING:
-        return submission, None
-    submission = submission.going_on_from(saved.facts.inputs.provenance)
-    saved.replayed = what_to_redo(saved.status, len(saved.failures), submission.spec.options) is None
-    if saved.replayed:
-        warn_of_replay(saved.run_id, saved.facts.ended_at or saved.created_at)
+    if saved is not None:
+        submission = submission.going_on_from(saved.facts.inputs.provenance)
+        saved.replayed = not what_to_redo(
+            saved.status, saved.n_failures, options, rest=True, retry=options.retry_failed
+        )
+        if saved.replayed:
+            warn_of_replay(saved.run_id, saved.facts.ended_at or saved.created_at)
+    elif file is not None and file.last_generation() and not file.get("saved"):  # Its controller was killed.
+        submission = submission.going_on_from(Provenance.model_validate(file.get("provenance") or {}))
     return submission, saved
 
 
@@ -151,13 +186,17 @@ def _begin(
     cluster, spec = local.cluster, submission.spec
     local.check_own_code(spec)
     local.start_processes(spec)
-    spec, state = launch(cluster, submission, NOTHING if saved is None else from_files(saved, spec))
-    run = Run(local, Identity(cluster, spec, state), submission.store_dir, submission)
-    if what_to_redo(state.status, state.failed, submission.spec.options) is None:
+    if (state := RunRecord(cluster.redis, spec.run_id).state()) is None or not state.uploaded:
+        take_over(submission.file, saved, spec)
+    travelling = [member.component for member in submission.members if member.local_reason is None]
+    keys = optional_keys(cluster.redis, map(endpoint_of, configs_in(travelling, submission.model_config)))
+    loaded, state, replayed = launch(cluster, replace(submission, spec=spec.model_copy(update={"api_keys": keys})))
+    spec = loaded.spec
+    run = Run(local, Identity(cluster, spec, state), submission.store_dir, loaded)
+    run.replayed = replayed or (saved is not None and saved.replayed)
+    if replayed:
         warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
-        run.replayed = True
         return run
-    run.replayed = saved is not None and saved.replayed
     local.start_own_worker(spec, loop)
     if submission.local_reasons:
         logger.info("Running in the controller, and not on workers: %s.", submission.local_reasons)
@@ -172,6 +211,5 @@ def _report(result: PairwiseResult) -> None:
     """A script that reads only `win_rate` must still hear that it does not rest on every pair."""
     if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
         logger.warning("Run %s ended as %s. %s", result.run_id, result.status, result.cause or "")
-    elif result.failures:
-        first = result.failures[0]
-        logger.warning("%d case(s) failed, and are not counted. The first: %s", len(result.failures), first.message)
+    elif first := next(result.iter_failures(), None):
+        logger.warning("%d case(s) failed, and are not counted. The first: %s", result.n_failures, first.message)

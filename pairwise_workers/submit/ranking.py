@@ -86,7 +86,7 @@ async def rank(
 
     first = submissions[0]
     check_own_keys(first, settings)
-    async with open_cluster(settings, first.store_dir) as cluster:
+    async with open_cluster(settings, first.store_dir, ranking_id) as cluster:
         try:
             results = await _run_in_turn(cluster, submissions, stream, on_status)
         except asyncio.CancelledError:

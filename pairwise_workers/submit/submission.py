@@ -5,9 +5,9 @@ import hashlib
 import json
 import logging
 import os
-import random
-from array import array
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+import tempfile
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,32 +17,32 @@ from uuid import uuid4
 from ag2.eval import Task
 
 from ..llm import configs
-from ..model.codec import Pair, encode_pair
+from ..model.codec import EncodedPair, Pair, encode_pair
 from ..model.context import task_context
 from ..model.errors import InputError
 from ..model.ids import check_run_id, id_text
 from ..model.options import RunOptions
-from ..model.provenance import Provenance
+from ..model.progress import progress
 from ..model.secrets import describe
-from ..model.spec import Inputs, RunSpec
+from ..model.spec import FINGERPRINT_PREFIX, Inputs, RunSpec
 from ..model.text import sample
+from ..runs.code_changes import all_digests, code_of
+from ..runs.files import shuffled
+from ..runs.launch import LoadedRun
 from ..sources import FileSuite, load_suite
+from ..storage.run_file import RunFile
 from ..worker.plan import Component, LiveObjects, ModelConfigs
 from . import loading
 from .checks import PairChecks, check_concurrency, check_limits, writable_folder
 from .columns import Member, comparator_members, variant_members
-from .provenance import all_digests, code_of, continued, provenance_of
-from .spool import Spool
+from .provenance import provenance_of
 
 logger = logging.getLogger(__name__)
 
-FINGERPRINT_PREFIX = "2-"
-"""Release 0.1's fingerprints have none."""
-_FIRST_RELEASE_NOTE = (
-    "Release 0.1 began this run, so it goes on as that release read and paired the files, without their context. "
-    "The cases decided then stand, although that release compared <think> text and could count a task's repeats as "
-    "several tasks. Use a new run id to be rid of all that."
-)
+_Pairs = tuple[int, AsyncIterator[Pair]]
+"""How many there are, and the pairs in A's order."""
+_BATCH_PAIRS = 256
+_BATCH_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,9 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Submission:
-    spec: RunSpec
-    inputs: Inputs
+class Submission(LoadedRun):
     members: list[Member]
     model_config: ModelConfigs
-    spool: Spool
-    store_dir: Path | None
     as_first_release: "Callable[[], Awaitable[Submission]] | None" = None
     """Loads the same inputs as release 0.1 read them, with its fingerprint, for a run that it began."""
 
@@ -78,36 +74,6 @@ class Submission:
     def live(self) -> LiveObjects:
         components = {number: member.component for number, member in enumerate(self.members) if member.local_reason}
         return LiveObjects(components, self.model_config)
-
-    @property
-    def local_reasons(self) -> str:
-        """What stays in the controller, and why."""
-        return "; ".join(f"{member.title}: {member.local_reason}" for member in self.members if member.local_reason)
-
-    def going_on_from(self, before: Provenance) -> "Submission":
-        """For a run that exists. Refuses code that has changed."""
-        provenance = continued(self.spec, before, self.inputs.provenance)
-        return replace(self, inputs=self.inputs.model_copy(update={"provenance": provenance}))
-
-    def vouched_for(self) -> "Submission":
-        """For launching it again from the same process, whose live objects are the same by definition."""
-        options = self.spec.options.model_copy(update={"resume": True})
-        return replace(self, spec=self.spec.model_copy(update={"options": options}))
-
-    def pairs(self) -> Iterator[tuple[int, str, bytes]]:
-        """Each pair's position, task id and bytes, in A's order."""
-        for position, (task_id, data) in zip(shuffled(self.spec.pairs), self.spool, strict=True):
-            yield position, task_id, data
-
-
-def shuffled(pairs: int) -> Sequence[int]:
-    """The position of each pair. Any prefix of this order is a fair sample, however the files were sorted."""
-    positions, draw = array("q", range(pairs)), random.Random(0).random
-    # `random()` is the one method whose sequence Python promises to keep, and stored runs depend on this order.
-    for last in range(pairs - 1, 0, -1):
-        other = int(draw() * (last + 1))
-        positions[last], positions[other] = positions[other], positions[last]
-    return positions
 
 
 async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: Request) -> Submission:
@@ -132,15 +98,13 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
     keep_thinking = any(getattr(part, "keep_thinking", False) for part in parts)
     inputs = draft.with_provenance(inputs, (a, b), tasks)
 
-    async def first_release_pairs() -> AsyncIterator[Pair]:
+    async def first_release_pairs() -> _Pairs:
         plain = {} if tasks is None else {task.task_id: task for task in tasks.without_context()}
         sides = loading.first_release_sources(a, b)
-        async for pair in loading.pairs_from_sources(
-            *sides, await loading.list_pairs(*sides), plain, with_context=False
-        ):
-            yield pair
+        then = await loading.list_pairs(*sides)
+        return len(then), loading.pairs_from_sources(*sides, then, plain, with_context=False)
 
-    pairs = loading.pairs_from_sources(a, b, pairing, by_id)
+    pairs = len(pairing), loading.pairs_from_sources(a, b, pairing, by_id)
     return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=keep_thinking)
 
 
@@ -155,12 +119,12 @@ async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, 
     if names := {name: None for task in tasks for name in task_context(task)}:
         notes.append(f"The agents get only the question, while a judge also sees {sample(list(names))}.")
     inputs = draft.with_provenance(Inputs(notes=notes, skipped=loaded.skipped), (), loaded)
-    return await draft.finish(
-        loading.pairs_from_suite(tasks, draft.travelling_config),
-        lambda: loading.pairs_from_suite(list(loaded.without_context()), draft.travelling_config),
-        inputs,
-        keep_thinking=loaded.keep_thinking,
-    )
+
+    async def first_release_pairs() -> _Pairs:
+        return len(tasks), loading.pairs_from_suite(list(loaded.without_context()), draft.travelling_config)
+
+    pairs = len(tasks), loading.pairs_from_suite(tasks, draft.travelling_config)
+    return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=loaded.keep_thinking)
 
 
 class _Draft:
@@ -189,8 +153,8 @@ class _Draft:
 
     async def finish(
         self,
-        pairs: AsyncIterator[Pair],
-        first_release_pairs: Callable[[], AsyncIterator[Pair]],
+        pairs: _Pairs,
+        first_release_pairs: Callable[[], Awaitable[_Pairs]],
         inputs: Inputs,
         *,
         keep_thinking: bool,
@@ -200,8 +164,7 @@ class _Draft:
             logger.warning("%s", note)
 
         async def as_first_release() -> Submission:
-            noted = inputs.model_copy(update={"notes": [*inputs.notes, _FIRST_RELEASE_NOTE]})
-            return await self._load(first_release_pairs(), noted, keep_thinking)
+            return await self._load(await first_release_pairs(), inputs, keep_thinking)
 
         # These change the verdict and not the pairs, and release 0.1 left them out.
         rest = json.dumps([submission.spec.fingerprint, inputs.unmatched.a, keep_thinking])
@@ -212,21 +175,19 @@ class _Draft:
             as_first_release=None if self._request.run_id is None else as_first_release,
         )
 
-    async def _load(self, pairs: AsyncIterator[Pair], inputs: Inputs, keep_thinking: bool) -> Submission:
+    async def _load(self, pairs: _Pairs, inputs: Inputs, keep_thinking: bool) -> Submission:
         request, members, config = self._request, self._variants + self._comparators, self.travelling_config
         config_spec = None if config is None or isinstance(config, dict) else configs.to_spec(config)
         described = [[member.column.model_dump() for member in members], config_spec and config_spec.model_dump()]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode())
-        spool, checks, count = Spool(self._store_dir), PairChecks(self._components), 0
-        async for pair in pairs:
-            checks.see(pair)
-            data, content = _encoded(pair)
-            digest.update(content)
-            spool.add([pair.task.task_id, data])
-            count += 1
-            if count % 256 == 0:
-                await asyncio.sleep(0)  # Reading files never yields, and the caller's loop has other work.
-        inputs = inputs.model_copy(update={"notes": inputs.notes + checks.conclude()})
+        checks, file = PairChecks(self._components), RunFile.draft(self._store_dir or Path(tempfile.gettempdir()))
+        try:
+            await _store(pairs, Counter(dict.fromkeys(inputs.repeated.a, 0)), checks, digest.update, file)
+            notes = checks.conclude()
+        except BaseException:
+            file.close()
+            raise
+        inputs = inputs.model_copy(update={"notes": inputs.notes + notes})
         spec = RunSpec(
             run_id=self._run_id,
             fingerprint=digest.hexdigest(),
@@ -234,7 +195,7 @@ class _Draft:
             label=None if request.label is None else str(request.label),
             variant_a=str(request.name_a),
             variant_b=str(request.name_b),
-            pairs=count,
+            pairs=pairs[0],
             variants=tuple(member.column for member in self._variants),
             comparators=tuple(member.column for member in self._comparators),
             config=config_spec,
@@ -250,12 +211,38 @@ class _Draft:
             inputs=inputs,
             members=members,
             model_config=self._model_config,
-            spool=spool,
+            file=file,
+            local_reasons="; ".join(f"{m.title}: {m.local_reason}" for m in members if m.local_reason),
             store_dir=self._store_dir,
         )
 
 
-def _encoded(pair: Pair) -> tuple[bytes, bytes]:
+async def _store(
+    pairs: _Pairs, samples: Counter[str], checks: PairChecks, digest: Callable[[bytes], None], file: RunFile
+) -> None:
+    """`samples` counts the pairs of those tasks that have several."""
+    count, loaded = pairs
+    positions, batch, size = shuffled(count), [], 0
+    with progress("Loading", count) as advance:
+        async for pair in loaded:
+            checks.see(pair)
+            encoded, content = _encoded(pair)
+            digest(content)
+            if encoded.task_id in samples:
+                encoded = encoded._replace(sample=samples[encoded.task_id])
+                samples[encoded.task_id] += 1
+            batch.append((positions[pair.index], encoded))
+            size += len(content)
+            if len(batch) >= _BATCH_PAIRS or size >= _BATCH_BYTES:
+                file.add_pairs(batch)
+                batch, size = [], 0
+                advance(pair.index)
+                await asyncio.sleep(0)  # Reading files never yields, and the caller's loop has other work.
+        file.add_pairs(batch)
+        file.finish_pairs()
+
+
+def _encoded(pair: Pair) -> tuple[EncodedPair, bytes]:
     """A pair that cannot be encoded, such as one that contains itself, fails its own cases only."""
     try:
         return encode_pair(pair)

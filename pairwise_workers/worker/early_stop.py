@@ -1,28 +1,31 @@
 """Deciding to stop early. Only the unbroken prefix of the shuffled order counts, since short cases finish first."""
 
 from ..ledger.ledger import Ledger, Prefix
+from ..model.outcome import Mark
 from ..model.spec import RunSpec
 from ..model.status import Status
 from ..stats.missing import missing_among
 from ..stats.sequential import is_certain
 
 _PAGE = 4096
+_TALLIED = Mark.B + Mark.A + Mark.FAILED
 
 
-def stop_if_certain(ledger: Ledger, spec: RunSpec, generation: str) -> None:
+def stop_if_certain(ledger: Ledger, spec: RunSpec, generation: int) -> None:
     """Read on from where the last call left off. Any two callers find the same stopping point."""
-    (pairs, counts), marks = ledger.unread_marks(spec, _PAGE)
+    (pairs, counts), rows = ledger.unread_marks(spec, _PAGE)
     missing = 0 if spec.options.allow_missing else spec.missing
-    for start in range(0, len(marks), spec.width):
-        row = marks[start + len(spec.variants) : start + spec.width]
-        if "-" in row or "r" in row:
+    for row in rows:
+        if Mark.TO_DO in row or Mark.TO_REDO in row:
             break
         pairs += 1
         for tally, mark in zip(counts, row, strict=True):
-            if mark != "t":
-                tally["baf".index(mark)] += 1
+            if mark != Mark.TIE:
+                tally[_TALLIED.index(mark)] += 1
         lacked = missing_among(pairs, spec.pairs, missing)
         if all(is_certain(wins, losses, failed, len(counts), lacked) for wins, losses, failed in counts):
-            ledger.halt(Status.STOPPED_EARLY, f"The answer was certain after {pairs} pairs.", stopped_at=pairs)
+            ledger.halt(
+                generation, Status.STOPPED_EARLY, f"The answer was certain after {pairs} pairs.", stopped_at=pairs
+            )
             return
     ledger.save_prefix(generation, Prefix(pairs, counts))

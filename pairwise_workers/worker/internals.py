@@ -60,6 +60,8 @@ class _Backend(RedisBackend):  # type: ignore[misc]
 
     def _chord_part_return_script(self, keys: list[bytes], args: list[Any], client: Any) -> Any:
         """Celery's own script, over the ledger's connection, which is cheaper and waits out an outage."""
+        # The ledger removes a chord's keys with its wave, so not every member need set their expiry again.
+        args[4] = 0 if args[3] else args[4]
         return self.app.redis.run(_CHORD_PART_RETURN(*args, keys=keys))[0]
 
     def on_chord_part_return(self, *args: Any, **kwargs: Any) -> None:
@@ -71,11 +73,6 @@ class _Backend(RedisBackend):  # type: ignore[misc]
 
     def chord_error_from_stack(self, callback: Any, exc: Any = None) -> None:
         """A failed chord stores nothing: the reconciler closes its wave."""
-
-    def forget_chord(self, group_id: str) -> None:
-        """Celery's own mark of a finished chord keeps a late member from bringing its keys back."""
-        self.client.set(self.get_key_for_group(group_id, ".c"), "done", ex=300)
-        self.client.delete(*(self.get_key_for_group(group_id, suffix) for suffix in (".j", ".t", ".s", ".d")))
 
 
 class _Broker(kombu.Connection):  # type: ignore[misc]

@@ -6,7 +6,7 @@ from pydantic import NonNegativeInt
 
 from ..model.digests import sha256
 from ..model.frozen import Frozen
-from ..model.spec import RunSpec
+from ..model.spec import RunSpec, Unit, Wave
 from ..model.text import printable
 
 COMPARE = "pairwise.compare"
@@ -17,22 +17,22 @@ ARGUMENT_NAMES = ("run", "task", "key", "variant", "wave")
 _ARGUMENT = re.compile(r'\w+=(?:"(?:\\.|[^"\\])*"|\S*)')
 _NEEDS_QUOTES = re.compile(r'[\s()"\\]|^$')
 _LONGEST_VALUE = 150
-_UNIT_TASK_ID = re.compile(r"(.+)\.(\w+)\.([0-9]{1,15})")
+_UNIT_TASK_ID = re.compile(r"(.+)\.([0-9]{1,15})\.([0-9]{1,15})")
 
 
 class UnitMessage(Frozen):
     run_id: str
-    generation: str
+    generation: int
     unit: NonNegativeInt
 
 
 class WaveMessage(Frozen):
     run_id: str
-    generation: str
-    wave: NonNegativeInt
+    wave: str
+    """Its name."""
 
 
-def unit_task_id(run_id: str, generation: str, unit: int) -> str:
+def unit_task_id(run_id: str, generation: int, unit: int) -> str:
     """The same whenever the unit is sent, so that its chord counts it once."""
     return f"{run_id}.{generation}.{unit}"
 
@@ -40,12 +40,12 @@ def unit_task_id(run_id: str, generation: str, unit: int) -> str:
 def unit_message(task_id: str) -> UnitMessage | None:
     """The inverse of `unit_task_id`. None for any other id, such as a callback's."""
     found = _UNIT_TASK_ID.fullmatch(task_id)
-    return found and UnitMessage(run_id=found[1], generation=found[2], unit=int(found[3]))
+    return found and UnitMessage(run_id=found[1], generation=int(found[2]), unit=int(found[3]))
 
 
-def unit_arguments(spec: RunSpec, unit: int, task_id: str) -> str:
+def unit_arguments(spec: RunSpec, unit: Unit, task_id: str) -> str:
     """What Flower shows in place of a unit's message."""
-    column = argument("key" if spec.is_case(unit) else "variant", spec.column(unit).key)
+    column = argument("key" if spec.is_case(unit.column) else "variant", spec.columns[unit.column].key)
     return f"run={spec.run_id} {argument('task', task_id)} {column}"
 
 
@@ -64,5 +64,6 @@ def arguments_in(text: str | None) -> list[str]:
     return _ARGUMENT.findall(text or "")
 
 
-def chord_id(run_id: str, generation: str, wave: int) -> str:
-    return f"{run_id}.{generation}.wave{wave}"
+def chord_id(run_id: str, wave: Wave) -> str:
+    """`drop_chord` in the ledger's `schedule.lua` knows this too."""
+    return f"{run_id}.{wave.name}"

@@ -12,7 +12,7 @@ from ..comparators.comparator import Comparator
 from ..llm import configs
 from ..llm.allowance import check_allowed
 from ..llm.endpoint import missing_key
-from ..model.code import loaded_otherwise
+from ..model.code import loaded_otherwise, note_imports
 from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.spec import ConfigSpec, Lane, RunSpec
@@ -79,8 +79,7 @@ def make_plan(
             if spec.config is not None:
                 check_allowed(sent := configs.from_spec(spec.config), endpoints)
                 model_config = sent
-            _check_code(spec)
-            fleet = _build_fleet_lane(spec, include)
+            fleet = _build_with_same_code(spec, include)
             for number, component in fleet.items():
                 if spec.columns[number].ref is None:  # A ref's configs are the worker's own.
                     for config in component.model_configs(()):
@@ -94,13 +93,18 @@ def make_plan(
     return Plan(spec, revision, components, model_config, None, endpoints)
 
 
-def _check_code(spec: RunSpec) -> None:
-    if (differing := loaded_otherwise(spec.code)) and not spec.options.allow_changed_code:
+def _build_with_same_code(spec: RunSpec, include: Collection[str] | None) -> dict[int, Component]:
+    """A ref that cannot be imported at all is the plainer reason, so it comes first."""
+    differing = loaded_otherwise(spec.code)
+    built = _build_fleet_lane(spec, include)
+    note_imports()
+    if differing and not spec.options.allow_changed_code:
         raise InputError(
             f"It has other code for {sample(differing)} than the run was submitted with, or none. Give it the same "
             "files and restart it, since a process keeps what it has imported. If the code differs on purpose, use "
             "--allow-changed-code."
         )
+    return built
 
 
 def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Component]:

@@ -3,18 +3,23 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..ledger.connection import Connection, Disconnected
 from ..ledger.fleet import RunReview
 from ..ledger.record import RunRecord
+from ..model.errors import StorageError
 from ..model.secrets import describe
 from ..model.settings import Settings
 from ..model.version import __version__
+from ..storage.opening import Storages
 from .plan import LiveObjects, Plan, make_plan
 
 logger = logging.getLogger(__name__)
+
+_STORAGE_RETRY_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,10 @@ class Role:
 
 
 class Reviews:
-    def __init__(self, redis: Connection, role: Role) -> None:
+    def __init__(self, redis: Connection, role: Role, storages: Storages) -> None:
+        self._storages = storages
+        self._without_storage: dict[str, float] = {}
+        """The runs whose storage has failed, each with when it last did."""
         self.reviews: dict[str, RunReview] = {}
         self._redis = redis
         self._role = role
@@ -53,6 +61,34 @@ class Reviews:
         with self._lock:
             self._plans = {run_id: plan for run_id, plan in self._plans.items() if run_id in run_ids}
             self.reviews = {run_id: review for run_id, review in self.reviews.items() if run_id in run_ids}
+            self._without_storage = {run_id: at for run_id, at in self._without_storage.items() if run_id in run_ids}
+            self._storages.keep_only(run_ids)
+
+    def stay_out(self, run_id: str, error: StorageError) -> None:
+        """Leave a run to the others, until `try_storage_again` finds that its storage works."""
+        if (plan := self._plans.get(run_id)) is not None and plan.lanes:
+            if run_id not in self._without_storage:
+                logger.warning("Not serving this run for now. %s", error, extra={"run": run_id})
+            self._without_storage[run_id] = time.monotonic()
+            self.reviews = self.reviews | {run_id: RunReview(revision=plan.revision, refusal=str(error))}
+
+    def try_storage_again(self) -> None:
+        for run_id, failed_at in list(self._without_storage.items()):
+            if time.monotonic() - failed_at > _STORAGE_RETRY_SECONDS and (plan := self._plans.get(run_id)):
+                self._admit(plan)
+
+    def _admit(self, plan: Plan) -> None:
+        """Serve what the plan can, if this process can use the run's storage."""
+        run_id = plan.spec.run_id
+        try:
+            if plan.lanes:
+                self._storages.of(plan.spec).check()
+        except StorageError as error:
+            self.stay_out(run_id, error)
+        else:
+            self._without_storage.pop(run_id, None)
+            review = RunReview(revision=plan.revision, lanes=plan.lanes, refusal=plan.refusal)
+            self.reviews = self.reviews | {run_id: review}
 
     def _is_current(self, run_id: str, revision: str | None) -> bool:
         review = self.reviews.get(run_id)
@@ -75,14 +111,14 @@ class Reviews:
             raise
         except Exception as error:
             refusal = f"The run cannot be read: {describe(error)}"
-        if plan is None:
-            self._plans.pop(run_id, None)
-        else:
-            self._plans[run_id] = plan
         if refusal and role.only_run is None:
             logger.warning("Not serving this run. %s", refusal, extra={"run": run_id})
-        review = RunReview(revision=revision, lanes=plan.lanes if plan else [], refusal=refusal)
-        self.reviews = self.reviews | {run_id: review}
+        if plan is None:
+            self._plans.pop(run_id, None)
+            self.reviews = self.reviews | {run_id: RunReview(revision=revision, refusal=refusal)}
+        else:
+            self._plans[run_id] = plan
+            self._admit(plan)
 
 
 def version_conflict(worker: str, run: str) -> str | None:

@@ -12,7 +12,9 @@ from ..ledger.ledger import Ledger
 from ..llm.endpoint import keys_present
 from ..llm.interruptions import Postponed
 from ..model.classes import trust_modules
+from ..model.code import note_imports
 from ..model.version import __version__
+from ..storage.opening import tidy_storage
 from .health_file import HealthFile
 from .heartbeat import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_leases
 from .internals import App, follow_queues, send_event, send_task_events
@@ -24,6 +26,7 @@ from .waves import Waves
 
 _RECONCILE_SECONDS = 0.25
 _CARD_SECONDS = 2.0
+_TIDY_SECONDS = 300
 _HANDBACK_SECONDS = 3.0
 
 
@@ -35,7 +38,8 @@ class Runtime:
         self.consumer: Any = None
         self.grace_seconds = redis.settings.grace_seconds
         self.waves = Waves(redis, app)
-        self.reviews = Reviews(redis, role)
+        self.reviews = Reviews(redis, role, self.waves.storages)
+        self.waves.on_storage_error = self.reviews.stay_out
         self.callers_loop = (
             None if role.callers_loop is None else Loop(role.callers_loop, contextvars.copy_context(), redis)
         )
@@ -58,9 +62,12 @@ class Runtime:
         self._beats = [
             Beat("clock", CLOCK_SECONDS, self._keep_time),
             Beat("leases", RENEW_SECONDS, self._keep_alive),
+            Beat("storage", 1, lambda _: self.reviews.try_storage_again()),
             Beat("reconciler", _RECONCILE_SECONDS, self._reconcile),
         ]
         if self._role.only_run is None:
+            seconds = min(_TIDY_SECONDS, self._redis.settings.keep_seconds // 2)
+            self._beats.append(Beat("tidy", seconds, lambda _: tidy_storage(self._redis, seconds)))
             self._beats.append(die_if_silent(self._redis.settings.lease_seconds))
         if self._redis.settings.health_file and self._role.only_run is None:
             self._beats.append(HealthFile(self._redis, self._card, lambda: self._draining_since is not None))
@@ -99,6 +106,7 @@ class Runtime:
 
     def _reconcile(self, seconds: float) -> None:
         """Join the queues of the runs that this worker can serve, and sweep those runs."""
+        note_imports()
         active = self._fleet.active_runs()
         if self._role.only_run is not None:
             active = {run_id: revision for run_id, revision in active.items() if run_id == self._role.only_run}

@@ -6,23 +6,26 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ag2.eval import Trace
+
 from ..ledger.connection import Connection, Disconnected
-from ..ledger.dispatch import NOTHING, Dispatch
+from ..ledger.dispatch import Dispatch
 from ..ledger.ledger import Claim, Lease, Ledger
 from ..llm.faults import Remedy, diagnose
 from ..llm.interruptions import Postponed, Refused
 from ..llm.run_meter import RunMeter
-from ..model.codec import DamagedDataError, Pair, decode_pair, decode_trace, encode_trace
+from ..model.codec import DamagedDataError, EncodedPair, Pair, decode_pair, encode_trace
 from ..model.component import RunsOn
+from ..model.errors import StorageError
 from ..model.ids import new_token
-from ..model.outcome import CaseFailed, FailureKind, Outcome, PairFacts
+from ..model.outcome import CaseFailed, FailureKind, Mark, Outcome, PairFacts
 from ..model.secrets import describe
-from ..model.spec import Lane, RunSpec
+from ..model.spec import Lane, RunSpec, Unit
 from ..model.status import Status
+from ..storage.base import Storage
 from ..variants.variant import Variant
 from . import work
 from .job import Job
@@ -71,12 +74,15 @@ class Slots:
         try:
             on_claim()
             plan = self._plan_for(message.run_id, claim.revision)
-            if plan is None or message.unit % plan.spec.width not in plan.components:
+            if plan is None or claim.unit.column not in plan.components:
                 return recorder.release(claim, delay=1)
             recorder.carry_out(plan.spec, claim.dispatch)
             return self._run(recorder, plan, job, claim)
         except Disconnected:
             raise
+        except StorageError as error:
+            self._waves.storage_failed(message.run_id, error)
+            return recorder.release(claim, delay=0.5)
         except Exception as error:  # Damaged data, or a bug of ours. Sending the unit again would only loop.
             logger.exception("The run cannot go on.", extra={"run": message.run_id})
             recorder.fail_run(f"A worker could not handle a case: {describe(error)}")
@@ -85,20 +91,26 @@ class Slots:
             self.jobs.discard(job)
 
     def _run(self, recorder: "_Recorder", plan: Plan, job: Job, claim: Claim) -> Ending:
-        spec, unit = plan.spec, job.lease.unit
-        component, lane = plan.components[unit % spec.width], spec.column(unit).lane
-        loop = self._loops.choose(component.runs_on, lane)
-        meter = job.meter = RunMeter(recorder.ledger, spec, unit, claim.attempts, loop.clients, loop.batcher)
-        pair = work.as_compared(_pair(claim), plan)
+        spec, unit, storages = plan.spec, claim.unit, self._waves.storages
+        component, column = plan.components[unit.column], spec.columns[unit.column]
+        loop = self._loops.choose(component.runs_on, column.lane)
+        meter = job.meter = RunMeter(recorder.ledger, spec, unit.column, claim.attempts, loop.clients, loop.batcher)
+        produced = [
+            outcome or storages.outcomes_of(spec).earlier(Unit(unit.position, variant), job.lease.generation)
+            for variant, outcome in enumerate(claim.produced)
+        ]
+        pair = work.as_compared(_pair(claim, produced, storages.of(spec)), plan)
         facts = work.facts_of(pair)
-        if claim.failed_sides:
-            return recorder.settle(spec, meter, _inherited(unit, facts, plan, claim.failed_sides[0]))
+        if cause := next((outcome for outcome in produced if outcome and outcome.mark is Mark.FAILED), None):
+            return recorder.settle(spec, meter, _inherited(unit, facts, plan, cause))
         try:
-            if _needs_isolation(claim.losses, lane) and self._isolate is not None:
+            if _needs_isolation(claim.losses, column.lane) and self._isolate is not None:
                 return self._isolate(job)
-            returned = _retrying(meter, spec.column(unit).key, partial(_work, plan, component, pair, job, meter, loop))
+            returned = _retrying(meter, column.key, partial(_work, plan, component, pair, job, meter, loop))
             if isinstance(component, Variant):
-                return recorder.settle(spec, meter, Outcome(unit, "p", facts), encode_trace(returned))
+                return recorder.settle(
+                    spec, meter, self._with_trace(spec, Outcome(unit, Mark.PRODUCED, facts), returned)
+                )
             outcome = work.decided(unit, facts, component, returned, meter.attempts + 1)
         except Refused as refusal:
             recorder.fail_run(str(refusal), refused=1)
@@ -109,6 +121,14 @@ class Slots:
             attempts = meter.attempts + (failure.kind is not FailureKind.TRANSIENT) + claim.losses
             outcome = work.failed(unit, facts, failure, attempts)
         return recorder.settle(spec, meter, outcome)
+
+    def _with_trace(self, spec: RunSpec, outcome: Outcome, trace: Trace) -> Outcome:
+        data = encode_trace(trace)
+        try:
+            return self._waves.storages.of(spec).with_trace(outcome, data)
+        except StorageError as error:  # It has been paid for, so it waits in Redis with its wave.
+            self._waves.storage_failed(spec.run_id, error)
+            return outcome._replace(trace=data)
 
     def tick(self, seconds: float) -> None:
         self._loops.tick(seconds)
@@ -133,20 +153,21 @@ class _Recorder:
     def carry_out(self, spec: RunSpec, dispatch: Dispatch) -> None:
         self._waves.carry_out(spec, dispatch)
 
-    def settle(self, spec: RunSpec, meter: RunMeter, outcome: Outcome, trace: bytes | None = None) -> Ending:
-        if outcome.mark == "f":
-            where = {"run": self._job.run_id, "task_id": outcome.pair.task_id, "key": spec.column(outcome.unit).key}
-            logger.info("Failed (%s): %s", outcome.detail, outcome.text, extra=where)
-        counts, dispatch = self.ledger.settle(self._job.lease, spec, outcome, trace, meter.take_writes(final=True))
+    def settle(self, spec: RunSpec, meter: RunMeter, outcome: Outcome) -> Ending:
+        if outcome.mark is Mark.FAILED:
+            key = spec.columns[outcome.unit.column].key
+            where = {"run": self._job.run_id, "task_id": outcome.pair.task_id, "key": key}
+            logger.info("Failed (%s): %s", outcome.kind, outcome.text, extra=where)
+        counts, dispatch = self.ledger.settle(self._job.lease, spec, outcome, meter.take_writes(final=True))
+        if dispatch is None:
+            return DONE_ALREADY if counts else HANDED_BACK
         self.carry_out(spec, dispatch)
-        if not counts:
-            return HANDED_BACK
-        return DONE_ALREADY if dispatch is NOTHING else Ending.of(outcome)
+        return Ending.of(outcome)
 
     def hand_back(self, spec: RunSpec, meter: RunMeter, postponed: Postponed) -> Ending:
         """Give back a unit that was begun, with what it has spent."""
         lease, writes = self._job.lease, meter.take_writes()
-        dispatch = self.ledger.hand_back(
+        dispatch = self.ledger.park(
             lease, delay=postponed.delay, attempts=meter.attempts, hold=postponed.hold, before=writes
         )
         self.carry_out(spec, dispatch)
@@ -154,18 +175,18 @@ class _Recorder:
 
     def release(self, claim: Claim, *, delay: float) -> Ending:
         """Give back a unit as it was claimed."""
-        self.ledger.hand_back(self._job.lease, delay=delay, attempts=claim.attempts, hold=0, before=())
+        self.ledger.park(self._job.lease, delay=delay, attempts=claim.attempts)
         return HANDED_BACK
 
     def fail_run(self, cause: str, **notes: int) -> None:
-        self.ledger.halt(Status.FAILED, cause, workers_dead=False, **notes)
+        self.ledger.halt(self._job.lease.generation, Status.FAILED, cause, workers_dead=False, **notes)
 
 
 def _work(plan: Plan, component: Component, pair: Pair, job: Job, meter: RunMeter, loop: Loop) -> Any:
     job.timeout = plan.spec.options.timeout
     if component.runs_on is RunsOn.SLOT and not isinstance(component, Variant):
         return work.decide_at_once(component, pair)
-    with _one_side_at_a_time(plan, job, loop):
+    with _one_side_at_a_time(plan, meter.column, job, loop):
         return loop.run(job, lambda: work.perform(plan, component, pair, meter))
 
 
@@ -199,25 +220,22 @@ def _retrying(meter: RunMeter, key: str, attempt: Callable[[], Any]) -> Any:
     return returned
 
 
-def _one_side_at_a_time(plan: Plan, job: Job, loop: Loop) -> AbstractContextManager[None]:
+def _one_side_at_a_time(plan: Plan, column: int, job: Job, loop: Loop) -> AbstractContextManager[None]:
     """The policy for timing: if durations are compared, A and B take turns on the loop. `side_lock` says why."""
-    unit = job.lease.unit
-    if plan.reads_durations and not plan.spec.is_case(unit):
-        return loop.side_lock.turn(plan.spec.column(unit).key, job)
+    if plan.reads_durations and not plan.spec.is_case(column):
+        return loop.side_lock.turn(plan.spec.columns[column].key, job)
     return nullcontext()
 
 
-def _pair(claim: Claim) -> Pair:
-    if claim.pair is None:
-        raise DamagedDataError("Redis has lost some of the run's pairs. Set its maxmemory-policy to noeviction.")
-    pair = decode_pair(claim.pair)
-    if claim.produced:
-        a, b = (None if trace is None else decode_trace(trace) for trace in claim.produced)
-        pair = replace(pair, a=a, b=b)
-    return pair
+def _pair(claim: Claim, produced: list[Outcome | None], storage: Storage) -> Pair:
+    stored = storage.read_pair(claim.unit.position) if claim.pair is None else EncodedPair.from_bytes(claim.pair)
+    if None in produced:
+        raise DamagedDataError("A variant's trace is no longer stored. If Redis evicts keys, set it to noeviction.")
+    traces = [outcome and storage.trace_of(outcome) for outcome in produced]
+    return decode_pair(stored._replace(traces=traces) if traces else stored)
 
 
-def _inherited(unit: int, facts: PairFacts, plan: Plan, cause: Outcome) -> Outcome:
+def _inherited(unit: Unit, facts: PairFacts, plan: Plan, cause: Outcome) -> Outcome:
     """A variant that could not be run fails its pair's cases. It does not lose them."""
-    side = plan.spec.column(cause.unit).key.upper()
+    side = plan.spec.columns[cause.unit.column].key.upper()
     return cause._replace(unit=unit, pair=facts, text=f"Variant {side} gave no trace. {cause.text}")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from ..model.outcome import Outcome
+from ..model.outcome import Mark, Outcome
 from ..model.reasons import safe_reason
 
 
@@ -37,9 +37,9 @@ class Ending(NamedTuple):
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Ending":
-        if outcome.mark == "f":
+        if outcome.mark is Mark.FAILED:
             return cls(Event.FAILED, safe_reason(outcome), True)
-        return cls(Event.SUCCEEDED, "produced" if outcome.mark == "p" else outcome.winner, True)
+        return cls(Event.SUCCEEDED, "produced" if outcome.mark is Mark.PRODUCED else outcome.winner, True)
 
     @property
     def fields(self) -> dict[str, str]:

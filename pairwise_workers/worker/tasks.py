@@ -10,6 +10,7 @@ from celery.exceptions import Ignore
 from ..ledger.connection import Connection
 from ..model.errors import InputError
 from ..model.secrets import describe
+from ..model.spec import Wave
 from .app import make_app
 from .internals import App, Pool, answer_questions_only
 from .messages import CLOSE_WAVE, COMPARE, PRODUCE, UnitMessage, WaveMessage
@@ -34,7 +35,7 @@ def worker_app(redis: Connection, role: Role) -> tuple[App, Runtime]:
         if plan is None:
             return STALE
         events.start()
-        is_current = runtime.waves.call_back(plan.spec, message.generation, message.wave)
+        is_current = runtime.waves.call_back(plan.spec, Wave.parse(message.wave))
         return Ending(Event.SUCCEEDED, "closed", True) if is_current else HANDED_BACK
 
     for name, function in ((COMPARE, run_unit), (PRODUCE, run_unit), (CLOSE_WAVE, close_wave)):

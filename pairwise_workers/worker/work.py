@@ -14,8 +14,9 @@ from ..llm.run_meter import RunMeter
 from ..model.answers import compared_answers, has_thinking, keeping_thinking
 from ..model.codec import Pair
 from ..model.component import Metering
-from ..model.outcome import CaseFailed, FailureKind, Outcome, PairFacts
+from ..model.outcome import CaseFailed, FailureKind, Mark, Outcome, PairFacts
 from ..model.secrets import describe, redact, redact_strings
+from ..model.spec import Unit
 from ..model.text import shorten
 from ..results.rows import hidden_failure
 from ..variants.blame import recorded_provider_error
@@ -24,7 +25,7 @@ from .logs import name_unit
 from .plan import Component, Plan
 from .tracebacks import blaming_scorers, traceback_of
 
-_MARKS = {"a": "a", "b": "b", "tie": "t"}
+_MARKS = {"a": Mark.A, "b": Mark.B, "tie": Mark.TIE}
 
 
 async def perform(plan: Plan, component: Component, pair: Pair, meter: RunMeter) -> Any:
@@ -52,7 +53,7 @@ async def _compare(comparator: Comparator, pair: Pair) -> Any:
 def traces_of(pair: Pair) -> tuple[Trace, Trace]:
     """The traces, if both sides had their chance to answer."""
     if pair.a is None or pair.b is None:
-        raise CaseFailed(FailureKind.UNREADABLE_TRACE, pair.problem or "A trace is missing from Redis.")
+        raise CaseFailed(FailureKind.UNREADABLE_TRACE, pair.problem or "A trace is no longer stored.")
     for side, trace in (("A", pair.a), ("B", pair.b)):
         if error := recorded_provider_error(trace):
             raise CaseFailed(FailureKind.PROVIDER_ERROR, f"{side} got no answer from its provider: {error}")
@@ -83,7 +84,7 @@ def _length(trace: Trace | None) -> int | None:
     return None if trace.events_of(ToolCallEvent) else 0
 
 
-def decided(unit: int, facts: PairFacts, comparator: Comparator, returned: Any, attempts: int) -> Outcome:
+def decided(unit: Unit, facts: PairFacts, comparator: Comparator, returned: Any, attempts: int) -> Outcome:
     """A comparator's return value as an outcome. Anything but a valid one is a failure."""
     if not isinstance(returned, PairwiseOutcome):
         raise _invalid(f"a {type(returned).__name__}, not a PairwiseOutcome")
@@ -104,10 +105,10 @@ def decided(unit: int, facts: PairFacts, comparator: Comparator, returned: Any, 
     return Outcome(unit, _MARKS[returned.winner], facts, reasoning, stored, swapped, attempts, judging=judging)
 
 
-def failed(unit: int, facts: PairFacts, failure: CaseFailed, attempts: int) -> Outcome:
+def failed(unit: Unit, facts: PairFacts, failure: CaseFailed, attempts: int) -> Outcome:
     message = shorten(redact(str(failure)), 2000)
     traceback = failure.traceback or traceback_of(failure.__cause__ or failure.__context__)
-    return Outcome(unit, "f", facts, message, str(failure.kind), attempts=attempts, traceback=traceback)
+    return Outcome(unit, Mark.FAILED, facts, message, attempts=attempts, traceback=traceback, kind=str(failure.kind))
 
 
 def _invalid(what: str) -> CaseFailed:

@@ -8,9 +8,8 @@ from ag2.eval import InMemoryTraceSource, PairwiseOutcome, TraceRef
 from ag2.testing import TestConfig
 
 from pairwise_workers import Shorter, evaluate_pairwise, human_labels, pairwise_judge
-from pairwise_workers.ledger.connection import Connection
-from pairwise_workers.ledger.record import RunRecord
 from pairwise_workers.model.outcome import Decider, Judging
+from pairwise_workers.storage.run_file import RunFile
 from tests.support.provider import verdict
 from tests.support.samples import trace
 
@@ -59,10 +58,10 @@ async def test_every_decided_case_says_how_it_was_decided(fleet, provider, tmp_p
         ag2.eval.scorers.pairwise_judge(TestConfig(verdict("first")), criterion="Better?", key="ag2", swap=False),
     ]
     sides = source("short", "same"), source("much longer", "same")
-    result = await evaluate_pairwise(*sides, comparators=comparators, store_dir=None, settings=fleet.settings)
+    result = await evaluate_pairwise(*sides, comparators=comparators, store_dir=tmp_path, settings=fleet.settings)
     assert result.failures == ()
-    outcomes = RunRecord(Connection(fleet.settings), result.run_id).outcomes()
-    found = {(o.pair.task_id, result.keys[o.unit % len(comparators)]): o.judging for o in outcomes}
+    outcomes = RunFile(tmp_path / f"{result.run_id}.pairs").outcomes_in_order()
+    found = {(o.pair.task_id, result.keys[o.unit.column]): o.judging for o in outcomes}
 
     assert found["t0", "both"] == found["t0", "wrapper"] == Judging(Decider.JUDGE, "a", ("second", "first"))
     first = next(case.detail["shown_first"] for case in result.cases if (case.task_id, case.key) == ("t0", "one"))

@@ -1,13 +1,19 @@
 """Controllers that are killed, interrupted, doubled or out of disk."""
 
+import asyncio
 import json
 import resource
 import signal
 import subprocess
-from contextlib import suppress
+import threading
+from contextlib import closing, suppress
 
 import psutil
 
+from pairwise_workers import __version__
+from pairwise_workers.ledger.connection import Connection
+from pairwise_workers.ledger.fleet import Fleet as Registry, WorkerCard
+from tests.support.provider import prefers_longer
 from tests.support.samples import longer_wins, write_answers
 from tests.support.servers import PAIRWISE, environment, pairwise, wait_until
 
@@ -53,29 +59,39 @@ def test_a_killed_embedded_controller_leaves_nothing_behind_and_the_same_command
 
 def test_a_controller_killed_while_uploading_is_followed_by_the_same_command(new_fleet, tmp_path):
     fleet = new_fleet()
-    write_answers(tmp_path, 1200)
+    write_answers(tmp_path, 600)
     command = ["compare", "a.jsonl", "b.jsonl", "--comparator", "shorter", "--run-id", "big", "--json"]
-    # A Redis with room for only some of the pairs holds the controller in the middle of its upload.
-    fleet.server.client.config_set("maxmemory", fleet.server.client.info("memory")["used_memory"] + 450_000)
-    controller = start(command, tmp_path, fleet.env)
-    assert any("out of memory" in line for line in controller.stderr)
-    controller.kill()
-    controller.communicate()
+    # A worker that never answers holds the controller before it has uploaded.
+    with closing(Connection(fleet.settings)) as redis:
+        Registry(redis).announce(silent := WorkerCard(id="1", name="silent", version=__version__), 600)
+        controller = start(command, tmp_path, fleet.env)
+        wait_until(lambda: fleet.state("big"))
+        controller.kill()
+        controller.communicate()
+        Registry(redis).withdraw(silent)
     assert fleet.state("big")["status"] == "uploading"
+    assert all(0 < fleet.server.client.ttl(key) <= 600 for key in fleet.server.client.keys("*:run:big:*"))
 
-    fleet.server.client.config_set("maxmemory", 0)
     fleet.start_workers(slots=16)
-    assert len(winners(pairwise(*command, cwd=tmp_path, env=fleet.env))) == 1200
+    assert len(winners(pairwise(*command, cwd=tmp_path, env=fleet.env))) == 600
+    assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["big.json", "big.pairs"]
 
 
-def test_ctrl_c_says_how_to_go_on_and_a_second_controller_gets_a_clear_message(provider, tmp_path):
-    write_answers(tmp_path, 200)
-    provider.delay = 0.3
+def test_ctrl_c_says_how_to_go_on_and_a_second_controller_of_the_run_gets_a_clear_message(provider, tmp_path):
+    write_answers(tmp_path, 30)
+    released = threading.Event()
+
+    async def hold_after_ten_calls(call):
+        while len(provider.calls) > 10 and not released.is_set():
+            await asyncio.sleep(0.02)
+        return prefers_longer(call)
+
+    provider.script = hold_after_ten_calls
     controller = start(judged(provider), tmp_path)
-    wait_until(lambda: len(provider.calls) >= 10)
+    wait_until(lambda: len(provider.calls) > 10)
 
     second = pairwise(*judged(provider), cwd=tmp_path)
-    assert second.returncode == 2 and "Another embedded run is using" in second.stderr
+    assert second.returncode == 2 and "Another embedded run is using the id 'night'" in second.stderr
     assert json.loads(pairwise("status", "night", "--json", cwd=tmp_path).stdout)["status"] == "running"
 
     command = [*PAIRWISE, "watch", "night", "--events"]
@@ -87,8 +103,8 @@ def test_ctrl_c_says_how_to_go_on_and_a_second_controller_gets_a_clear_message(p
     assert controller.returncode == 130 and "--run-id night" in said and "Traceback" not in said
     watched = watcher.stdout.readlines()
     assert watcher.wait(60) == 3 and "PairwiseCompleted" in watched[-1] and len(set(watched)) == len(watched)
-    provider.delay = 0
-    assert winners(pairwise("resume", "night", "--json", cwd=tmp_path)) == longer_wins(200)
+    released.set()
+    assert winners(pairwise("resume", "night", "--json", cwd=tmp_path)) == longer_wins(30)
 
 
 def test_a_full_disk_leaves_the_old_file_and_the_result_can_be_fetched_again(fleet, tmp_path):
@@ -97,6 +113,7 @@ def test_a_full_disk_leaves_the_old_file_and_the_result_can_be_fetched_again(fle
         "compare", "a.jsonl", "b.jsonl", "--comparator", "shorter", "--run-id", "disk", cwd=tmp_path, env=fleet.env
     )
     saved = tmp_path / "runs" / "disk.json"
+    saved.write_text(saved.read_text().replace('"ended_at": "2', '"ended_at": "1'))  # So that it is saved again.
     old = saved.read_bytes()
 
     def little_room():

@@ -101,7 +101,7 @@ def test_only_a_secret_in_a_text_keeps_a_judge_off_the_workers(secrets):
     ],
 )
 def test_a_detail_that_the_first_release_spoilt_can_be_read(stored, read):
-    assert Outcome(0, "a", PairFacts(0, "t"), detail=stored).read_detail() == read
+    assert Outcome((0, 0), "a", PairFacts(0, "t"), detail=stored).read_detail() == read
 
 
 def look_up(task_id):

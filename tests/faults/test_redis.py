@@ -133,11 +133,11 @@ async def test_ended_runs_free_their_traces_at_once_and_let_everything_else_expi
     variants = {"variant_a": part("terse"), "variant_b": part("thorough")}
     await run_pairwise(suite(5), **variants, comparators=["shorter"], store_dir=tmp_path, settings=fleet.settings)
     await evaluate_pairwise(*sources(600), comparators=["shorter"], store_dir=tmp_path, settings=fleet.settings)
-    assert client.keys("*:pairs") + client.keys("*:produced") == []
+    assert client.keys("*:rows") + client.keys("*:traces") == []
 
     cancelled = await submit(*sources(600), comparators=[part("Longer", delay=0.1)], settings=fleet.settings)
     await until(lambda: fleet.decided(cancelled.id))
     await cancelled.cancel()
-    await until(lambda: not client.exists(f"{fleet.namespace}:active"))
+    await until(lambda: not client.exists(f"{fleet.namespace}:live"))
     lasting = {key.decode().split(":", 1)[1] for key in set(client.keys()) - before if not 0 < client.ttl(key) <= 600}
-    assert {name for name in lasting if not name.startswith("celery:_kombu")} <= {"runs", "birth", "totals", "charged"}
+    assert {name for name in lasting if not name.startswith("celery:_kombu")} <= {"runs", "birth", "totals", "charges"}

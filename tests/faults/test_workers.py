@@ -56,7 +56,7 @@ async def test_a_worker_thawed_after_its_lease_ended_adds_no_second_outcome(new_
     frozen.send_signal(signal.SIGCONT)
     events = [event async for event in run.events()]
     assert winners(events[-1].result) == longer_wins(100) and len(events) == 102
-    assert fleet.server.client.xlen(f"{fleet.namespace}:run:{run.id}:log") == 100 + 1
+    assert fleet.decided(run.id) == 100
 
 
 async def test_on_sigterm_a_worker_finishes_its_short_cases_and_hands_back_the_long_one(new_fleet, tmp_path):

@@ -25,7 +25,15 @@ from ag2.events import (
 from ag2.exceptions import ToolNotFoundError
 from hypothesis import given, settings, strategies as st
 
-from pairwise_workers.model.codec import DamagedDataError, Pair, decode_pair, decode_trace, encode_pair, encode_trace
+from pairwise_workers.model.codec import (
+    DamagedDataError,
+    EncodedPair,
+    Pair,
+    decode_pair,
+    decode_trace,
+    encode_pair,
+    encode_trace,
+)
 from pairwise_workers.model.packing import pack_small
 from tests.support.samples import trace
 
@@ -169,4 +177,6 @@ def test_decoding_imports_and_calls_nothing_that_a_payload_names(tmp_path, monke
 )
 def test_other_bytes_give_our_own_error(data):
     with pytest.raises(DamagedDataError):
-        decode_pair(data)
+        decode_pair(EncodedPair(0, "t", 0, data, [None, None]))
+    with pytest.raises(DamagedDataError):
+        decode_trace(data)

@@ -154,7 +154,7 @@ async def test_failed_cases_and_traces_count_as_failed_with_a_reason_that_quotes
     ],
 )
 def test_a_reason_takes_no_word_of_an_answer_for_a_class_or_a_status(kind, message, reason):
-    assert safe_reason(Outcome(0, "f", PairFacts(0, "t0"), message, kind)) == reason
+    assert safe_reason(Outcome((0, 0), "f", PairFacts(0, "t0"), message, kind=kind)) == reason
 
 
 async def test_a_stale_message_changes_no_row_and_no_count(guarded):
@@ -162,9 +162,9 @@ async def test_a_stale_message_changes_no_row_and_no_count(guarded):
     common = {"settings": guarded.settings, "options": RunOptions(cache=False)}
     run = await submit(*sources(1), comparators=[guarded.provider.judge()], run_id="doubled", **common)
     await until(lambda: states(guarded.flower, "doubled") == ["STARTED"])
-    epoch = guarded.admin.hget("team:run:doubled:state", "epoch").decode()
+    generation = guarded.admin.hget("team:run:doubled:state", "generation").decode()
     with closing(make_app(Connection(guarded.settings))) as app, closing(Publisher(app)) as sender, sender.batch():
-        for sent_in in (epoch, "earlier"):
+        for sent_in in (int(generation), int(generation) - 1):
             message = {"args": [{"run_id": "doubled", "generation": sent_in, "unit": 0}], "argsrepr": "run=doubled"}
             sender.send("pairwise.compare", f"doubled.{sent_in}.0", "doubled:fleet", **message)
     await until(lambda: not guarded.admin.exists("team:celery:doubled:fleet"))
@@ -336,8 +336,8 @@ async def test_remote_control_cannot_lose_a_case(guarded, tmp_path):
     await until(lambda: len(started(journal)) == 8)
     waiting = {"name": "steered:fleet", "messages": 12}
     await until(lambda: waiting in fetch_json(f"{guarded.flower}/api/queues/length", FLOWER_LOGIN)["active_queues"])
-    epoch = guarded.admin.hget("team:run:steered:state", "epoch").decode()
-    ids = [f"steered.{epoch}.{unit}" for unit in range(20)]
+    generation = guarded.admin.hget("team:run:steered:state", "generation").decode()
+    ids = [f"steered.{generation}.{unit}" for unit in range(20)]
     for path in (f"task/revoke/{ids[-1]}", "worker/shutdown/ours@test", "task/send-task/pairwise.compare"):
         assert fetch(f"{guarded.flower}/api/{path}", FLOWER_LOGIN, b"")[0] == 403
     with closing(make_app(Connection(guarded.settings))) as app:

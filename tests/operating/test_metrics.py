@@ -10,7 +10,8 @@ from pairwise_workers.ledger.connection import Connection
 from pairwise_workers.ledger.ledger import Lease, Ledger
 from pairwise_workers.ledger.record import RunRecord
 from pairwise_workers.ledger.spending import charge, count_rate_limited
-from pairwise_workers.model.outcome import Outcome, PairFacts
+from pairwise_workers.model.outcome import Mark, Outcome, PairFacts
+from pairwise_workers.model.spec import Unit
 from pairwise_workers.model.usage import Spend
 from tests.operating.rigs import metrics, program
 from tests.support.parts import Longer, part, started
@@ -66,7 +67,8 @@ async def test_commands_that_are_sent_twice_count_once(unstaffed):
             ledger.claim(lease)
             writes = [charge(ledger, 0, Spend(calls=1, input_tokens=7)), count_rate_limited(ledger)]
             for _ in range(2):
-                ledger.settle(lease, record.spec(), Outcome(0, "b", PairFacts(0, "t0")), None, writes)
+                ledger.settle(lease, record.spec(), Outcome(Unit(0, 0), Mark.B, PairFacts(0, "t0")), writes)
+            ledger.sweep()
         assert (await run.status()).usage.input_tokens == 7
     found = metrics(unstaffed)
     names = ("cases_total:b", "model_calls_total", "rate_limited_calls_total", "tokens_total:input")

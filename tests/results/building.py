@@ -11,9 +11,9 @@ from pairwise_workers.model.codec import Pair, encode_pair
 from pairwise_workers.model.options import RunOptions
 from pairwise_workers.model.outcome import Failure
 from pairwise_workers.model.spec import Column, Inputs, RunSpec
-from pairwise_workers.results.archive import StoredPair, archive_path, write_archive
 from pairwise_workers.results.assemble import assemble
 from pairwise_workers.results.result import PairInfo, PairwiseResult, RunFacts
+from pairwise_workers.storage.run_file import RunFile, run_file_path
 from tests.support.samples import SHARED_DATA, trace
 
 needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the public data is not in ../shared/data")
@@ -68,7 +68,7 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
         if store_dir:
             task = Task(task_id=task_id, inputs={"input": item.question, **item.context}, tags=item.tags)
             pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, events=item.events_b))
-            stored.append(StoredPair(position, encode_pair(pair)[0]))
+            stored.append((position, encode_pair(pair)[0]))
     result = PairwiseResult(
         run_id="made",
         cases=tuple(cases),
@@ -82,10 +82,14 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
         duration_ms=1,
         n_pairs=n_pairs or len(made),
         store_dir=store_dir,
-        facts=RunFacts(fingerprint="f00d", **facts),
+        facts=RunFacts(fingerprint="2-f00d", **facts),
     )
     if store_dir:
-        write_archive(archive_path(store_dir, "made"), "f00d", sorted(stored))
+        file = RunFile.draft(store_dir)
+        file.set({"fingerprint": "2-f00d"})
+        file.add_pairs(stored)
+        file.finish_pairs()
+        file.publish(run_file_path(store_dir, "made"))
         result.save()
     return result
 

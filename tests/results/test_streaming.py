@@ -26,7 +26,7 @@ NAMES = {"run_id": "r", "variant_a": "A", "variant_b": "B", "created_at": "2026"
 
 def wordy(pairs, characters=10_000, store_dir=None):
     outcomes = (
-        Outcome(n, "bbaf"[n % 4], PairFacts(n, f"t{n}", ("x",), 5, 6), f"{n:{characters}}", judging=SWAPPED)
+        Outcome((n, 0), "bbaf"[n % 4], PairFacts(n, f"t{n}", ("x",), 5, 6), f"{n:{characters}}", judging=SWAPPED)
         for n in range(pairs)
     )
     return assembled(outcomes, pairs, store_dir=store_dir)[0]
@@ -87,7 +87,7 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(tmp_path, monkeypatc
 
 def test_a_detail_nested_deeper_than_pickle_goes_is_kept():
     detail = '{"deep": ' + "[" * 600 + "]" * 600 + "}"
-    result, _ = assembled((Outcome(n, "b", PairFacts(n, f"t{n}"), None, detail) for n in range(260)), 260)
+    result, _ = assembled((Outcome((n, 0), "b", PairFacts(n, f"t{n}"), None, detail) for n in range(260)), 260)
     assert [json.dumps(case.detail) for case in result.iter_cases()] == [detail] * 260
 
 
@@ -113,7 +113,7 @@ def test_ag2s_methods_give_ag2s_values():
 
 def test_a_detail_that_looks_like_a_judges_or_a_persons_is_still_code(tmp_path):
     detail = json.dumps({"first_variant": "a", "order1": "first"})
-    outcomes = [Outcome(n, "b", PairFacts(n, f"t{n}"), None, detail, judging=Judging()) for n in range(9)]
+    outcomes = [Outcome((n, 0), "b", PairFacts(n, f"t{n}"), None, detail, judging=Judging()) for n in range(9)]
     built, spec = assembled(outcomes, 9)
     for result in (built, load_result(built.save(tmp_path))):
         verdict = result.verdicts["judge"]
@@ -124,7 +124,7 @@ def test_a_detail_that_looks_like_a_judges_or_a_persons_is_still_code(tmp_path):
 
 def test_a_judge_is_known_by_its_judging_alone(tmp_path):
     flipped = Judging(Decider.JUDGE, "b", ("first", "first"))
-    result, _ = assembled([Outcome(0, "t", PairFacts(0, "t0"), "one", None, "two", judging=flipped)], 1)
+    result, _ = assembled([Outcome((0, 0), "t", PairFacts(0, "t0"), "one", None, "two", judging=flipped)], 1)
     assert (result.verdicts["judge"].position.toward_first, result.flips("judge")) == (1, 0)
     with write_report(result, tmp_path / "r.csv").open(encoding="utf-8-sig") as file:
         assert next(csv.DictReader(file))["flipped"] == "True"
@@ -134,7 +134,7 @@ def test_a_judge_is_known_by_its_judging_alone(tmp_path):
 @pytest.mark.parametrize("orders", [(0, 0), (1, 0)])
 def test_outcomes_that_are_repeated_or_out_of_order_are_refused(orders):
     with pytest.raises(ValueError, match="repeated or out of order"):
-        assembled([Outcome(n, "b", PairFacts(n, f"t{n}")) for n in orders], 2)
+        assembled([Outcome((n, 0), "b", PairFacts(n, f"t{n}")) for n in orders], 2)
 
 
 def test_repeats_tags_and_crashes_are_exact_when_they_are_too_many_to_hold(tmp_path):
@@ -142,7 +142,7 @@ def test_repeats_tags_and_crashes_are_exact_when_they_are_too_many_to_hold(tmp_p
         task = n % 6_000
         return PairFacts(n, f"t{task}", (f"own-{task}", "all"), None if task >= 500 else 5, 5, crashed_a=task >= 500)
 
-    built, _ = assembled((Outcome(n, "a" if n % 6_000 < 500 else "b", pair(n)) for n in range(12_000)), 12_000)
+    built, _ = assembled((Outcome((n, 0), "a" if n % 6_000 < 500 else "b", pair(n)) for n in range(12_000)), 12_000)
     result = load_result(built.save(tmp_path))
     verdict = result.verdicts["judge"]
     assert (verdict.wins, verdict.forfeits.by_a, verdict.forfeits.rest.losses) == (5_500, 5_500, 500)
@@ -162,6 +162,6 @@ def test_rounding_very_many_lengths_leaves_the_fit_as_it_was():
     extras = [rng.randrange(-50_000, 90_000) for _ in range(25_000)]
     wins = [rng.random() < 0.5 + extra / 200_000 for extra in extras]
     pairs = (PairFacts(n, f"t{n}", (), 60_000, 60_000 + extra) for n, extra in enumerate(extras))
-    result, _ = assembled((Outcome(p.order, "ab"[wins[p.order]], p, judging=SWAPPED) for p in pairs), len(extras))
+    result, _ = assembled((Outcome((p.order, 0), "ab"[wins[p.order]], p, judging=SWAPPED) for p in pairs), len(extras))
     exact = control_for_length(Counter(zip(extras, map(float, wins), strict=True)), 60_000)
     assert result.verdicts["judge"].length_control.win_rate == pytest.approx(exact.win_rate, abs=1e-4)

@@ -71,7 +71,7 @@ async def test_traces_of_tool_calls_alone_get_a_decision(fleet):
 
 def test_thinking_that_was_left_out_is_noted_and_survives_the_file(tmp_path):
     facts = [PairFacts(n, f"t{n}", thinking_a=n == 1, thinking_b=n != 1) for n in range(3)]
-    result, spec = assembled([Outcome(n, "b", facts[n]) for n in range(3)], 3, store_dir=tmp_path)
+    result, spec = assembled([Outcome((n, 0), "b", facts[n]) for n in range(3)], 3, store_dir=tmp_path)
     loaded = load_result(result.save())
     assert "in 1 of A's answers and 2 of B's answers. To compare it too, use --keep-thinking" in loaded.summary()
     assert [outcome.pair for outcome in decided_outcomes(loaded, spec, [0, 1, 2])] == facts

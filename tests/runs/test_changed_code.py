@@ -78,6 +78,25 @@ async def test_a_worker_that_loaded_old_code_stays_out(code, new_fleet, tmp_path
     assert first.facts.inputs.provenance.variants["b"].digest != second.facts.inputs.provenance.variants["b"].digest
 
 
+async def test_a_worker_knows_a_module_that_it_imported_for_another_package(code, new_fleet):
+    folder, name = code
+    write(
+        folder / name / "__init__.py", AGENTS.format(words="string").replace("import ANSWER", "import digits as ANSWER")
+    )
+    write(folder / f"{name}_app" / "__init__.py", f"from {name} import a, b")
+    fleet = new_fleet(include=[name, f"{name}_app"])
+    fleet.start_workers(PYTHONPATH=f"{fleet.env['PYTHONPATH']}:{folder}")
+
+    async def run(module):
+        sides = {"variant_a": f"{module}:a", "variant_b": f"{module}:b"}
+        return await run_pairwise(suite(2), **sides, comparators=["shorter"], settings=fleet.settings)
+
+    await run(f"{name}_app")
+    write(folder / name / "__init__.py", AGENTS.format(words="string").replace("medium", "changed"))
+    with pytest.raises(InputError, match=f"other code for '{name}'"):
+        await run(name)
+
+
 async def test_a_process_does_not_run_what_it_imported_before_an_edit(code, tmp_path):
     folder, name = code
     write(folder / f"{name}.py", AGENTS.format(words=f"{name}_words"))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pairwise_workers import RunOptions, attach, load_result
 from pairwise_workers.model.answers import final_answer
-from pairwise_workers.results.archive import read_archive
+from pairwise_workers.storage.format_1 import read_format_1
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -35,7 +35,7 @@ async def test_a_run_and_cache_stored_in_redis_open_and_go_on(fleet):
 
 def test_the_pairs_file_opens():
     fingerprint = load_result(SAMPLES / "sample.json").facts.fingerprint
-    pairs = [stored.decode() for stored in read_archive(SAMPLES / "sample.pairs", fingerprint)]
+    pairs = [stored.decode() for stored in read_format_1(SAMPLES / "sample.pairs", fingerprint)]
     assert sorted(pair.task.inputs["input"] for pair in pairs) == [f"question {n}" for n in range(4)]
     assert (final_answer(pairs[0].a), final_answer(pairs[0].b)) == ("Sunny.", "It is sunny in Oslo.")
     assert [str(event.error) for event in pairs[0].b.events if hasattr(event, "error")] == ["no such city"]

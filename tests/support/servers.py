@@ -110,8 +110,8 @@ class S3Server:
     and `close` ends the servers behind it too.
     """
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, host="127.0.0.1"):
+        self.folder, self.host = Path(folder), host
         self.folder.mkdir(parents=True, exist_ok=True)
         self._ports = weed_ports()
         self.port, self._grpc_port = self._ports.pop("s3.port"), self._ports.pop("s3.port.grpc")
@@ -119,7 +119,7 @@ class S3Server:
         self.url = f"s3://{self.bucket}/tests"
         key, secret = f"id{uuid4().hex}", f"secret{uuid4().hex}"
         self.variables = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ENDPOINT_URL": f"http://{host}:{self.port}",
             "AWS_ACCESS_KEY_ID": key,
             "AWS_SECRET_ACCESS_KEY": secret,
             # A client that has lost its login must not look for one outside this machine.
@@ -143,10 +143,12 @@ class S3Server:
     def start(self):
         filer = "127.0.0.1:{}.{}".format(self._ports["filer.port"], self._ports["filer.port.grpc"])
         options = {"filer": filer, "port": self.port, "port.grpc": self._grpc_port, "port.iceberg": 0}
-        self.process = self._run(["s3"], options | {"config": "s3.json", "localSocket": "s3.sock"}, self.port)
+        self.process = self._run(
+            ["s3"], options | {"config": "s3.json", "localSocket": "s3.sock"}, self.port, self.host
+        )
 
-    def _run(self, command, options, port):
-        flags = [f"-{name}={value}" for name, value in (options | {"ip.bind": "127.0.0.1"}).items()]
+    def _run(self, command, options, port, host="127.0.0.1"):
+        flags = [f"-{name}={value}" for name, value in (options | {"ip.bind": host}).items()]
         log_path = self.folder / "weed.log"
         with log_path.open("a") as log:
             env = environment(HOME=self.folder)
@@ -158,7 +160,7 @@ class S3Server:
         def listens():
             assert process.poll() is None, log_path.read_text()[-2000:]
             with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
+                return probe.connect_ex((host, port)) == 0
 
         wait_until(listens, what="SeaweedFS")
         return process

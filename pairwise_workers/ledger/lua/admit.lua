@@ -21,11 +21,14 @@ if tonumber(ARGV[7]) ~= round or turn > now then
     call('HSET', GATE, 'next_call', turn + 1000 / calls, 'next_token', turn + 1000 * ARGV[3] / tokens)
   end
 end
-call('PEXPIRE', GATE, math.ceil(turn - now) + IDLE_LIFE)
-if turn > now then return {'wait', math.ceil(turn - now), round} end
+if turn > now then
+  call('PEXPIRE', GATE, math.ceil(turn - now) + IDLE_LIFE)
+  return {'wait', math.ceil(turn - now), round}
+end
 
 -- Until the first 429, count over the last few seconds only: that is the rate to start from.
 if not gate.rate and now - since > 10000 then since, sent = now, 0 end
-call('HSET', GATE, 'since', since, 'sent', sent + 1)
-if #flat == 0 then call('PEXPIRE', GATE, IDLE_LIFE) end
+local renewed = now - (gate.renewed or 0) > 1000 and now or gate.renewed
+call('HSET', GATE, 'since', since, 'sent', sent + 1, 'renewed', renewed)
+if renewed == now then call('PEXPIRE', GATE, IDLE_LIFE) end
 return {'go', 0, round, (not gate.answered or limit('tpm') < math.huge) and 1 or 0}

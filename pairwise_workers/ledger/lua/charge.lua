@@ -1,20 +1,21 @@
--- Add to the fleet's totals and a run's usage. ARGV: namespace, run, call id, column or "", then counters and amounts.
-local P, TOTALS, CHARGED = ARGV[1] .. ':run:' .. ARGV[2] .. ':', ARGV[1] .. ':totals', ARGV[1] .. ':charged'
+-- Add to a run's usage and the fleet's totals. ARGV: call id, its time, column or "", then counters and amounts.
 -- The ids outlive the unit and the run: a charge is repeated together with the outcome that was sent behind it.
-local REMEMBERED = 20000
-if redis.call('ZSCORE', CHARGED, ARGV[3]) then return end
-redis.call('ZADD', CHARGED, redis.call('HINCRBY', TOTALS, 'charges', 1), ARGV[3])
-redis.call('ZREMRANGEBYRANK', CHARGED, 0, -REMEMBERED - 1)
-for i = 5, #ARGV, 2 do redis.call('HINCRBY', TOTALS, ARGV[i], ARGV[i + 1]) end
-
-local ttl = redis.call('PTTL', P .. 'state')
-if ttl == -2 or ARGV[4] == '' then return end
-for i = 5, #ARGV, 2 do
-  redis.call('HINCRBY', P .. 'usage', ARGV[4] .. ':' .. ARGV[i], ARGV[i + 1])
-  if ARGV[i] == 'nanodollars' then
-    redis.call('HINCRBY', P .. 'state', 'spent_cost', ARGV[i + 1])
-  elseif ARGV[i] == 'input_tokens' or ARGV[i] == 'output_tokens' then
-    redis.call('HINCRBY', P .. 'state', 'spent_tokens', ARGV[i + 1])
-  end
+local added = redis.pcall('ZADD', NS .. 'charges', 'NX', ARGV[4], ARGV[3])
+if type(added) == 'table' then
+  go_on_if_full()
+  added = call('ZADD', NS .. 'charges', 'NX', ARGV[4], ARGV[3])
 end
-if ttl > 0 then redis.call('PEXPIRE', P .. 'usage', ttl) end
+if added == 0 then return end
+
+local amounts, names = {}, {'status', 'format', 'totals', 'spent_cost', 'spent_tokens'}
+for i = 6, #ARGV, 2 do
+  amounts[ARGV[i]] = tonumber(ARGV[i + 1])
+  names[#names + 1] = 'usage:' .. ARGV[5] .. ':' .. ARGV[i]
+end
+load(unpack(names))
+count(amounts)
+if state.status ~= 'running' then report_totals() end
+if not state.status or ARGV[5] == '' then return end
+for name, amount in pairs(amounts) do add('usage:' .. ARGV[5] .. ':' .. name, amount) end
+add('spent_cost', amounts.nanodollars or 0)
+add('spent_tokens', (amounts.input_tokens or 0) + (amounts.output_tokens or 0))

@@ -1,30 +1,25 @@
--- Take the lease on a unit that a Celery task has delivered. ARGV: epoch, unit, token, lease length.
+-- Take the lease on a unit that a Celery task has delivered. ARGV: generation, unit, token, lease length.
 -- Returns "void" for a stale or doubled message, "done" if the chord should count it all the same, or "go".
+load_run('revision', 'storage')
 local unit, token = tonumber(ARGV[4]), ARGV[5]
-if status ~= 'running' or epoch ~= ARGV[3] or stop then return {'void'} end
-if not is_open(call('GETRANGE', MARKS, unit, unit)) then
-  return {call('HEXISTS', P .. 'waves', math.floor(unit / wave_size)) == 1 and 'done' or 'void'}
-end
+if not running or generation ~= ARGV[3] or state.stop then return {'void'} end
 
-local lane, losses = lane_of(unit), call('HGET', P .. 'losses', unit)
-if call('HGET', P .. 'owners', unit) ~= token then
-  local sent_at = tonumber(call('ZSCORE', P .. 'sent:' .. lane, unit))
-  if not sent_at then return {'void'} end
-  call('HSET', P .. 'owners', unit, token)
-  call('ZREM', P .. 'sent:' .. lane, unit)
+local entry = call('HGET', UNITS, unit)
+if not entry then return {call('HEXISTS', P .. 'wave:' .. wave_of(unit), unit) == 1 and 'done' or 'void'} end
+local phase, sent_at = entry:match('(%a) (%d+)')
+if phase == 'l' and not holds_lease(entry, token) then return {'void'} end
+call('HSET', UNITS, unit, 'l ' .. now() + ARGV[6] .. ' ' .. token)
+if phase ~= 'l' then
+  add('leased', 1)
+  add('queued:' .. lane_of(unit), -1)
   -- How far the queue has been read, for `sweep`. A re-sent unit jumped the queue, so it says nothing of that.
-  if not losses then call('HSET', STATE, 'claimed:' .. lane, sent_at) end
+  if phase == 's' then set('claimed:' .. lane_of(unit), sent_at) end
 end
-call('ZADD', P .. 'leases', now + ARGV[6], unit)
 
-local position, produced, failed = math.floor(unit / width), {}, {}
-if unit % width >= variants then
-  for side = 1, variants do
-    local source = position * width + side - 1
-    produced[side] = call('HGET', P .. 'produced', source)
-    local entry = call('HGET', P .. 'failures', source)
-    if entry then failed[#failed + 1] = call('XRANGE', P .. 'log', entry, entry)[1][2][2] end
-  end
+local position, column, produced = math.floor(unit / width), unit % width, {}
+if column >= variants and variants > 0 then
+  for variant = 1, variants do produced[variant] = position * width + variant - 1 end
+  produced = call('HMGET', P .. 'wave:' .. wave_of(unit), unpack(produced))
 end
-return {'go', advance('worker'), revision, call('HGET', P .. 'pairs', position), produced, failed,
-        tonumber(call('HGET', P .. 'tries', unit)) or 0, tonumber(losses) or 0}
+local row = state.storage == 'redis' and call('HGET', P .. 'rows', position)
+return {'go', advance('worker'), state.revision, position, column, row, produced, tries_of(unit)}

@@ -1,13 +1,13 @@
--- Fold a wave into the result, once. ARGV: epoch, wave, who asks, its outcomes as a part, then their units.
-local wave = ARGV[4]
-local missing = status == 'running' and epoch == ARGV[3] and call('HGET', P .. 'waves', wave)
-if missing and (missing == '0' or (stop and call('ZCARD', P .. 'leases') == 0)) then
-  if #ARGV > 6 then
-    call('RPUSH', P .. 'parts', ARGV[6])
-    call('HDEL', P .. 'fresh', unpack(ARGV, 7))
-  end
+-- The storage has a full wave's outcomes, so they leave Redis. ARGV: the wave's name, and who asks.
+load_run()
+local wave = ARGV[3]
+if running and call('HGET', P .. 'waves', wave) == '0' then
   call('HDEL', P .. 'waves', wave)
   call('ZREM', P .. 'full', wave)
-  call('HINCRBY', STATE, 'closed_by:' .. ARGV[5], 1)
+  call('UNLINK', P .. 'wave:' .. wave)
+  call('RPUSH', P .. 'results', wave)
+  drop_chord(wave)
+  add('open_waves', -1)
+  add('closed_by:' .. ARGV[4], 1)
 end
-return advance(ARGV[5])
+return advance(ARGV[4])

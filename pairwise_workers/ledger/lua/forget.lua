@@ -1,9 +1,15 @@
 -- Free a run's keys. ARGV: "traces" for those of a run that has nothing left to do, or "all".
+load_run()
 if ARGV[3] == 'all' then
+  go_on_if_full()
+  drop_format_1()
   drop_schedule()
-  for _, name in ipairs(RECORD) do call('UNLINK', P .. name) end
+  report_totals()
+  each_key('UNLINK')
+  changed = {}
   call('ZREM', NS .. 'runs', RUN)
-  call('HDEL', NS .. 'active', RUN)
-elseif status == 'complete' and call('EXISTS', P .. 'failures') == 0 then
-  call('UNLINK', P .. 'pairs', P .. 'ids', P .. 'produced')
+  call('HDEL', NS .. 'live', RUN)
+elseif state.status == 'complete' and number('failed') == 0 then
+  call('UNLINK', P .. 'rows', P .. 'row_ids', P .. 'traces', P .. 'pairs', P .. 'ids', P .. 'produced')
+  set('freed', 1)
 end

@@ -1,2 +1,6 @@
--- Set fields of a running run's state. ARGV: epoch, then the fields.
-if status == 'running' and epoch == ARGV[3] then call('HSET', STATE, unpack(ARGV, 4)) end
+-- Set fields of a running run's state. ARGV: generation, then the fields.
+load('status', 'generation')
+if state.status == 'running' and state.generation == ARGV[3] then
+  go_on_if_full()
+  set_arguments(4)
+end

@@ -7,6 +7,7 @@
 --   rate                    calls a second, as learned from 429s. Absent until the first one
 --   since, sent             when the round began, and the calls let through in it
 --   answered                whether any call has been answered
+--   renewed                 when the hash's life was last extended
 local call, GATE = redis.call, ARGV[1]
 local clock = call('TIME')
 local now = clock[1] * 1000 + clock[2] / 1000

@@ -1,199 +1,118 @@
--- The opening of every script on a run: the key schema, and the steps that scripts share.
+-- The opening of every script on a run: the key schema, and access to the run's state.
 --
--- Keys of one run, below <namespace>:run:<run_id>: (format 1, recorded in `state`)
+-- Keys of one run, below <namespace>:run:<run_id>: (format 2, recorded in `state`)
 --
---   state          hash    status, epoch, counters, limits, and the shape of the grid of units
---   spec, inputs   string  the RunSpec, and what pairing found
---   pairs, ids     hash    position -> the encoded pair; position -> its task id
---   produced       hash    unit -> the trace that a variant produced
---   marks          string  a byte for each unit: - to do, r to redo, or its outcome's mark (a b t f p)
---   log            stream  every outcome, in order of arrival. Pub/sub mirrors it
---   failures       hash    unit -> the id of its entry in `log`
---   fresh          hash    unit -> an outcome whose wave is still open
---   parts          list    the result: a compressed block of outcomes for each closed wave
---   usage          hash    <column>:<counter> -> what has been spent
---   waves          hash    open wave -> units that still lack an outcome
+--   state          hash    status, generation, counters, limits, usage, and the shape of the grid of units
+--   spec, inputs   string  the RunSpec, and what reading and pairing found
+--   marks          string  a byte for each unit: `Mark` in model/outcome.py
+--   wave:<name>    hash    unit -> its outcome, until the wave has been moved to the storage. A wave's name is
+--                          <generation>-<position of its first pair>-<pairs>
+--   results        list    the names of the waves that have ended. Their outcomes are the result
+--   held           set     those of them that a stop cut short. They stay here, so stopping needs no storage
+--   tries          hash    unit -> "<attempts used> <leases lost>", for the few that have either
+--
+-- While the run is running:
+--
+--   waves          hash    name of an open wave -> units that still lack an outcome
 --   full           zset    open waves that lack nothing, by the time they filled
---   tries, losses  hash    unit -> attempts used; unit -> leases lost
 --
 -- A unit of an open wave that has no outcome is in one of these, or else waits for its pair's traces:
 --
 --   ready:<lane>   zset    may be sent; by unit number
---   sent:<lane>    zset    in a Celery queue; by the time it was sent
---   leases         zset    running; by the time its lease ends. `owners` has the lease's token
---   delayed        zset    backing off; by the time it is due
+--   units          hash    unit -> "s <sent at>" in a Celery queue, "r <sent at>" in the queue that goes first,
+--                          or "l <end of its lease> <token>" while it runs
+--   parked         zset    waiting without a slot; by the time it is due
+--
+-- Only where Redis is also the run's storage (storage/in_redis.py):
+--
+--   rows, row_ids  hash    position -> the encoded pair; position -> its task id
+--   traces         hash    name -> a trace that a variant produced
+--   closed         hash    name of a wave -> its outcomes, compressed
 --
 -- Keys of the fleet, below <namespace>:
 --
 --   runs           zset    every run, by the time it was created
---   active         hash    run -> revision of its spec; empty for a run that has just ended
---   birth          string  a random token. If it changes, Redis has lost its data
+--   live           hash    run -> revision of its spec; empty for a run that has just ended. Runs of format 1 are
+--                          in `active`, so that no worker ever sweeps a run of the other format
+--   birth          string  a random id of Redis's data. If it changes, Redis has lost them
 --   totals         hash    counters for the metrics, over all runs ever
---   charged        zset    the ids of the latest charges, so that a repeated command charges once
+--   charges        zset    the ids of the latest charges, so that a repeated command charges once
 --   watched        string  there while Flower is
 --   celery:*               Celery's own. A run's queues are <run_id>:<lane> and <run_id>:<lane>:first
 --
--- `fleet.py`, `quota.lua` and `cache.lua` describe theirs. Times are Redis's own, in milliseconds.
+-- `workers.lua`, `quota.lua` and `cache.lua` describe theirs. Times are Redis's own, in milliseconds.
 -- Any script may run twice, because a client repeats a command whose reply it did not get.
 
 local NS, RUN = ARGV[1] .. ':', ARGV[2]
 local P = NS .. 'run:' .. RUN .. ':'
-local STATE, MARKS = P .. 'state', P .. 'marks'
+local STATE, MARKS, UNITS = P .. 'state', P .. 'marks', P .. 'units'
 local call = redis.call
-local LANES = {'fleet', 'local'}
-local SCHEDULE = {'waves', 'full', 'ready:fleet', 'ready:local', 'sent:fleet', 'sent:local', 'leases', 'owners',
-                  'delayed', 'tries'}
-local RECORD = {'state', 'spec', 'inputs', 'pairs', 'ids', 'produced', 'marks', 'log', 'failures', 'fresh', 'parts',
-                'usage', 'losses'}
 
-local clock = call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+-- A script reads the fields of `state` with one command, and `save` writes its changes with another.
+local state, changed = {}, {}
 
-local fields = call('HMGET', STATE, 'status', 'epoch', 'stop', 'revision', 'lanes', 'variants', 'total', 'wave_size',
-                    'cursor', 'cap', 'hold')
-local status, epoch, stop, revision, lanes = fields[1], fields[2], fields[3], fields[4], fields[5] or ''
-local variants, total, wave_size = tonumber(fields[6]), tonumber(fields[7]), tonumber(fields[8])
-local cursor, cap, hold = tonumber(fields[9]), tonumber(fields[10]), tonumber(fields[11]) or 0
-local width = #lanes
-
--- What the caller must tell Celery: chords to open, and units to send.
-local opened, sends = {}, {}
-
-local function lane_of(unit)
-  return lanes:byte(unit % width + 1) == 108 and 'local' or 'fleet'
+local function load(...)
+  local names = {...}
+  for i, value in ipairs(call('HMGET', STATE, ...)) do state[names[i]] = value end
 end
 
-local function queue_of(lane)
-  return NS .. 'celery:' .. RUN .. ':' .. lane
+local function get(name)
+  if state[name] == nil then state[name] = call('HGET', STATE, name) end
+  return state[name]
 end
 
-local function is_open(mark)
-  return mark == '-' or mark == 'r'
+local function number(name) return tonumber(get(name)) or 0 end
+
+-- The value false removes the field.
+local function set(name, value) state[name], changed[name] = value, true end
+
+local function add(name, amount)
+  set(name, number(name) + amount)
+  return state[name]
 end
 
-local function publish(event)
-  call('PUBLISH', NS .. RUN .. ':events', event)
+local function set_arguments(from)
+  for i = from, #ARGV, 2 do set(ARGV[i], ARGV[i + 1]) end
 end
 
-local function drop_queues()
-  for _, lane in ipairs(LANES) do call('UNLINK', queue_of(lane), queue_of(lane) .. ':first') end
-end
-
-local function drop_schedule()
-  for _, name in ipairs(SCHEDULE) do call('UNLINK', P .. name) end
-  drop_queues()
-end
-
-local function keep_record(seconds)
-  for _, name in ipairs(RECORD) do
-    if seconds then call('EXPIRE', P .. name, seconds) else call('PERSIST', P .. name) end
-  end
-end
-
-local function drop_lease(unit)
-  call('ZREM', P .. 'leases', unit)
-  call('HDEL', P .. 'owners', unit)
-end
-
--- From now on nothing is sent or claimed. The run ends when its last lease does. The first reason stands.
-local function halt(reason, cause)
-  if status == 'running' and not stop then
-    stop = reason
-    call('HSET', STATE, 'stop', reason, 'cause', cause)
-  end
-end
-
-local function send(unit, first)
-  call('ZADD', P .. 'sent:' .. lane_of(unit), now, unit)
-  sends[#sends + 1] = {unit, call('HGET', P .. 'ids', math.floor(unit / width)) or '', first}
-end
-
-local function open_wave()
-  local wave, start = cursor / wave_size, cursor
-  local marks = call('GETRANGE', MARKS, start, start + wave_size - 1)
-  local redo_only = call('HEXISTS', STATE, 'fallback') == 1
-  local size, ready = 0, {fleet = {}, ['local'] = {}}
-  for offset = 0, #marks - 1 do
-    local mark, column = marks:sub(offset + 1, offset + 1), offset % width
-    if mark == 'r' or (mark == '-' and not redo_only) then
-      size = size + 1
-      local row = offset - column
-      if column < variants or not marks:sub(row + 1, row + variants):find('[-r]') then
-        local list = ready[lane_of(offset)]
-        list[#list + 1] = start + offset
-        list[#list + 1] = start + offset
-      end
+local function save()
+  local fields, removed = {}, {}
+  for name in pairs(changed) do
+    if state[name] then
+      fields[#fields + 1] = name
+      fields[#fields + 1] = state[name]
+    else
+      removed[#removed + 1] = name
     end
   end
-  for lane, list in pairs(ready) do
-    if #list > 0 then call('ZADD', P .. 'ready:' .. lane, unpack(list)) end
-  end
-  cursor = start + wave_size
-  call('HSET', STATE, 'cursor', cursor)
-  if size > 0 then
-    call('HSET', P .. 'waves', wave, size)
-    opened[#opened + 1] = {wave, size}
-  end
+  if #removed > 0 then call('HDEL', STATE, unpack(removed)) end
+  if #fields > 0 then call('HSET', STATE, unpack(fields)) end
+  changed = {}
 end
 
--- Keep each lane's queue half as deep as the run is wide at this moment. That fills any number of slots without
--- counting them, and since workers take from the runs' queues in turn, no run waits behind another.
-local function release()
-  if hold > now then return end
-  local leased = call('ZCARD', P .. 'leases')
-  local depth = math.min(math.max(32, math.floor(leased / 2)), 2000)
-  local queued = {fleet = call('ZCARD', P .. 'sent:fleet'), ['local'] = call('ZCARD', P .. 'sent:local')}
-  local room = cap > 0 and cap - leased - queued.fleet - queued['local'] or math.huge
-  for _, lane in ipairs(LANES) do
-    -- Topping up only a half-empty queue makes senders work in batches.
-    if room > 0 and queued[lane] <= depth / 2 and lanes:find(lane:sub(1, 1)) then
-      local ready, wanted = P .. 'ready:' .. lane, math.min(room, depth - queued[lane])
-      -- Every running unit may be the straggler that keeps a wave open.
-      while cursor < total and call('ZCARD', ready) < wanted and call('HLEN', P .. 'waves') < 8 + leased do
-        open_wave()
-      end
-      local taken = call('ZPOPMIN', ready, wanted)
-      for i = 1, #taken, 2 do send(tonumber(taken[i]), 0) end
-      room = room - #taken / 2
-    end
+local clock
+local function now()
+  if not clock then
+    local time = call('TIME')
+    clock = time[1] * 1000 + math.floor(time[2] / 1000)
   end
+  return clock
 end
 
-local function finish(by)
-  local state = call('HMGET', STATE, 'decided', 'failed', 'excused', 'resumed_at', 'keep', 'event', 'fallback', 'latest')
-  local decided, failed = tonumber(state[1]) or 0, tonumber(state[2]) or 0
-  local faults = failed - (tonumber(state[3]) or 0)
-  if call('GET', MARKS):find('[-r]') then
-    status = stop or state[7] or 'failed'
-  elseif stop == 'failed' then
-    status = stop
-  elseif faults >= 20 and faults >= 19 * decided then
-    status = 'failed'
-    call('HSET', STATE, 'cause', 'Nearly every case failed. The latest: ' .. (state[8] or ''))
-  else
-    status = 'complete'
-    call('HDEL', STATE, 'cause')
-  end
-  call('HSET', STATE, 'status', status, 'ended_at', now, 'finished_by', by)
-  call('HINCRBY', STATE, 'duration_ms', math.max(0, now - state[4]))
-  call('HSET', NS .. 'active', RUN, '')
-  drop_schedule()
-  keep_record(state[5])
-  -- An entry with no outcome wakes whoever is waiting on the log.
-  call('XADD', P .. 'log', '*', 'o', '')
-  call('EXPIRE', P .. 'log', state[5])
-  publish(string.format('{"type": "PairwiseCompleted", %s, "status": "%s", "done": %d, "failed": %d}',
-                        state[6], status, decided, failed))
+-- A full Redis refuses a script's first write, unless that is a removal. So new work waits for room, while the
+-- scripts that call this go on: those that record work in flight, and those that stop a run.
+local function go_on_if_full() call('HDEL', STATE, '') end
+
+-- The fleet's totals get these at the next sweep, which spares each case several commands.
+local function count(amounts)
+  local waiting = cjson.decode(get('totals') or '{}')
+  for name, amount in pairs(amounts) do waiting[name] = (waiting[name] or 0) + amount end
+  set('totals', cjson.encode(waiting))
 end
 
--- Every script that changes the schedule ends here. `overdue` lists waves for the caller to close.
-local function advance(by, overdue)
-  overdue = overdue or {}
-  if status == 'running' then
-    if not stop then release() end
-    local drained = stop and call('ZCARD', P .. 'leases') == 0
-    if drained then overdue = call('HKEYS', P .. 'waves') end
-    if (drained or (not stop and cursor >= total)) and call('EXISTS', P .. 'waves') == 0 then finish(by) end
-  end
-  return {epoch or '', wave_size or 1, opened, sends, overdue}
+local function report_totals()
+  if not get('totals') then return end
+  for name, amount in pairs(cjson.decode(state.totals)) do call('HINCRBY', NS .. 'totals', name, amount) end
+  set('totals', false)
+  call('ZREMRANGEBYRANK', NS .. 'charges', 0, -20001)
 end

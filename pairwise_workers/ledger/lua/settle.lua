@@ -1,78 +1,75 @@
--- Record a unit's outcome, once. Returns whether the unit now has one, and the orders.
--- ARGV: epoch, unit, token, mark, outcome, event, produced trace, and for a failure that signals a fault, its message;
--- then a failure's kind.
-local unit, mark, outcome, fault = tonumber(ARGV[4]), ARGV[6], ARGV[7], ARGV[10]
-if status ~= 'running' or epoch ~= ARGV[3] then return {0} end
-local wave = math.floor(unit / wave_size)
-if not is_open(call('GETRANGE', MARKS, unit, unit)) then return {call('HEXISTS', P .. 'waves', wave)} end
+-- Record a unit's outcome, once. Returns whether the unit now has one, and what to dispatch.
+-- ARGV: generation, unit, token, mark, outcome, event; for a failure that signals a fault, its message; a failure's kind.
+load_run('decided', 'totals', 'streaks')
+local unit, mark, fault, kind = tonumber(ARGV[4]), ARGV[6], ARGV[9], ARGV[10]
+if not running or generation ~= ARGV[3] then return {0} end
+local wave, entry = wave_of(unit), call('HGET', UNITS, unit)
 
--- A worker that lost its lease may still bring a verdict. Its failures are its own, such as a timeout while frozen.
-local owns = call('HGET', P .. 'owners', unit) == ARGV[5]
-if not owns and (mark == 'f' or stop) then return {0} end
+if holds_lease(entry, ARGV[5]) then
+  drop_lease(unit)
+elseif not is_open(call('GETRANGE', MARKS, unit, unit)) then
+  return {call('HEXISTS', P .. 'waves', wave)}
+elseif mark == 'f' or state.stop then
+  -- A worker that lost its lease may still bring a verdict. Its failures are its own, such as a timeout while frozen.
+  return {0}
+else
+  local lane = lane_of(unit)
+  if entry then add(entry:sub(1, 1) == 'l' and 'leased' or 'queued:' .. lane, -1) end
+  call('HDEL', UNITS, unit)
+  call('ZREM', P .. 'parked', unit)
+  add('ready:' .. lane, -call('ZREM', P .. 'ready:' .. lane, unit))
+end
+
+call('SETRANGE', MARKS, unit, mark)
+call('HSET', P .. 'wave:' .. wave, unit, ARGV[7])
+if call('HINCRBY', P .. 'waves', wave, -1) == 0 then call('ZADD', P .. 'full', now(), wave) end
+if number('tried') > 0 then add('tried', -call('HDEL', P .. 'tries', unit)) end
 
 local COSTLY = {no_verdict = true, provider_error = true, transient = true, timeout = true}
 
 -- A streak grows while more than ten cases in eleven fail. Failures are often quicker than verdicts, so each earlier
 -- case that is still running counts as evidence against it. A retry of failures is expected to fail a lot.
-local function count_fault(streak)
-  local spare = call('HINCRBY', STATE, streak, 1) - 20
-  local counts = call('HMGET', STATE, 'decided', 'fallback')
-  if spare < 0 or counts[2] then return end
+local function count_fault(streaks, name, whose)
+  streaks[name] = (streaks[name] or 0) + 1
+  local spare = streaks[name] - 20
+  if spare < 0 or get('fallback') then return end
   -- A run that has gone well gets the benefit of the doubt, in proportion, up to 100 more failures.
-  spare = spare - math.min(100, (tonumber(counts[1]) or 0) / 4 / width)
-  for _, other in ipairs(call('ZRANGE', P .. 'leases', 0, -1)) do
-    if tonumber(other) < unit then spare = spare - 5 end
+  spare = spare - math.min(100, number('decided') / 4 / width)
+  for _, other in ipairs(units_out()) do
+    if other[2] == 'l' and other[1] < unit then spare = spare - 5 end
   end
-  local whose = streak == 'streak' and '' or ' of one comparator'
   if spare >= 0 then halt('failed', 'Nearly every case' .. whose .. ' was failing. The latest: ' .. fault) end
 end
 
-call('SETRANGE', MARKS, unit, mark)
-call('HSET', P .. 'fresh', unit, outcome)
-local entry = call('XADD', P .. 'log', '*', 'o', outcome)
-if mark == 'f' then call('HSET', P .. 'failures', unit, entry) end
-if call('HINCRBY', P .. 'waves', wave, -1) == 0 then call('ZADD', P .. 'full', now, wave) end
-drop_lease(unit)
-for _, name in ipairs({'tries', 'losses'}) do call('HDEL', P .. name, unit) end
-if not owns then
-  for _, name in ipairs({'ready:' .. lane_of(unit), 'sent:' .. lane_of(unit), 'delayed'}) do
-    call('ZREM', P .. name, unit)
-  end
-end
-
 if unit % width < variants then
-  if mark == 'p' then call('HSET', P .. 'produced', unit, ARGV[9]) end
-  call('HINCRBY', STATE, 'traces', 1)
-  call('HINCRBY', NS .. 'totals', 'trace:' .. mark, 1)
-  local start = unit - unit % width
+  add('traces', 1)
+  count({['trace:' .. mark] = 1})
+  local start, cases = unit - unit % width, {}
   local row = call('GETRANGE', MARKS, start, start + width - 1)
   if not row:sub(1, variants):find('[-r]') then
-    local redo_only = call('HEXISTS', STATE, 'fallback') == 1
-    for case = start + variants, start + width - 1 do
-      local waiting = row:sub(case - start + 1, case - start + 1)
-      if waiting == 'r' or (waiting == '-' and not redo_only) then
-        call('ZADD', P .. 'ready:' .. lane_of(case), case, case)
-      end
+    for column = variants, width - 1 do
+      if is_wanted(row:sub(column + 1, column + 1)) then cases[#cases + 1] = start + column end
     end
+    make_ready(cases)
   end
-else
-  call('HINCRBY', STATE, mark == 'f' and 'failed' or 'decided', 1)
-  call('HINCRBY', NS .. 'totals', 'case:' .. mark, 1)
-  if mark == 'f' then call('HINCRBY', NS .. 'totals', 'failure:' .. ARGV[11], 1) end
-  publish(ARGV[8])
+  return {1, advance('worker')}
+end
+
+add(mark == 'f' and 'failed' or 'decided', 1)
+count(mark == 'f' and {['case:f'] = 1, ['failure:' .. kind] = 1} or {['case:' .. mark] = 1})
+publish(ARGV[8])
+if mark == 'f' and fault == '' then
+  add('excused', 1)
+elseif mark == 'f' or state.streaks then
   -- A comparator whose calls keep failing is costing money or time, even while the others do fine.
-  local own = 'streak:' .. unit % width
-  if mark ~= 'f' then
-    local streaks = call('HMGET', STATE, 'streak', own)
-    for i, name in ipairs({'streak', own}) do
-      if (tonumber(streaks[i]) or 0) > 0 then call('HSET', STATE, name, math.max(0, streaks[i] - 10)) end
-    end
-  elseif fault == '' then
-    call('HINCRBY', STATE, 'excused', 1)
+  local streaks, own = cjson.decode(state.streaks or '{}'), 'column ' .. unit % width
+  if mark == 'f' then
+    set('latest', fault)
+    count_fault(streaks, 'all', '')
+    if COSTLY[kind] then count_fault(streaks, own, ' of one comparator') end
   else
-    call('HSET', STATE, 'latest', fault)
-    count_fault('streak')
-    if COSTLY[ARGV[11]] then count_fault(own) end
+    for _, name in ipairs({'all', own}) do streaks[name] = (streaks[name] or 0) > 10 and streaks[name] - 10 or nil end
   end
+  set('streaks', next(streaks) and cjson.encode(streaks) or false)
 end
 return {1, advance('worker')}

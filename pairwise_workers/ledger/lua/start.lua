@@ -1,34 +1,36 @@
--- Start an uploaded run, or start an ended one again in a new epoch. Returns nil if pairs are missing.
--- ARGV: new epoch; what to do: "new" (only if it has never started), "rest", "failures" or "all";
--- the PairwiseStarted event; units in a wave.
-if not status then return nil end
-if status == 'running' or (ARGV[4] == 'new' and status ~= 'uploading') then return advance('controller') end
-if call('HLEN', P .. 'pairs') * width < total then return nil end
+-- Start an uploaded run, or start an ended one again, in a new generation. Returns nil if it is not there in full.
+-- ARGV: what to do: "new" (only if it has never started), "rest", "failures" or "all"; the PairwiseStarted event;
+-- pairs in a wave.
+load_run('uploaded', 'freed')
+local what = ARGV[3]
+if not state.uploaded then return nil end
+if running or (what == 'new' and state.status ~= 'uploading') then return advance('controller') end
+if state.freed then return advance('controller') end  -- It is complete, and has no failures.
 
-local what = ARGV[4]
-epoch, cursor, hold, stop, wave_size = ARGV[3], 0, 0, false, tonumber(ARGV[6])
-call('HSET', STATE, 'status', 'running', 'epoch', epoch, 'cursor', 0, 'resumed_at', now, 'hosted_at', now,
-     'wave_size', wave_size)
-for column = 0, width - 1 do call('HDEL', STATE, 'streak:' .. column) end
-call('HDEL', STATE, 'stop', 'hold', 'streak', 'fallback', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local')
-if what == 'failures' then
-  call('HSET', STATE, 'fallback', status)  -- The status to end with, if cases that were never run remain.
-else
-  call('HDEL', STATE, 'cause', 'refused', 'prefix', 'stopped_at')
+call('HSET', NS .. 'live', RUN, get('revision'))
+-- It is a time, so that it also grows from a run that Redis has lost to the one that is rebuilt.
+generation, wave_pairs = string.format('%d', math.max(now(), number('generation') + 1)), tonumber(ARGV[5])
+for _, name in ipairs({'stop', 'hold', 'streaks', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local'}) do
+  set(name, false)
+end
+set('fallback', what == 'failures' and state.status)  -- The status to end with, if cases that never ran remain.
+if what ~= 'failures' then
+  for _, name in ipairs({'cause', 'refused', 'prefix', 'stopped_at'}) do set(name, false) end
 end
 if what ~= 'rest' then
-  local failures = call('HGETALL', P .. 'failures')
-  for i = 1, #failures, 2 do
-    call('SETRANGE', MARKS, failures[i], 'r')
-    call('XDEL', P .. 'log', failures[i + 1])
-    call('HINCRBY', STATE, failures[i] % width < variants and 'traces' or 'failed', -1)
-  end
-  call('UNLINK', P .. 'failures')
-  call('HDEL', STATE, 'excused')
+  remark('f', 'r', -1)
+  set('excused', false)
 end
-status = 'running'
-drop_schedule()
-keep_record(nil)
-call('HSET', NS .. 'active', RUN, revision)
-publish(ARGV[5])
+-- Attempts start afresh. Lost leases do not: they tell of a case that kills its process.
+local tries = call('HGETALL', P .. 'tries')
+for i = 1, #tries, 2 do set_tries(tries[i], 0, tries[i + 1]:match(' (%d+)')) end
+local checkpoint = now() .. ' ' .. finished()
+for name, value in pairs({status = 'running', generation = generation, wave_pairs = wave_pairs, cursor = 0,
+                          resumed_at = now(), hosted_at = now(), pace_from = checkpoint, pace_next = checkpoint}) do
+  set(name, value)
+end
+running = true
+drop_queues()
+each_key('PERSIST')
+publish(ARGV[4])
 return advance('controller')

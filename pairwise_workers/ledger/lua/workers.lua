@@ -10,6 +10,7 @@ if #ARGV == 1 then
   return cards
 end
 
+call('HDEL', CARDS, ARGV[2])  -- After a removal, even a full Redis takes the writes.
 call('HSET', CARDS, ARGV[2], ARGV[3])
 call('ZADD', ALIVE, now + ARGV[4], ARGV[2])
 for _, id in ipairs(call('ZRANGEBYSCORE', ALIVE, '-inf', now)) do

@@ -10,11 +10,12 @@ from flower.views import BaseHandler
 from flower.views.tasks import TaskView
 from tornado import template, web
 
-from ...ledger.cases import Case, Cases
 from ...ledger.connection import Connection
 from ...model.errors import PairwiseError
+from ...model.outcome import Mark
 from ...model.status import RunStatus, Status
 from ...model.text import printable, shorten
+from ...runs.cases import Case, Cases
 from ...runs.status import status_of, statuses
 from ...worker.messages import unit_arguments, unit_message, unit_task_id
 from ...worker.task_events import Ending
@@ -55,11 +56,11 @@ class CaseRow:
     @classmethod
     def of(cls, cases: Cases, case: Case) -> "CaseRow":
         if case.outcome is not None:
-            state = "failed" if case.outcome.mark == "f" else "done"
+            state = "failed" if case.outcome.mark is Mark.FAILED else "done"
         else:
             state = "running" if case.lease_ends else "not run" if cases.state.status.ended else "waiting"
         return cls(
-            uuid=unit_task_id(cases.run_id, cases.state.generation, case.unit),
+            uuid=unit_task_id(cases.run_id, cases.state.generation, case.number),
             task_id=None if case.task_id is None else printable(case.task_id),
             role="variant" if case.is_trace else "comparator",
             key=printable(case.key),

@@ -8,9 +8,9 @@ from typing import Any
 
 from celery import states
 
-from ...ledger.cases import Case, Cases
 from ...model.errors import PairwiseError
 from ...model.secrets import describe
+from ...runs.cases import Case, Cases
 from ...worker.messages import unit_message
 from ...worker.task_events import Ending, Event
 from .reader import Reader
@@ -75,7 +75,7 @@ class Tracker:
         self._count_for_offline_workers([task for task in active if task.state in _ACTIVE])
 
     def _cases(self, uuids: list[str]) -> dict[str, Case]:
-        by_run: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+        by_run: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
         for uuid in uuids:
             if message := unit_message(uuid):
                 by_run[message.run_id, message.generation][message.unit] = uuid
@@ -83,7 +83,7 @@ class Tracker:
         for (run_id, generation), units in by_run.items():
             cases = Cases.of(self._reader.redis, run_id)
             if cases is not None and cases.state.generation == generation:
-                found |= {units[case.unit]: case for case in cases.read(list(units))}
+                found |= {units[case.number]: case for case in cases.read(list(units), with_ids=False)}
         return found
 
     def _end(self, task: Any, ending: Ending) -> None:

@@ -1,0 +1,87 @@
+"""The changing part of a run's record, at one moment."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ..model.errors import InputError
+from ..model.status import Status
+from .connection import as_dict
+from .layout import FORMAT, RunKeys, run_script
+
+_READ_STATE = run_script("read_state")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunState:
+    format: int
+    status: Status
+    creator: str
+    """Differs between two runs that had the same id one after the other."""
+    revision: str
+    generation: int
+    uploaded: bool
+    cause: str | None
+    stopping: bool
+    refused: bool
+    decided: int
+    failed: int
+    traces: int
+    in_flight: int
+    resting_seconds: float
+    """How long the run will send nothing, because of a rate limit or a backoff."""
+    redis_is_full: bool
+    units_a_second: float
+    """Its recent pace, while it runs. 0 if that is not known."""
+    duration_ms: int
+    stopped_at: int | None
+    ended_at: str | None
+    counters: dict[str, int]
+    """Usage, as `<column>:<counter>`."""
+
+
+def read_state(run: RunKeys) -> RunState | None:
+    flat, now, due, is_full = run.evaluate(_READ_STATE)
+    fields = {name: value.decode(errors="replace") for name, value in as_dict(flat).items()}
+    if "status" not in fields:
+        return None
+    if (stored_format := int(fields["format"])) > FORMAT:
+        raise InputError(f"Run {run.run_id} was stored by a later release. Upgrade pairwise-workers.")
+    status = Status(fields["status"])
+    if stored_format == 1:
+        usage, leased = run.redis.run(("HGETALL", run.key("usage")), ("ZCARD", run.key("leases")))
+        fields |= {f"usage:{name}": amount.decode() for name, amount in as_dict(usage).items()}
+        fields |= {"leased": str(leased), "generation": str(int(fields.get("epoch", "0"), 16))}
+
+    def number(name: str) -> int:
+        return int(fields.get(name, 0))
+
+    is_running = status is Status.RUNNING
+    is_resting = is_running and not any(map(number, ("leased", "queued:fleet", "queued:local")))
+    since, before = map(int, fields.get("pace_from", "0 0").split())
+    finished = number("decided") + number("failed") + number("traces")
+    return RunState(
+        format=stored_format,
+        status=status,
+        creator=fields["creator"],
+        revision=fields["revision"],
+        generation=number("generation"),
+        uploaded="uploaded" in fields or (stored_format == 1 and "epoch" in fields),
+        cause=fields.get("cause") or None,
+        stopping="stop" in fields and not status.ended,
+        refused="refused" in fields,
+        decided=number("decided"),
+        failed=number("failed"),
+        traces=number("traces"),
+        in_flight=number("leased"),
+        resting_seconds=max(0, max(number("hold"), float(due)) - now) / 1000 if is_resting else 0,
+        redis_is_full=bool(is_full),
+        units_a_second=1000 * (finished - before) / max(1, now - since) if since and is_running else 0,
+        duration_ms=number("duration_ms") + (now - number("resumed_at") if is_running else 0),
+        stopped_at=number("stopped_at") if "stopped_at" in fields else None,
+        ended_at=_iso(number("ended_at")) if "ended_at" in fields else None,
+        counters={name.removeprefix("usage:"): number(name) for name in fields if name.startswith("usage:")},
+    )
+
+
+def _iso(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,96 @@
+"""A run's two files in the store folder, which several processes may be saving at once."""
+
+import fcntl
+import os
+import random
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..model.codec import DamagedDataError
+from ..model.errors import InputError, SaveError
+from ..model.spec import RunSpec
+from ..results.loading import load_result
+from ..results.result import PairwiseResult
+from ..storage.run_file import RunFile, run_file_path
+
+RANDOM_IDS = "(A Task made without a task_id gets a new one each time.)"
+
+
+def shuffled(pairs: int) -> Sequence[int]:
+    """The position of each pair. Any prefix of this order is a fair sample, however the files were sorted."""
+    positions, draw = array("I", range(pairs)), random.Random(0).random
+    # `random()` is the one method whose sequence Python promises to keep, and stored runs depend on this order.
+    for last in range(pairs - 1, 0, -1):
+        other = int(draw() * (last + 1))
+        positions[last], positions[other] = positions[other], positions[last]
+    return positions
+
+
+def saved_result(store_dir: Path | None, run_id: str) -> PairwiseResult | None:
+    path = store_dir and store_dir / f"{run_id}.json"
+    if path is None or not path.exists():
+        return None
+    try:
+        return load_result(path)
+    except InputError:
+        raise _taken(path) from None
+
+
+def check_same_inputs(saved: PairwiseResult, spec: RunSpec) -> None:
+    """Another run's file under the same name is refused, and never overwritten."""
+    if saved.facts.fingerprint != spec.fingerprint:
+        raise _taken(Path(saved.store_dir or "", f"{spec.run_id}.json"))
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(
+        f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file. {RANDOM_IDS}"
+    )
+
+
+def published_file(folder: Path | None, spec: RunSpec) -> RunFile | None:
+    """The folder's `<run_id>.pairs`, if it is this run's and of today's format."""
+    if folder is None or not run_file_path(folder, spec.run_id).exists():
+        return None
+    file = RunFile(run_file_path(folder, spec.run_id))
+    with suppress(DamagedDataError):
+        if file.get("fingerprint") == spec.fingerprint:
+            return file
+    file.close()
+    return None
+
+
+def publish(file: RunFile, folder: Path, spec: RunSpec) -> RunFile:
+    """The run's file in the folder. If there is none, this draft becomes it."""
+    if not file.is_draft:
+        return file
+    with locked(folder, spec.run_id):
+        if (existing := published_file(folder, spec)) is None:
+            file.publish(run_file_path(folder, spec.run_id))
+            return file
+    file.close()
+    return existing
+
+
+@contextmanager
+def locked(folder: Path, run_id: str) -> Iterator[None]:
+    """No other process or thread replaces the run's files meanwhile."""
+    path = folder / f".{run_id}.lock"
+    while True:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise SaveError(f"Cannot write in {folder}: {error.strerror}.") from error
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if os.fstat(descriptor).st_nlink:  # Otherwise its last holder removed it while this one waited.
+            break
+        os.close(descriptor)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(descriptor)
