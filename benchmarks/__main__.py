@@ -2,14 +2,18 @@
 
 import sys
 
-from . import churn, cpu, quota, size, slots, startup
+from . import churn, cpu, quota, size, slots, startup, storage
 
 BENCHMARKS = {
     "cpu": cpu.main,
+    "commands": cpu.commands,
     "slots": slots.use,
     "scaling": slots.scaling,
     "quota": quota.main,
     "size": size.main,
+    "upload": storage.upload,
+    "disk": storage.disk,
+    "larger-than-redis": storage.larger_than_redis,
     "churn": churn.main,
     "startup": startup.main,
     "million": size.million,

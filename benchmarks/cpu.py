@@ -54,3 +54,22 @@ def main():
     show(f"CPU per judged case, median of {ROUNDS} rounds", ("", "ms", "Times ours", "Range"), rows)
     parts = (median(part) for part in zip(*(costs["pairwise-workers"] for costs in rounds), strict=True))
     print("\nOurs: controller {:.2f} ms, worker {:.2f} ms, Redis {:.2f} ms.".format(*parts))
+
+
+def commands():
+    """Every command that Redis counts, also those inside scripts and Celery's own. A free case is the baseline."""
+    with rig(workers=1, slots=SLOTS, delay=0.02) as (fleet, provider):
+        seeds, client, rows = iter(range(100)), fleet.server.client, []
+
+        def counted(count, flags):
+            client.config_resetstat()
+            measure(
+                compare_command(write_pairs(fleet.folder, count, seed=next(seeds)), *flags), fleet.folder, fleet.env
+            )
+            return {name.removeprefix("cmdstat_"): used["calls"] for name, used in client.info("commandstats").items()}
+
+        for name, flags in (("Judged", judge_flags(provider)), ("`shorter`", ["--comparator", "shorter"])):
+            less, more = counted(200, flags), counted(4200, flags)
+            scripts, total = more["evalsha"] - less["evalsha"], sum(more.values()) - sum(less.values())
+            rows.append((name, f"{total / 4000:.1f}", f"{scripts / 4000:.1f}"))
+    show("Redis commands for a case", ("Case", "Commands", "Of them scripts"), rows)

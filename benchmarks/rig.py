@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.support.provider import Provider, verdict
-from tests.support.servers import PAIRWISE, ROOT, Fleet, RedisServer, environment
+from tests.support.servers import PAIRWISE, ROOT, Fleet, RedisServer, S3Server, environment
 
 MEGABYTE = 2**20
 ANSWER_BYTES = 1500
@@ -47,11 +47,17 @@ def write_pairs(folder, count, *, answer_bytes=ANSWER_BYTES, seed=0):
 
 
 @contextmanager
-def rig(workers, slots, script=lambda call: REPLY, delay=0.0):
-    """A scripted judge, and a fleet with its default settings on a Redis with an append-only file."""
+def rig(workers, slots, script=lambda call: REPLY, delay=0.0, *, storage=None, redis=()):
+    """A scripted judge, and a fleet with its default settings on a Redis with an append-only file.
+
+    `storage` is "folder", "s3", or None for Redis itself.
+    """
     with tempfile.TemporaryDirectory() as folder:
         provider = Provider(script, delay=delay, keep_bodies=False)
-        fleet = Fleet(RedisServer(Path(folder) / "redis"), folder, lease_seconds=10)
+        s3 = S3Server(Path(folder) / "s3") if storage == "s3" else None
+        url = s3.url if s3 else storage and f"file://{folder}/storage"
+        fleet = Fleet(RedisServer(Path(folder) / "redis", *redis), folder, lease_seconds=10, storage_url=url)
+        fleet.env |= s3.variables if s3 else {}
         try:
             fleet.start_workers(workers, slots=slots)
             yield fleet, provider
@@ -59,6 +65,8 @@ def rig(workers, slots, script=lambda call: REPLY, delay=0.0):
             fleet.close()
             fleet.server.kill()
             provider.close()
+            if s3:
+                s3.close()
 
 
 def judge_flags(provider):

@@ -1,19 +1,21 @@
 """A run under seeded random faults, checked against the same run undisturbed.
 
-python -m benchmarks.soak [--seed N] [--cases N] [--loopback]
+python -m benchmarks.soak [--seed N] [--cases N] [--storage s3|folder|redis] [--loopback]
 """
 
 import argparse
 import json
 import random
 import signal
+import subprocess
+from contextlib import closing, contextmanager
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
 from tests.support.provider import RESET, Error, Provider, prefers_longer
-from tests.support.servers import Fleet, RedisServer
+from tests.support.servers import Fleet, RedisServer, S3Server
 
 from . import network
 from .rig import compare_command, judge_flags, show, start, write_pairs
@@ -32,11 +34,14 @@ kwargs = { delay = 0.02, trouble = { 11 = "hang", 12 = "block", 13 = "kill", 14 
 class Scene:
     """One run, with its fleet. Every method after `finish` is a fault."""
 
-    def __init__(self, folder, paths, hosts, address, chance):
-        self.chance, self.hosts = chance, hosts
+    def __init__(self, folder, paths, hosts, address, chance, storage):
+        """`storage` is an S3 server, a folder on a small disk, or None."""
+        self.chance, self.hosts, self.storage = chance, hosts, storage
         self.provider = Provider(delay=0.02, host=address, keep_bodies=False)
         server = RedisServer(folder / "redis", "--protected-mode", "no", host=address)
-        self.fleet, self.redis = Fleet(server, folder, lease_seconds=LEASE), server.client
+        url = storage and getattr(storage, "url", f"file://{storage}")
+        self.fleet, self.redis = Fleet(server, folder, lease_seconds=LEASE, storage_url=url), server.client
+        self.fleet.env |= getattr(storage, "variables", {})
         self.workers = [None] * WORKERS
         (folder / "run.toml").write_text(RUN_FILE)
         self.command = compare_command(paths, *judge_flags(self.provider), "--config", "run.toml", "--run-id", "soak")
@@ -119,6 +124,49 @@ class Scene:
         self.supervise(2)
         self.provider.script = prefers_longer
 
+    def kill_s3(self):
+        self.storage.kill()
+        self.supervise(self.chance.uniform(1, 2 * LEASE))
+        self.storage.start()
+
+    def freeze_s3(self):
+        self.storage.process.send_signal(signal.SIGSTOP)
+        self.supervise(self.chance.uniform(1, 2 * LEASE))
+        self.storage.process.send_signal(signal.SIGCONT)
+
+    def unmount_the_folder(self):
+        away = self.storage.rename(self.storage.with_name("away"))
+        self.supervise(self.chance.uniform(1, 2 * LEASE))
+        away.rename(self.storage)
+
+    def fill_the_folder(self):
+        filler = self.storage.with_name("filler")
+        subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=64k"], capture_output=True)
+        self.supervise(self.chance.uniform(1, 2 * LEASE))
+        filler.unlink()
+
+
+@contextmanager
+def storage_of(kind, folder, address):
+    """The folder is on a disk of its own, outside what the workers cannot see."""
+    if kind == "s3":
+        with closing(S3Server(folder / "s3", address)) as server:
+            yield server
+    elif kind == "folder":
+        with tempfile.TemporaryDirectory() as disk:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", disk], check=True)
+            try:
+                yield Path(disk) / "share"
+            finally:
+                subprocess.run(["umount", "--lazy", disk], check=True)
+    else:
+        yield None
+
+
+def faults_for(storage, hosts):
+    needs = {"partition": bool(hosts), "s3": storage == "s3", "folder": storage == "folder"}
+    return [name for name in FAULTS if all(is_there for word, is_there in needs.items() if word in name)]
+
 
 FAULTS = [name for name in vars(Scene) if not name.startswith("_") and name not in ("supervise", "finish")]
 
@@ -142,20 +190,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cases", type=int, default=20_000)
+    parser.add_argument("--storage", choices=("s3", "folder", "redis"), default="s3", help="a folder needs root")
     parser.add_argument("--loopback", action="store_true", help="no namespaces, and so no partition")
     arguments = parser.parse_args()
     if not arguments.loopback:
         network.enter_private_network()
-    with tempfile.TemporaryDirectory() as scratch:
+    address = "127.0.0.1" if arguments.loopback else network.HUB
+    with tempfile.TemporaryDirectory() as scratch, storage_of(arguments.storage, Path(scratch), address) as storage:
         folder = Path(scratch)
         paths = write_pairs(folder, arguments.cases // 2, answer_bytes=300)
         hosts = [] if arguments.loopback else [network.Host(number, folder) for number in range(WORKERS)]
         results, rows = [], []
-        for name, faults in (("undisturbed", []), ("disturbed", [f for f in FAULTS if hosts or "partition" not in f])):
+        for name, faults in (("undisturbed", []), ("disturbed", faults_for(arguments.storage, hosts))):
             (folder / name).mkdir()
-            scene = Scene(
-                folder / name, paths, hosts, network.HUB if hosts else "127.0.0.1", random.Random(arguments.seed)
-            )
+            scene = Scene(folder / name, paths, hosts, address, random.Random(arguments.seed), storage)
             try:
                 result, done, seconds = play(scene, faults, arguments.cases)
             finally:
@@ -174,7 +222,7 @@ def main():
                 )
             )
     headings = ("Run", "Faults", "Seconds", "Cases", "Failures", "Calls answered", "Calls in `usage`")
-    show(f"Soak, seed {arguments.seed}", headings, rows)
+    show(f"Soak, seed {arguments.seed}, storage {arguments.storage}", headings, rows)
     print("\n" + ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in sorted(done.items())))
     failures = [[(failure["task_id"], failure["key"], failure["kind"]) for failure in r["failures"]] for r in results]
     assert failures[0] == failures[1], failures
