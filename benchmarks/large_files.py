@@ -32,7 +32,7 @@ from ag2.events import ModelMessage, ModelRequest, ModelResponse, TextInput
 
 from pairwise_workers.model.answers import final_answer
 from pairwise_workers.sources import open_pair, open_source
-from pairwise_workers.submit.loading import list_pairs, pairs_from_sources
+from pairwise_workers.submission.loading import list_pairs, pairs_from_sources
 
 FORMATS = ("jsonl", "json", "csv", "gzip", "otlp")
 ANSWER_BYTES = 20_000

@@ -8,10 +8,10 @@ import json
 import random
 import signal
 import subprocess
-from contextlib import closing, contextmanager
 import tempfile
 import time
 from collections import Counter
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.support.provider import RESET, Error, Provider, prefers_longer

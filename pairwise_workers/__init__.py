@@ -3,9 +3,7 @@
 Names are imported on first use, so that `pairwise --help` is instant.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .model.version import __version__
@@ -53,7 +51,7 @@ if TYPE_CHECKING:
     from .results.verdict import Verdict as Verdict
     from .runs.handle import Run as Run
     from .sources import load_suite as load_suite, open_pair as open_pair, open_source as open_source
-    from .submit.ranking import rank as rank
+    from .submission.ranking import rank as rank
 
 _EXPORTS = {
     ".api": ("attach", "evaluate_pairwise", "run_pairwise", "submit", "submit_suite"),
@@ -61,7 +59,7 @@ _EXPORTS = {
     ".comparators.judge": ("pairwise_judge",),
     ".comparators.labels": ("add_labels", "human_labels"),
     ".comparators.scorer": ("from_scorer",),
-    ".submit.ranking": ("rank",),
+    ".submission.ranking": ("rank",),
     ".runs.handle": ("Run",),
     ".model.errors": (
         "InputError",
@@ -106,13 +104,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
-
-
-class _Package(ModuleType):
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Python binds each subpackage to its name here, so the package `submit` would hide the function.
-        if not (name in _HOMES and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-
-sys.modules[__name__].__class__ = _Package

@@ -19,8 +19,8 @@ from .model.threads import in_thread
 from .results.result import PairwiseResult
 from .runs.cluster import Cluster
 from .runs.handle import Run
-from .submit.execute import detach, execute
-from .submit.submission import Request, prepare_comparison, prepare_suite
+from .submission.execute import detach, execute
+from .submission.prepare import Request, prepare_comparison, prepare_suite
 
 PathLike = str | os.PathLike[str]
 SourceLike = TraceSource | PathLike

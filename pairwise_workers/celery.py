@@ -8,8 +8,8 @@ from celery import signals
 
 from .ledger.connection import Connection
 from .model.errors import InputError
+from .model.logs import Formatter
 from .model.settings import Settings
-from .worker.logs import Formatter
 from .worker.open_files import make_room_for
 from .worker.reviews import Role
 from .worker.tasks import worker_app

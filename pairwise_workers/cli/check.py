@@ -57,8 +57,8 @@ async def _examine(
     a: "FileSource", b: "FileSource", suite: "FileSuite | None", judges: Judges, keep_thinking: bool
 ) -> dict[str, Any]:
     from ..sources.scratch import Column
-    from ..submit.loading import pairs_from_sources
-    from ..submit.pairing import pair_sources
+    from ..submission.loading import pairs_from_sources
+    from ..submission.pairing import pair_sources
 
     pairing = await pair_sources(a, b)
     parts = [part for part in (a, b, suite) if part is not None]

@@ -15,8 +15,8 @@ def demo(flags: Flags) -> None:
     from ..model.text import printable
     from ..report import write_report
     from ..results.result import PairwiseResult
-    from ..submit.execute import execute
-    from ..submit.submission import Request, prepare_suite
+    from ..submission.execute import execute
+    from ..submission.prepare import Request, prepare_suite
     from ..variants import demo as agents
     from .choices import Command
     from .closing import close_with, short_path

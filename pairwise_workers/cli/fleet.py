@@ -30,7 +30,7 @@ def settings_from(flags: Flags, **arguments: Any) -> "Settings":
 
 
 def _start_logging(settings: "Settings", quiet: bool) -> "Settings":
-    from ..worker.logs import configure_logging
+    from ..model.logs import configure_logging
 
     configure_logging(settings, level=logging.WARNING if quiet else logging.INFO)
     return settings

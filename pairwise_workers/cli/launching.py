@@ -11,9 +11,9 @@ from rich.console import Console
 from ..model.errors import InputError
 from ..results.gate import check_rule
 from ..results.result import PairwiseResult
-from ..submit.estimate import Estimate, estimate
-from ..submit.execute import detach, execute
-from ..submit.submission import Request, Submission
+from ..submission.estimate import Estimate, estimate
+from ..submission.execute import detach, execute
+from ..submission.prepare import Request, Submission
 from .choices import Choices
 from .closing import close_with
 from .comparators import comparators_of

@@ -14,11 +14,11 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TextColumn
 
+from ..model.logs import configure_logging
 from ..model.progress import listener
 from ..model.settings import Settings
 from ..model.status import RunStatus, Status
 from ..model.text import printable
-from ..worker.logs import configure_logging
 
 _LINE_SECONDS = 10
 _RATE_SECONDS = 30

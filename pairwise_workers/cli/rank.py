@@ -33,7 +33,7 @@ def rank(
     from ..model.status import Status
     from ..results.ranking import ranking_path
     from ..sources import load_suite
-    from ..submit.ranking import rank as rank_sources
+    from ..submission.ranking import rank as rank_sources
     from .choices import choose
     from .closing import short_path
     from .comparators import comparators_of

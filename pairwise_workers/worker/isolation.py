@@ -13,12 +13,12 @@ from queue import SimpleQueue
 
 from ..ledger.connection import Connection
 from ..model.classes import trust_modules
+from ..model.logs import configure_logging
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.settings import Settings
 from .app import make_app
 from .heartbeat import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_leases
 from .job import Job
-from .logs import configure_logging
 from .messages import UnitMessage
 from .reviews import Reviews, Role
 from .slots import Slots

@@ -14,6 +14,7 @@ from ..llm.run_meter import RunMeter
 from ..model.answers import compared_answers, has_thinking, keeping_thinking
 from ..model.codec import Pair
 from ..model.component import Metering
+from ..model.logs import name_unit
 from ..model.outcome import CaseFailed, FailureKind, Mark, Outcome, PairFacts
 from ..model.secrets import describe, redact, redact_strings
 from ..model.spec import Unit
@@ -21,7 +22,6 @@ from ..model.text import shorten
 from ..results.rows import hidden_failure
 from ..variants.blame import recorded_provider_error
 from ..variants.variant import Variant
-from .logs import name_unit
 from .plan import Component, Plan
 from .tracebacks import blaming_scorers, traceback_of
 

@@ -7,7 +7,7 @@ from ag2.config import OpenAIConfig
 from pairwise_workers import RunOptions, Settings, evaluate_pairwise, ref, run_pairwise, write_report
 from pairwise_workers.llm.allowance import check_allowed
 from pairwise_workers.model.errors import InputError, RunRefusedError
-from pairwise_workers.worker.logs import Formatter
+from pairwise_workers.model.logs import Formatter
 from tests.operating.rigs import API_KEY, FLOWER_LOGIN, SECRET, fetch
 from tests.support.parts import part
 from tests.support.provider import Error

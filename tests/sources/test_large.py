@@ -18,7 +18,7 @@ from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.model.progress import listener
 from pairwise_workers.sources import open_pair, open_source, scratch, sorting
-from pairwise_workers.submit.loading import list_pairs, pairs_from_sources
+from pairwise_workers.submission.loading import list_pairs, pairs_from_sources
 from tests.sources.files import answers_by_id, jsonl, load_all, model_call, span, write
 
 

@@ -6,9 +6,9 @@ import re
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from ..model.secrets import redact
-from ..model.settings import Settings
-from ..model.text import printable
+from .secrets import redact
+from .settings import Settings
+from .text import printable
 
 _CONTEXT = ("run", "task_id", "key")
 _BARE = re.compile(r'[^\s"]+')

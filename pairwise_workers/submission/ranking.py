@@ -29,7 +29,7 @@ from ..runs.cluster import Cluster
 from ..runs.handle import OnStatus
 from ..sources import ReadOptions, load_suite, open_pair, open_source
 from .execute import check_own_keys, execute_at, open_cluster
-from .submission import Request, Submission, prepare_comparison
+from .prepare import Request, Submission, prepare_comparison
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from ..model.usage import Spend, Usage, total
 from ..variants.variant import Variant
 from ..worker.plan import Component, Plan
 from ..worker.work import as_compared, traces_of
-from .submission import Submission
+from .prepare import Submission
 
 JUDGE_REPLY_TOKENS = 80
 ANSWER_TOKENS = 400

@@ -30,7 +30,7 @@ from ..runs.local_workers import CONTROLLER_SLOTS, LocalWorkers
 from ..runs.restore import take_over
 from ..runs.status import optional_keys
 from ..worker.plan import check_keys, configs_in
-from .submission import Submission
+from .prepare import Submission
 
 logger = logging.getLogger(__name__)
 
