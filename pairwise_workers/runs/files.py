@@ -70,7 +70,6 @@ def publish(file: RunFile, folder: Path, spec: RunSpec) -> RunFile:
         if (existing := published_file(folder, spec)) is None:
             file.publish(run_file_path(folder, spec.run_id))
             return file
-    file.close()
     return existing
 
 

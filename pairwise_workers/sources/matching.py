@@ -12,6 +12,7 @@ from ..model.ids import id_text
 from ..model.progress import progress
 from .context import require_named_fields
 from .index import fingerprint
+from .join import Match
 from .reading import listing
 from .repeats import (
     Asked,
@@ -29,6 +30,7 @@ from .source import FileSource
 from .suite import FileSuite
 from .values import numbered_id, without_point_zero
 
+_MOST_CROSSED = 0.01  # Of the pairs. Fewer are only noted, as one edited question may now equal another.
 _TaskKey = tuple[int, ContextKey]
 """A question, with its context where that tells tasks apart."""
 
@@ -102,7 +104,8 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     _borrow_ids(a, b, suite)
     if a.paired_by == b.paired_by == "row" and not a.as_first_released:
         merge_repeated_rows(a, b)
-    if differing := Column(_differing_questions(a, b)):
+    if differing := Column(match.task_id for match in _differing_questions(a, b)):
+        _refuse_crossed_ids(a, b)
         a.note(
             f"{len(differing)} pairs have a different question on each side ({listing(differing, 3)}). "
             "Check that both files number their tasks alike, or use --pair-by input."
@@ -249,8 +252,22 @@ def _take_ids(
         source.note(f"{source.path}: {unsure} questions have several ids in {lender}, and take none of them.")
 
 
-def _differing_questions(a: FileSource, b: FileSource) -> Iterator[str]:
-    return (match.task_id for match in a.join(b) if 0 != match.question_a != match.question_b != 0)
+def _differing_questions(a: FileSource, b: FileSource) -> Iterator[Match]:
+    return (match for match in a.join(b) if 0 != match.question_a != match.question_b != 0)
+
+
+def _refuse_crossed_ids(a: FileSource, b: FileSource) -> None:
+    """A reworded question is still its task. One that the other side has under another id is another task."""
+    if a.paired_by != "id" or "id" in (a.reading.options.pair_by, b.reading.options.pair_by):
+        return
+    differing = Column((match.task_id, match.question_b) for match in _differing_questions(a, b))
+    in_a = look_up((question for _, question in differing), ((question, i) for i, _, question, _ in a.entries()))
+    crossed = Column((i, other) for (i, _), other in zip(differing, in_a, strict=True) if other)
+    if len(crossed) >= max(2, _MOST_CROSSED * len(a.join(b))):
+        raise InputError(
+            f"The files number their tasks differently. In {len(crossed)} pairs B answered another of A's questions: "
+            f"B's {crossed[0][0]!r} is A's {crossed[0][1]!r}. Use --pair-by input, or --pair-by id to go by the ids."
+        )
 
 
 def _set_own_prompts(a: FileSource, b: FileSource) -> None:

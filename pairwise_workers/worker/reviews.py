@@ -19,6 +19,7 @@ from .plan import LiveObjects, Plan, make_plan
 
 logger = logging.getLogger(__name__)
 
+GONE = "The run is gone."
 _STORAGE_RETRY_SECONDS = 2.0
 
 
@@ -99,7 +100,7 @@ class Reviews:
         plan = None
         try:
             version = record.version()
-            refusal = version_conflict(__version__, version) if version else "The run is gone."
+            refusal = version_conflict(__version__, version) if version else GONE
             spec = None if refusal else record.spec()
             if spec is not None:
                 allowed = self._redis.settings.allow_endpoints

@@ -20,7 +20,7 @@ from .heartbeat import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_
 from .internals import App, follow_queues, send_event, send_task_events
 from .isolation import Quarantine
 from .loops import Loop
-from .reviews import Reviews, Role
+from .reviews import GONE, Reviews, Role
 from .slots import Slots
 from .waves import Waves
 
@@ -121,8 +121,8 @@ class Runtime:
         for run_id, plan in reviews.items():
             if plan:
                 self.waves.sweep(plan.spec, is_host="local" in plan.lanes)
-            elif not active[run_id]:
-                Ledger(self._redis, run_id).sweep()  # It has ended, so this only tidies up.
+            elif not active[run_id] or self.reviews.reviews[run_id].refusal == GONE:
+                Ledger(self._redis, run_id).sweep()  # It has ended or expired, so this only tidies up.
 
     def _consumer_answered(self) -> None:
         self._reconciled_at = time.monotonic()

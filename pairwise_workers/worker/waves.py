@@ -1,6 +1,7 @@
 """Dispatching what the ledger says: a chord for each wave, and a Celery task for each unit. And closing waves."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,7 @@ class Waves:
         self._redis = redis
         self._app = app
         self._publisher = Publisher(app)
-        self._storage_failed: tuple[str, float] = ("", 0)
+        self._storage_failed_at: dict[str, float] = {}
 
     def carry_out(self, spec: RunSpec, dispatch: Dispatch) -> None:
         if dispatch.opened or dispatch.numbers:
@@ -48,12 +49,13 @@ class Waves:
         return self._close(spec, wave, "callback")
 
     def storage_failed(self, run_id: str, error: StorageError) -> None:
-        self._storage_failed = run_id, time.monotonic()
+        now = time.monotonic()
+        lately = {run: at for run, at in self._storage_failed_at.items() if now - at <= _SPARE_STORAGE_SECONDS}
+        self._storage_failed_at = lately | {run_id: now}
         self.on_storage_error(run_id, error)
 
     def _may_try_storage(self, spec: RunSpec) -> bool:
-        run_id, failed_at = self._storage_failed
-        return run_id != spec.run_id or time.monotonic() - failed_at > _SPARE_STORAGE_SECONDS
+        return time.monotonic() - self._storage_failed_at.get(spec.run_id, -math.inf) > _SPARE_STORAGE_SECONDS
 
     def _close(self, spec: RunSpec, wave: Wave, by: Closer) -> bool:
         """Move its outcomes to the storage. Until that has worked they stay in Redis, and the reconciler tries on."""

@@ -72,9 +72,12 @@ def test_a_skipped_record_keeps_its_position(pair):
     assert paired_answers(*sources) == [("a1", "b1"), ("a4", "b4")]
 
 
-def test_the_same_id_for_different_questions_is_pointed_out(pair):
+def test_the_same_id_for_another_question_is_refused_and_for_a_reworded_one_pointed_out(pair):
     first, second = rows("a", "xy", [1, 2]), rows("b", "yx", [1, 2])
-    assert "2 pairs have a different question" in pair(first, second)[0].notes[0]
+    with pytest.raises(InputError, match=r"In 2 pairs B answered another of A's questions: B's '1' is A's '2'"):
+        pair(first, second)
+    assert "2 pairs have a different question" in pair(first, second, pair_by="id")[0].notes[0]
+    assert "2 pairs have a different question" in pair(first, rows("b", "XY", [1, 2]))[0].notes[0]
     assert paired_answers(*pair(first, second, pair_by="input")) == [("a x", "b x"), ("a y", "b y")]
 
 
