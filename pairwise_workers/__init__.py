@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .api import (
         attach as attach,
         evaluate_pairwise as evaluate_pairwise,
+        rank as rank,
         run_pairwise as run_pairwise,
         submit as submit,
         submit_suite as submit_suite,
@@ -51,15 +52,13 @@ if TYPE_CHECKING:
     from .results.verdict import Verdict as Verdict
     from .runs.handle import Run as Run
     from .sources import load_suite as load_suite, open_pair as open_pair, open_source as open_source
-    from .submission.ranking import rank as rank
 
 _EXPORTS = {
-    ".api": ("attach", "evaluate_pairwise", "run_pairwise", "submit", "submit_suite"),
+    ".api": ("attach", "evaluate_pairwise", "rank", "run_pairwise", "submit", "submit_suite"),
     ".comparators.free": ("Contains", "ExactMatch", "Faster", "FewerTokens", "NoErrors", "Shorter"),
     ".comparators.judge": ("pairwise_judge",),
     ".comparators.labels": ("add_labels", "human_labels"),
     ".comparators.scorer": ("from_scorer",),
-    ".submission.ranking": ("rank",),
     ".runs.handle": ("Run",),
     ".model.errors": (
         "InputError",

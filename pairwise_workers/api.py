@@ -1,7 +1,11 @@
-"""The public functions. Their arguments are those of `ag2.eval`, plus `options` and `settings`."""
+"""The way in. The public functions' arguments are those of `ag2.eval`, plus `options` and `settings`.
+
+What the package does not export is here for the command line, which takes a run's steps one by one.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +14,28 @@ from ag2.config import ModelConfig
 from ag2.eval import PairwiseComparator, Scorer, Suite, TraceSource
 from ag2.stream import Stream
 
+from .ledger.cache import Cache
 from .model.errors import InputError
 from .model.ids import check_run_id
 from .model.options import RunOptions
 from .model.refs import Ref
 from .model.settings import Settings
+from .model.status import RunStatus
 from .model.threads import in_thread
 from .results.result import PairwiseResult
 from .runs.cluster import Cluster
-from .runs.handle import Run
-from .submission.execute import detach, execute
-from .submission.prepare import Request, prepare_comparison, prepare_suite
+from .runs.handle import OnStatus as OnStatus, Run as Run
+from .runs.status import statuses
+from .submission.estimate import Estimate as Estimate, estimate as estimate
+from .submission.examine import examine as examine
+from .submission.execute import detach as detach, execute as execute
+from .submission.prepare import (
+    Request as Request,
+    Submission as Submission,
+    prepare_comparison as prepare_comparison,
+    prepare_suite as prepare_suite,
+)
+from .submission.ranking import rank as rank
 
 PathLike = str | os.PathLike[str]
 SourceLike = TraceSource | PathLike
@@ -154,3 +169,23 @@ async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Se
     except InputError:
         await in_thread(cluster.close)
         raise
+
+
+def list_runs(settings: Settings, store_dir: Path) -> list[RunStatus]:
+    """The runs of the fleet, or else of the store folder, oldest first."""
+    found: list[RunStatus] = []
+    for cluster in Cluster.visit(settings, store_dir):
+        with closing(cluster):
+            found += statuses(cluster.redis)
+    return sorted(found, key=lambda status: status.created_at)
+
+
+def cache_size(settings: Settings, store_dir: Path, *, clear: bool = False) -> tuple[int, int]:
+    """The replies in the judge cache and their bytes, before it is cleared."""
+    replies = size = 0
+    for cluster in Cluster.visit(settings, store_dir):
+        with closing(cluster):
+            replies, size = map(sum, zip((replies, size), Cache(cluster.redis).size(), strict=True))
+            if clear:
+                Cache(cluster.redis).clear()
+    return replies, size

@@ -5,22 +5,17 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import closing
 from typing import TypeVar, cast
 
 import typer
 from ag2.eval.events import PairwiseCompleted
 from rich.console import Console
 
-from ..api import attach
-from ..ledger.connection import Disconnected
-from ..model.errors import InputError, UnknownRunError
+from ..api import OnStatus, Run, attach, list_runs
+from ..model.errors import Disconnected, InputError, UnknownRunError
 from ..model.status import RunStatus
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
-from ..runs.cluster import Cluster
-from ..runs.handle import OnStatus, Run
-from ..runs.status import statuses
 from .choices import Choices
 from .closing import close_with
 from .launching import print_detached
@@ -110,11 +105,7 @@ def describe_status(status: RunStatus) -> str:
 
 
 def print_runs(choices: Choices) -> None:
-    found: list[RunStatus] = []
-    for cluster in Cluster.visit(choices.settings, choices.command.folder):
-        with closing(cluster):
-            found += statuses(cluster.redis)
-    found.sort(key=lambda status: status.created_at)
+    found = list_runs(choices.settings, choices.command.folder)
     if choices.command.as_json:
         typer.echo(json.dumps([status.model_dump() for status in found], indent=2))
         return

@@ -8,7 +8,7 @@ from ..model.errors import InputError
 from .flags import COMPARATORS, LABELS, LIMITS, NAMES, OUTPUT, PLACE, READING, RUN, START, WORKERS, Flags, with_flags
 
 if TYPE_CHECKING:
-    from ..submission.prepare import Submission
+    from ..api import Submission
 
 _SHARED = (COMPARATORS, PLACE, RUN, WORKERS, NAMES, START, LIMITS, OUTPUT)
 
@@ -21,7 +21,7 @@ def compare(
     suite: Annotated[str | None, typer.Option(metavar="FILE", help="The tasks: questions, references, tags.")] = None,
 ) -> None:
     """Compare two sets of answers or traces."""
-    from ..submission.prepare import prepare_comparison
+    from ..api import prepare_comparison
     from .choices import choose
     from .launching import launch, request_of
 
@@ -51,8 +51,8 @@ def run(
     variant_b: Annotated[str | None, typer.Option(metavar="MODULE:NAME", help="Likewise for B.")] = None,
 ) -> None:
     """Run two agents over a suite, and compare what they do."""
+    from ..api import prepare_suite
     from ..sources import load_suite
-    from ..submission.prepare import prepare_suite
     from .choices import choose
     from .comparators import named
     from .launching import launch, request_of

@@ -10,13 +10,12 @@ def demo(flags: Flags) -> None:
 
     import typer
 
+    from ..api import Request, execute, prepare_suite
     from ..model.refs import ref
     from ..model.settings import Settings
     from ..model.text import printable
     from ..report import write_report
     from ..results.result import PairwiseResult
-    from ..submission.execute import execute
-    from ..submission.prepare import Request, prepare_suite
     from ..variants import demo as agents
     from .choices import Command
     from .closing import close_with, short_path

@@ -8,12 +8,10 @@ from dataclasses import asdict
 import typer
 from rich.console import Console
 
+from ..api import Estimate, Request, Submission, detach, estimate, execute
 from ..model.errors import InputError
 from ..results.gate import check_rule
 from ..results.result import PairwiseResult
-from ..submission.estimate import Estimate, estimate
-from ..submission.execute import detach, execute
-from ..submission.prepare import Request, Submission
 from .choices import Choices
 from .closing import close_with
 from .comparators import comparators_of

@@ -30,10 +30,10 @@ def rank(
 
     from rich.console import Console
 
+    from ..api import rank as rank_sources
     from ..model.status import Status
     from ..results.ranking import ranking_path
     from ..sources import load_suite
-    from ..submission.ranking import rank as rank_sources
     from .choices import choose
     from .closing import short_path
     from .comparators import comparators_of

@@ -16,7 +16,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
-from ..model.errors import InputError, RedisUnreachableError, RunError
+from ..model.errors import Disconnected, InputError, RedisUnreachableError, RunError
 from ..model.secrets import describe
 from ..model.settings import EMBEDDED_STORAGE, Settings
 from .address import Address
@@ -31,10 +31,6 @@ _REMINDER_SECONDS = 30
 _PASSING_STATES = ("OOM ", "used memory", "MISCONF", "READONLY", "BUSY ", "LOADING", "MASTERDOWN", "NOREPLICAS")
 
 _sources: dict[str, bytes] = {}
-
-
-class Disconnected(RunError):
-    """This process has stopped waiting for Redis."""
 
 
 def lua(name: str) -> bytes:

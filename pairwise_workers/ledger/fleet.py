@@ -5,9 +5,10 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from ..model.errors import Disconnected
 from ..model.packing import pack, unpack
 from ..model.spec import Lane
-from .connection import Connection, Disconnected, Script, as_dict
+from .connection import Connection, Script, as_dict
 
 _WORKERS = Script("workers")
 _DATA_ID = Script("data_id")

@@ -42,6 +42,10 @@ class RunError(PairwiseError, RuntimeError):
     """A fault cut a run short after it had started."""
 
 
+class Disconnected(RunError):
+    """This process has stopped waiting for Redis."""
+
+
 class RunLostError(RunError):
     """The run vanished from Redis, and this process cannot rebuild it."""
 

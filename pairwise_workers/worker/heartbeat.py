@@ -7,8 +7,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from ..ledger.connection import Connection, Disconnected
+from ..ledger.connection import Connection
 from ..ledger.ledger import Ledger
+from ..model.errors import Disconnected
 from ..model.secrets import describe
 from ..model.status import Status
 from .job import Job

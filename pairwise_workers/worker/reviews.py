@@ -7,10 +7,10 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..ledger.connection import Connection, Disconnected
+from ..ledger.connection import Connection
 from ..ledger.fleet import RunReview
 from ..ledger.record import RunRecord
-from ..model.errors import StorageError
+from ..model.errors import Disconnected, StorageError
 from ..model.secrets import describe
 from ..model.settings import Settings
 from ..model.version import __version__

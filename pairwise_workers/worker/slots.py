@@ -11,7 +11,7 @@ from typing import Any
 
 from ag2.eval import Trace
 
-from ..ledger.connection import Connection, Disconnected
+from ..ledger.connection import Connection
 from ..ledger.dispatch import Dispatch
 from ..ledger.ledger import Claim, Lease, Ledger
 from ..llm.faults import Remedy, diagnose
@@ -19,7 +19,7 @@ from ..llm.interruptions import Postponed, Refused
 from ..llm.run_meter import RunMeter
 from ..model.codec import DamagedDataError, EncodedPair, Pair, decode_pair, encode_trace
 from ..model.component import RunsOn
-from ..model.errors import StorageError
+from ..model.errors import Disconnected, StorageError
 from ..model.ids import new_token
 from ..model.outcome import CaseFailed, FailureKind, Mark, Outcome, PairFacts
 from ..model.secrets import describe

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ...ledger.connection import SOCKET_TIMEOUT, Connection, Disconnected
+from ...ledger.connection import SOCKET_TIMEOUT, Connection
+from ...model.errors import Disconnected
 
 T = TypeVar("T")
 

@@ -1,0 +1,129 @@
+"""What was understood of two files, and what a judge would be sent. It needs no Redis and calls no model."""
+
+import math
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from ag2.eval import Trace
+from ag2.events import ToolCallEvent
+
+from ..comparators.judge_prompt import Rules, system_prompt, user_prompts
+from ..model.answers import compared_answers, has_thinking, keeping_thinking, questions
+from ..model.codec import Pair, decode_pair, encode_pair
+from ..model.context import side_context, task_context
+from ..model.outcome import CaseFailed
+from ..results.wording import count
+from ..sources import FileSource, FileSuite
+from ..sources.scratch import Column
+from ..worker.work import traces_of
+from .loading import pairs_from_sources
+from .pairing import pair_sources
+
+_SURVEYED = 5000  # Pairs that are loaded, spread evenly. Loading all would double the time of a large check.
+
+Judges = list[tuple[str, Rules]]
+
+
+async def examine(
+    a: FileSource, b: FileSource, suite: FileSuite | None, judges: Judges, keep_thinking: bool
+) -> dict[str, Any]:
+
+    pairing = await pair_sources(a, b)
+    parts = [part for part in (a, b, suite) if part is not None]
+    found: dict[str, Any] = {
+        side: {
+            "name": source.name,
+            "path": source.path,
+            "format": source.format,
+            "fields": source.fields,
+            "traces": len(source),
+            "variant_errors": source.variant_errors,
+            "unmatched": pairing.unmatched[side],
+            "repeated": pairing.repeated[side],
+            "without_id": pairing.without_id[side],
+        }
+        for side, source in (("a", a), ("b", b))
+    }
+    found |= {"pairs": len(pairing.pairs), "paired_by": b.paired_by if a.paired_by == "id" else a.paired_by}
+    tasks = {task.task_id: task for task in suite or ()}
+    if suite is not None:
+        absent = [task_id for task_id, _, _ in pairing.pairs if task_id not in tasks]
+        found["suite"] = {"path": suite.source, "tasks": len(suite), "pairs_without_task": absent}
+    surveyed = replace(pairing, pairs=Column(islice(pairing.pairs, 0, None, math.ceil(len(pairing) / _SURVEYED) or 1)))
+    pair, thinking = await _survey(pairs_from_sources(a, b, surveyed, tasks), judges, keep_thinking)
+    found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *thinking]
+    found["skipped"] = [line for part in parts for line in part.skipped]
+    found["sample"] = pair and _sample(pair, judges)
+    return found
+
+
+async def _survey(pairs: AsyncIterator[Pair], judges: Judges, keep_thinking: bool) -> tuple[Pair | None, list[str]]:
+    """The sample pair, if possible one that a judge would be asked about, and the notes on thinking."""
+
+    first = asked = None
+    thinking = {"A": 0, "B": 0}
+    seen = 0
+    async for pair in pairs:
+        seen += 1
+        first = first or _as_sent(pair, keep_thinking)
+        if judges and asked is None and _prompt(*judges[0], sent := _as_sent(pair, keep_thinking))["user"]:
+            asked = sent
+        for side, trace in (("A", pair.a), ("B", pair.b)):
+            thinking[side] += not keep_thinking and trace is not None and has_thinking(trace)
+    notes = [
+        f"{side} has <think> text in {number:,} of the {count(seen, 'pair')} looked at. The built-in comparators and "
+        "the judge leave it out, unless you pass --keep-thinking."
+        for side, number in thinking.items()
+        if number
+    ]
+    return asked or first, notes
+
+
+def _as_sent(pair: Pair, keep_thinking: bool) -> Pair:
+    """The pair as a worker gets it. Encoding takes the secrets out of error messages."""
+
+    pair = decode_pair(encode_pair(pair)[0])
+    if keep_thinking:
+        return replace(pair, a=pair.a and keeping_thinking(pair.a), b=pair.b and keeping_thinking(pair.b))
+    return pair
+
+
+def _sample(pair: Pair, judges: Judges) -> dict[str, Any]:
+
+    task = pair.known_task
+    return {
+        "task_id": task.task_id,
+        "questions": questions(task, *filter(None, (pair.a, pair.b))),
+        "context": task_context(task),
+        "reference": task.reference_outputs,
+        "tags": list(task.tags),
+        "a": _answer(pair.a, pair.problem),
+        "b": _answer(pair.b, pair.problem),
+        "prompts": [_prompt(key, rules, pair) for key, rules in judges],
+    }
+
+
+def _answer(trace: Trace | None, problem: str | None) -> dict[str, Any]:
+
+    if trace is None:
+        return {"answers": [], "context": {}, "tool_calls": [], "error": problem}
+    return {
+        "answers": compared_answers(trace),
+        "context": side_context(trace),
+        "tool_calls": [call.name for call in trace.events_of(ToolCallEvent)],
+        "error": None if trace.exception is None else str(trace.exception),
+    }
+
+
+def _prompt(key: str, rules: Rules, pair: Pair) -> dict[str, Any]:
+    """`user` holds the message of each call. If there is none, `no_call` says why."""
+
+    found: dict[str, Any] = {"key": key, "system": system_prompt(rules), "user": [], "no_call": None}
+    task = pair.known_task
+    try:
+        prompts = user_prompts(rules, task, *traces_of(pair), task.reference_outputs)
+    except CaseFailed as failure:
+        return found | {"no_call": str(failure)}
+    return found | ({"user": prompts} if isinstance(prompts, list) else {"no_call": prompts.reasoning})
