@@ -1,8 +1,10 @@
 """What the built-in comparators share."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from ag2.eval import PairwiseOutcome, Task, Trace
+from ag2.events import ToolCallEvent
 
 from ..model.answers import compared_answers, has_thinking
 from ..model.codec import Pair
@@ -43,26 +45,39 @@ def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOu
     return PairwiseOutcome(winner="a" if (a > b) == higher_is_better else "b", detail=detail)
 
 
-def forfeit(a: Trace, b: Trace) -> PairwiseOutcome | None:
-    """A side that crashed without an answer loses. Two such sides are a failure."""
+def crashed_silently(trace: Trace) -> bool:
+    return trace.exception is not None and not any(compared_answers(trace))
+
+
+def gave_nothing(trace: Trace) -> bool:
+    """It crashed without an answer, or its answer is empty and it called no tool."""
+    found = compared_answers(trace)
+    is_empty = bool(found) and not any(map(str.strip, found)) and not trace.events_of(ToolCallEvent)
+    return is_empty or crashed_silently(trace)
+
+
+def forfeit(a: Trace, b: Trace, is_out: Callable[[Trace], bool] = crashed_silently) -> PairwiseOutcome | None:
+    """A side that is out loses. Two such sides are a failure."""
     fail_if_both_crashed(a, b)
-    out_a, out_b = crashed_silently(a), crashed_silently(b)
+    out_a, out_b = is_out(a), is_out(b)
     if not out_a and not out_b:
         return None
-    loser = "a" if out_a else "b"
-    answer_of(b if out_a else a, "B" if out_a else "A")
-    reasoning = f"{loser.upper()} crashed without an answer."
-    return PairwiseOutcome(winner="b" if out_a else "a", reasoning=reasoning, detail={"crashed": loser})
+    if out_a and out_b:
+        raise CaseFailed(FailureKind.NO_ANSWER, "Neither side answered: each crashed or gave an empty answer.")
+    loser, winner = ("a", "b") if out_a else ("b", "a")
+    answer_of(b if out_a else a, winner.upper())
+    crashed = crashed_silently(a if out_a else b)
+    return PairwiseOutcome(
+        winner="b" if out_a else "a",
+        reasoning=f"{loser.upper()} {'crashed without an answer' if crashed else 'gave an empty answer'}.",
+        detail={"crashed" if crashed else "empty": loser},
+    )
 
 
 def fail_if_both_crashed(a: Trace, b: Trace) -> None:
     """As ties, they would let two variants that never answered pass a gate."""
     if crashed_silently(a) and crashed_silently(b):
         raise CaseFailed(FailureKind.NO_ANSWER, f"Both sides crashed. A: {a.exception}. B: {b.exception}")
-
-
-def crashed_silently(trace: Trace) -> bool:
-    return trace.exception is not None and not any(compared_answers(trace))
 
 
 def fail_if_only_thinking(trace: Trace, side: str) -> None:

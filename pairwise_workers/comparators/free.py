@@ -5,13 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from ag2.eval import PairwiseOutcome, Task, Trace
-from ag2.events import ToolErrorEvent
+from ag2.events import ToolCallEvent, ToolErrorEvent
 
+from ..model.answers import answers
 from ..model.codec import Pair
 from ..model.component import Metering, PairCheck, RunsOn
 from ..model.errors import InputError
 from ..model.outcome import CaseFailed, FailureKind
-from .base import BuiltIn, answer_of, by_score, crashed_silently, fail_if_both_crashed, fail_if_only_thinking, forfeit
+from .base import (
+    BuiltIn,
+    answer_of,
+    by_score,
+    crashed_silently,
+    fail_if_both_crashed,
+    fail_if_only_thinking,
+    forfeit,
+    gave_nothing,
+)
 
 
 class Free(BuiltIn):
@@ -37,17 +47,25 @@ class Free(BuiltIn):
 
 
 class LessIsBetter(Free):
-    """The side that needs less of something wins. A crash is short, quick and cheap, so it loses outright."""
+    """The side that needs less of something wins. Giving nothing is short, quick and cheap, so it loses outright."""
 
     @abstractmethod
     def measure(self, trace: Trace, side: str) -> int: ...
 
     def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
-        if outcome := forfeit(a, b):
+        if outcome := forfeit(a, b, gave_nothing):
             return outcome
         fail_if_only_thinking(a, "A")
         fail_if_only_thinking(b, "B")
+        _fail_if_one_is_silent(a, b)
         return by_score(self.measure(a, "A"), self.measure(b, "B"), higher_is_better=False)
+
+
+def _fail_if_one_is_silent(a: Trace, b: Trace) -> None:
+    """A reply with no text at all, as a content filter leaves. Where both have none, text was just not recorded."""
+    for side, trace, other in (("A", a, b), ("B", b, a)):
+        if trace.exception is None and not answers(trace) and not trace.events_of(ToolCallEvent) and answers(other):
+            answer_of(trace, side)
 
 
 class AgainstReference(Free):
@@ -160,14 +178,15 @@ class FewerTokens(LessIsBetter):
 
 
 class NoErrors(Free):
-    """A trace with no crash and no tool error beats one with either."""
+    """A trace with no crash, no tool error and no empty answer beats one with any of them."""
 
     name = "no-errors"
-    measures = "Whether a side ran with no crash and no tool error."
+    measures = "Whether a side ran with no crash, no tool error and no empty answer."
 
     def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
+        _fail_if_one_is_silent(a, b)
         return by_score(_is_clean(a), _is_clean(b))
 
 
 def _is_clean(trace: Trace) -> bool:
-    return trace.exception is None and not trace.events_of(ToolErrorEvent)
+    return trace.exception is None and not trace.events_of(ToolErrorEvent) and not gave_nothing(trace)

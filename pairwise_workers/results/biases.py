@@ -64,6 +64,25 @@ def position_bias(judgings: Counter[Judging]) -> PositionBias | None:
     )
 
 
+def lead_from_draw(judgings: Counter[Judging]) -> float:
+    """B's wins less its losses, beyond what they would be had each side been drawn first equally often, per case.
+
+    The draw is fair over all ids, but one suite's is the same in every run: ids 0 to 29 show A first 21 times.
+    """
+    shown: Counter[str | None] = Counter()
+    lead: Counter[str | None] = Counter()
+    for judging, count in judgings.items():
+        if len(picks := judge_picks(judging)) == 1 and judging.drawn:
+            shown[judging.first] += count
+            if picks[0] != "tie":
+                lead[judging.first] += count if (picks[0] == "first") == (judging.first == "b") else -count
+    if not shown:
+        return 0.0
+    # With one order alone, nothing tells a better answer from a favoured place.
+    even = (lead["a"] / shown["a"] + lead["b"] / shown["b"]) / 2 if shown["a"] and shown["b"] else 0
+    return (lead.total() - even * shown.total()) / judgings.total()
+
+
 def measured(sample: Sample, column: int) -> Lengths:
     tasks: Counter[tuple[int, float]] = Counter()
     total_a, total_b, is_rounding = 0, 0, False

@@ -87,7 +87,7 @@ def always_a_first(verdict: Verdict) -> bool:
 
 
 def follows_position(verdict: Verdict) -> str | None:
-    """Such a judge gives ties, or an even split, whatever the answers are."""
+    """Such a judge gives ties, or whatever the draw gave, whatever the answers are."""
     if (bias := verdict.position) is None or bias.favours is None:
         return None
     judged = bias.both_orders + bias.drawn_order
@@ -163,7 +163,7 @@ def _position(verdict: Verdict) -> Iterator[Caution]:
         yield Caution("Position", f"{count(bias.one_order, 'case')} {text}.", True)
     leaning = f"It favours the answer shown {bias.favours}" if bias.favours else "No position is clearly favoured"
     if bias.drawn_order:
-        effect = ", which helps neither side but pulls the win rate toward 50%" if bias.favours else ""
+        effect = ", which helps the side that was drawn for that place more often" if bias.favours else ""
         yield Caution(
             "Position",
             f"The judge saw {count(bias.drawn_order, 'case')} in one order, drawn at random. The first answer won "

@@ -9,6 +9,7 @@ from ..model.errors import InputError
 from ..model.status import Status
 from ..stats.decision import decide
 from ..stats.tally import Tally
+from .biases import lead_from_draw
 from .cautions import always_a_first, both_always_wrong, follows_position
 from .data import ResultData
 from .verdict import Verdict
@@ -90,17 +91,34 @@ def _objections(result: ResultData, key: str, rule: str, margin: float, allow_mi
 
     if not allow_missing and (missing := _missing(verdict)):
         tally = tally._replace(unknown=tally.unknown + missing)
-        if _shortfall(tally, verdict, margin) if rule == "not-worse" else decide([tally], verdict.method) != ["b"]:
+        if not _passes(tally, verdict, rule, margin):
             lacked = len(result.facts.inputs.unmatched.a)
             share = "them" if missing == lacked else f"this sample's share of them ({missing:,})"
             yield f"B lacks {count(lacked, 'task')} that A has, and does not pass with {share} as lost. {_SUBSET_CURE}"
 
     if always_a_first(verdict):
         yield "A's answer was shown first and never swapped, so a taste for a position passes for a win. Judge again."
-    if rule == "not-worse" and (blindness := follows_position(verdict) or both_always_wrong(result, key)):
+    if blindness := follows_position(verdict) or (rule == "not-worse" and both_always_wrong(result, key)):
         yield blindness
-    if objection := _rests_on_forfeits(result, verdict, margin):
+    if (lucky := _lucky_wins(result, key)) and not _passes(
+        tally._replace(wins=tally.wins - lucky, losses=tally.losses + lucky), verdict, rule, margin
+    ):
+        yield (
+            f"B owes about {count(lucky, 'win')} to being shown more often in the place that the judge preferred, and "
+            "does not pass without that. Judge in both orders: leave out --no-swap (swap=False)."
+        )
+    if objection := _rests_on_forfeits(result, verdict, rule, margin):
         yield objection
+
+
+def _passes(tally: Tally, verdict: Verdict, rule: str, margin: float) -> bool:
+    return decide([tally], verdict.method) == ["b"] if rule == "better" else not _shortfall(tally, verdict, margin)
+
+
+def _lucky_wins(result: ResultData, key: str) -> int:
+    """How many tasks an even draw would have given to A instead. Each narrows the lead by two."""
+    verdict, judgings = result.verdicts[key], result.table.counts[key].judgings
+    return max(0, min(verdict.wins, round(lead_from_draw(judgings) * verdict.n / 2)))
 
 
 def _missing(verdict: Verdict) -> int:
@@ -121,18 +139,14 @@ def _shortfall(tally: Tally, verdict: Verdict, margin: float) -> str | None:
     )
 
 
-def _rests_on_forfeits(result: ResultData, verdict: Verdict, margin: float) -> str | None:
-    """A crash is a loss, so a baseline that was broken by accident would make any B look good."""
+def _rests_on_forfeits(result: ResultData, verdict: Verdict, rule: str, margin: float) -> str | None:
+    """A baseline that was broken by accident makes any B look good. A B that only mends A's crashes does not trail."""
     if (forfeits := verdict.forfeits) is None:
         return None
     rest = forfeits.rest
-    if rest.decision == "a":
-        finding = "A is better"
-    elif forfeits.by_a > verdict.n / 2 and _shortfall(rest.tally, verdict, margin):
-        finding = "B may be worse"
-    else:
+    if rest.losses <= rest.wins or _passes(rest.tally, verdict, rule, margin):
         return None
     return (
-        f"{side_name(result, 'a')} crashed or gave an empty answer on {count(forfeits.by_a, 'task')}, and {finding} "
-        f"on the {rest.n:,} that both answered (B's win rate is {percent(rest.win_rate)}). Mend A and run again."
+        f"{side_name(result, 'a')} crashed or gave an empty answer on {count(forfeits.by_a, 'task')}, and B trails "
+        f"{rest.wins:,} to {rest.losses:,} on the {rest.n:,} that both answered. Mend A and run again."
     )

@@ -30,6 +30,7 @@ from ..model.secrets import describe, redact, remember_secret
 from ..model.text import shorten
 from .blame import outside_cause
 from .delegation import Delegation
+from .inner_agents import hearing_inner_agents
 from .recording import recording
 from .variant import Variant
 
@@ -128,7 +129,7 @@ async def _ask(agent: Agent[Any], task: Task, config: ModelConfig, meter: RunMet
     otel_context.attach(otel_context.Context())  # Out from under the caller's span, for this asyncio task only.
     crash = None
     frames: dict[int, TracebackType | None] = {}
-    with recording(agent.name) as (telemetry, spans):
+    with recording(agent.name) as (telemetry, spans), hearing_inner_agents(delegation):
         middleware: list[Any] = [
             telemetry,
             Middleware(_KeepsFrames, frames=frames),

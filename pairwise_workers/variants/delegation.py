@@ -21,9 +21,12 @@ class Delegation(MemoryStorage):
         self._meter = meter
 
     async def save_event(self, event: BaseEvent, context: Context) -> None:
+        self.note(event)
+        await super().save_event(event, context)
+
+    def note(self, event: BaseEvent) -> None:
         if self.outside_error is None and isinstance(event, (TaskFailed, ToolErrorEvent)):
             self.outside_error = outside_cause(event.error, in_tool=isinstance(event, ToolErrorEvent))
-        await super().save_event(event, context)
 
     async def count(self, event: UsageEvent) -> None:
         """For the agent's own stream only, where AG2 sums up the calls of every level below."""

@@ -20,7 +20,7 @@ from ..model.secrets import describe, redact, redact_strings
 from ..model.spec import Unit
 from ..model.text import shorten
 from ..results.rows import hidden_failure
-from ..variants.blame import recorded_provider_error
+from ..variants.recorded_errors import fail_if_unanswered
 from ..variants.variant import Variant
 from .plan import Component, Plan
 from .tracebacks import blaming_scorers, traceback_of
@@ -55,8 +55,7 @@ def traces_of(pair: Pair) -> tuple[Trace, Trace]:
     if pair.a is None or pair.b is None:
         raise CaseFailed(FailureKind.UNREADABLE_TRACE, pair.problem or "A trace is no longer stored.")
     for side, trace in (("A", pair.a), ("B", pair.b)):
-        if error := recorded_provider_error(trace):
-            raise CaseFailed(FailureKind.PROVIDER_ERROR, f"{side} got no answer from its provider: {error}")
+        fail_if_unanswered(trace, side, pair.known_task.reference_outputs)
     return pair.a, pair.b
 
 

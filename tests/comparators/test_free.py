@@ -49,6 +49,12 @@ async def decide(comparator, a, b, reference=None):
         (Faster(), trace("x", duration_ms=9), trace("x", duration_ms=3), None, "b"),
         (Faster(), trace("x", duration_ms=9), CRASHED, None, "a"),
         (FewerTokens(), using(5), using(6), None, "a"),
+        (Shorter(), "an answer", "", None, "a"),
+        (Shorter(), "an answer", trace("", events=[ToolCallEvent("f")]), None, "b"),
+        (Faster(), trace(" \n", duration_ms=1), "x", None, "b"),
+        (Faster(), trace(None, duration_ms=1), trace(None), None, "a"),
+        (FewerTokens(), using(5), "", None, "a"),
+        (NoErrors(), "fine", "", None, "a"),
         (NoErrors(), TOOL_ERROR, "fine", None, "b"),
         (NoErrors(), TOOL_ERROR, CRASHED, None, "tie"),
         (from_scorer(final_answer_matches()), "Rome", '{"answer": "paris"}', PARIS, "b"),
@@ -65,6 +71,8 @@ async def test_the_rule_decides(comparator, a, b, reference, winner):
         (Contains(), "x", {"answer": " "}, "no reference"),
         (ExactMatch(), trace(None), PARIS, "no readable answer"),
         (Faster(), trace("x", duration_ms=0), None, "no duration"),
+        (Faster(), trace(None, duration_ms=1), None, "no readable answer"),
+        (NoErrors(), trace(None), None, "no readable answer"),
         (FewerTokens(), "x", None, "no token counts"),
         (from_scorer(raises), "x", None, "broken scorer"),
         (from_scorer(lambda: "a label"), "x", None, "No score"),
@@ -79,6 +87,12 @@ async def test_what_cannot_be_measured_is_a_failure(comparator, a, reference, me
 async def test_two_crashes_are_no_tie(comparator):
     with pytest.raises(CaseFailed, match="Both sides crashed"):
         await decide(comparator, CRASHED, CRASHED, PARIS)
+
+
+@pytest.mark.parametrize("other", ["", CRASHED])
+async def test_two_sides_that_gave_nothing_are_no_tie(other):
+    with pytest.raises(CaseFailed, match="Neither side answered"):
+        await decide(Shorter(), "", other)
 
 
 async def test_a_scorer_travels_by_ref(fleet):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+from contextlib import suppress
 
 import httpx2
 import openai
@@ -95,6 +96,8 @@ CALLERS = {
     "a sub-agent": lambda url: above(remote(url)),
     "three agents down": lambda url: above(above(above(remote(url)))),
     "an agent in a tool": lambda url: running(lambda: remote(url).ask("Hi")),
+    "below an agent in a tool": lambda url: running(lambda: above(remote(url)).ask("Hi")),
+    "in the tool of an agent in a tool": lambda url: running(lambda: running(lambda: call_sdk(url)).ask("Hi")),
     "an SDK in a sub-agent's tool": lambda url: above(running(lambda: call_sdk(url))),
     "wrapped in a tool": lambda url: running(lambda: wrapped(url)),
     "grouped in a tool": lambda url: running(lambda: grouped(url)),
@@ -120,6 +123,7 @@ def against_terse(fleet):
         ("the agent", 413, "provider_error", 1),
         ("the agent", 422, "provider_error", 1),
         ("three agents down", 503, "transient", 2),
+        ("below an agent in a tool", 503, "transient", 2),
         ("grouped in a tool", 503, "transient", 2),
     ],
 )
@@ -129,7 +133,7 @@ async def test_a_providers_error_at_any_depth_is_a_failure(against_terse, provid
     assert (result.cases, [failure.kind for failure in result.failures], len(provider.calls)) == ((), [kind], calls)
     assert str(status) in result.failures[0].message and result.variant_errors == {"a": [], "b": []}
     if "middleware" not in caller:
-        assert (result.failures[0].traceback is not None) == ("tool" in caller)
+        assert (result.failures[0].traceback is not None) == ("tool" in caller and "below" not in caller)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +164,19 @@ async def test_a_variants_own_crash_and_its_tools_own_trouble_still_count_agains
         assert [case.winner for case in (await against_terse(agent)).cases] == ["b"]
 
 
+async def test_an_error_that_an_inner_tool_catches_is_no_failure_and_the_loop_is_left_as_it_was(
+    against_terse, provider
+):
+    async def falling_back():
+        with suppress(openai.APIError):
+            await remote(provider.url).ask("Hi")
+
+    provider.script = lambda call: Error(400)
+    result = await against_terse(running(lambda: running(falling_back).ask("Hi")))
+    assert [case.winner for case in result.cases] == ["tie"] and len(provider.calls) == 1
+    assert asyncio.get_running_loop().get_task_factory() is None
+
+
 async def test_a_side_whose_every_call_is_refused_stops_the_run_before_the_other_is_paid_for(fleet, provider):
     provider.script = lambda call: Error(400, UNSUPPORTED) if call.body["model"] == "old" else "Fine."
     variants = {
@@ -186,8 +203,16 @@ PROVIDERS_ERRORS = [
     "Connection error.",
     "read ECONNRESET",
     '{"type": "overloaded_error"}',
+    "ModuleNotFoundError: No module named foo",
+    "KeyError: 'OPENAI_API_KEY'",
 ]
-OWN_ERRORS = ["ValueError: expected 500 rows", "KeyError: 'status'", "IndexError at line 429", "timed out", "Max turns"]
+OWN_ERRORS = [
+    "ValueError: expected 500 rows",
+    "KeyError: 'status'",
+    "IndexError at line 429",
+    "KeyError: 'timeout'",
+    "Max turns",
+]
 
 
 async def test_a_providers_error_in_a_file_fails_every_comparators_case_and_a_crash_loses(fleet, tmp_path):
@@ -211,3 +236,49 @@ async def test_a_trace_that_its_provider_cut_short_is_not_judged_on_what_it_had_
         source({"t": "A long answer."}), b, comparators=["shorter"], store_dir=None, settings=fleet.settings
     )
     assert result.cases == () and result.failures[0].message.startswith("B got no answer from its provider")
+
+
+TIMEOUTS = ["Timeout", "timed out", "asyncio.TimeoutError", "Task timeout after 30 s"]
+TRACEBACK = 'Traceback (most recent call last):\n  File "run.py", line 3, in <module>\n    ask()\nopenai.APIError: no'
+BODY = "{'error': {'message': 'Unsupported parameter: temperature', 'param': None}}"
+SAVED_ERRORS = [
+    f"Error code: 400 - {BODY}",
+    f"ERROR: openai.BadRequestError: Error code: 400 - {BODY}\n",
+    "openai.RateLimitError: Rate limit reached for gpt-4o. Please try again in 2s.",
+    "Error: 429 Too Many Requests",
+    f"Error: 429 RESOURCE_EXHAUSTED. {BODY}",
+    "Error: Connection error.",
+    '{\n  "error": {"message": "Slow down", "code": null}\n}',
+    '{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}',
+    TRACEBACK,
+    f"{TRACEBACK}\n\nDuring handling of the above exception, another exception occurred:\n\n{TRACEBACK}",
+]
+ABOUT_ERRORS = [
+    f"You got Error code: 400 - {BODY}",
+    f"Error code: 400 - {BODY} tells you to drop {{temperature}}",
+    "Error code: 429 means that you hit a rate limit.",
+    "Error: 429 Too Many Requests. Wait a minute and retry.",
+    "Error: 500 rows were expected",
+    "openai.RateLimitError: this is raised when you pass your rate limit.",
+    "openai.RateLimitError: Rate limit reached\n\nAdd a backoff.",
+    "ZeroDivisionError: division by zero",
+    "429 Too Many Requests",
+    '{"error": {"message": "No such user"}, "users": []}',
+    '{"error": null}',
+    f"```\n{TRACEBACK}\n```",
+    f"{TRACEBACK}\n\nCause: the key is wrong.",
+]
+
+
+async def test_a_recorded_timeout_or_an_error_saved_as_the_answer_is_a_failure(fleet, tmp_path):
+    rows = [{"output": None, "error": error} for error in TIMEOUTS]
+    rows += [{"output": text} for text in SAVED_ERRORS + ABOUT_ERRORS]
+    rows += [{"output": TRACEBACK, "reference": TRACEBACK}]
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"id": f"t{n}", **row}) for n, row in enumerate(rows)))
+    a, b = open_source(tmp_path / "a.jsonl"), source({f"t{n}": "Fine." for n in range(len(rows))})
+    result = await evaluate_pairwise(a, b, comparators=["shorter"], store_dir=None, settings=fleet.settings)
+    kinds = ["timeout"] * len(TIMEOUTS) + ["provider_error"] * len(SAVED_ERRORS)
+    assert [(failure.task_id, failure.kind) for failure in result.failures] == [
+        (f"t{n}", kind) for n, kind in enumerate(kinds)
+    ]
+    assert result.tally("shorter") == (0, len(ABOUT_ERRORS) + 1, 0)

@@ -119,19 +119,41 @@ def test_traces_without_text_are_not_taken_for_silence():
     assert result_of([Made("b", a=None, b=None)] * 30, variant_errors={"a": ["t0"], "b": []}).gate("better")
 
 
+@pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
-    ("forfeits", "rest", "finding"),
+    ("forfeits", "rest", "trails"),
     [
-        (40, "a" * 15 + "t" * 45, "A is better"),
-        (97, "aaa", "B may be worse"),
-        (60, "t" * 40, None),
+        (40, "a" * 15 + "t" * 45, "0 to 15"),
+        (45, "aa" + "t" * 53, "0 to 2"),
+        (97, "aaa", "0 to 3"),
+        (80, "t" * 20, None),
         (40, "ab" * 25, None),
     ],
 )
-def test_a_broken_baseline_does_not_carry_a_worse_b(forfeits, rest, finding):
-    gate = result_of([*[Made("b", a="")] * forfeits, *rest]).gate("not-worse")
-    assert bool(gate) == (not finding)
-    assert not finding or f"on {forfeits} tasks, and {finding} on the {len(rest)} that both answered" in repr(gate)
+def test_a_broken_baseline_carries_a_b_only_if_it_does_not_trail(rule, forfeits, rest, trails):
+    gate = result_of([*[Made("b", a="")] * forfeits, *rest]).gate(rule)
+    assert bool(gate) == (not trails)
+    assert not trails or f"on {forfeits} tasks, and B trails {trails} on the {len(rest)} that both" in repr(gate)
+
+
+def test_a_b_that_is_within_the_margin_without_the_forfeits_may_trail():
+    result = result_of([*[Made("b", a="")] * 40, *"aa", *"t" * 300])
+    assert result.gate("not-worse") and not result.gate("better")
+
+
+def drawn(a_first, b_first):
+    """The marks of the cases that showed each side first."""
+    sides = (("a", a_first), ("b", b_first))
+    picks = ((mark, first, "first" if mark == first else "second") for first, marks in sides for mark in marks)
+    return result_of([Made(mark, orders=(pick,), shown_first=first) for mark, first, pick in picks])
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_an_uneven_draw_does_not_carry_b(rule):
+    assert "went by position in 30 of 30" in repr(drawn("b" * 21, "a" * 9).gate(rule))
+    assert "B owes about 15 wins" in repr(drawn("b" * 60 + "a" * 15, "b" * 5 + "a" * 20).gate(rule))
+    assert drawn("b" * 21, "b" * 9).gate(rule)
+    assert drawn("b" * 21, "b" * 7 + "aa").gate(rule)
 
 
 @pytest.mark.parametrize("rule", RULES)
