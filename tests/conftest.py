@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -8,6 +9,9 @@ from tests.support.servers import OWN_VARIABLES, Fleet, RedisServer, S3Server
 
 for _name in [name for name in os.environ if name.startswith(OWN_VARIABLES)]:
     del os.environ[_name]
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -67,7 +67,7 @@ def note_imports() -> None:
     global _modules_noted
     if _modules_noted != len(sys.modules):
         _modules_noted = len(sys.modules)
-        for name, module in list(sys.modules.items()):
+        for name, module in sys.modules.copy().items():
             if name not in _stamps and name.partition(".")[0] not in _NOT_THE_USERS:
                 _stamps[name] = (spec := _spec_of(module)), _stamp(spec)
 
@@ -106,12 +106,16 @@ def _loaded_digest(name: str) -> str | None:
 
 
 def _find(name: str) -> ModuleSpec | None:
-    parent, _, _ = name.rpartition(".")
-    with suppress(ImportError, ValueError, KeyError):
+    parent, _, last = name.rpartition(".")
+    with suppress(ImportError, ValueError):
         if name in sys.modules or not parent:
             return find_spec(name)
         if (above := _find(parent)) is not None and above.submodule_search_locations:
-            return PathFinder.find_spec(name, list(above.submodule_search_locations))
+            # Under its full name, a folder without `__init__.py` is found only once its parent has been imported.
+            if (spec := PathFinder.find_spec(last, list(above.submodule_search_locations))) is not None:
+                folders = spec.submodule_search_locations
+                spec.name, spec.submodule_search_locations = name, folders and list(folders)
+            return spec
     return None
 
 

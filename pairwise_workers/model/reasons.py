@@ -17,7 +17,7 @@ _MEANINGS: dict[str, str] = {
     FailureKind.WORKER_LOST: "It killed the process that ran it.",
 }
 _NO_TRACE = re.compile(r"Variant [AB] gave no trace\. ")
-_SET_UP = "Its set-up is at fault: "
+_SET_UP = re.compile(r"(Its|[AB] gave no answer, and its) set-up is at fault: ")
 # `describe` opens a message with the class. A class that is not named like an exception is left out.
 _CLASS = re.compile(r"[A-Za-z]{0,50}(Error|Exception|Timeout)(?=: |$)")
 _STATUS = re.compile(r"(?:ProviderError: HTTP|Error: Error code:) ([45]\d\d)\b")
@@ -32,11 +32,11 @@ def safe_reason(failure: Outcome) -> str:
     no_trace = found[0] if (found := _NO_TRACE.match(message)) else ""
     message, hint = message.removeprefix(no_trace), ""
     meaning = _MEANINGS.get(kind, "The result has the message.")
-    is_set_up = kind == FailureKind.PROVIDER_ERROR and message.startswith(_SET_UP)
-    if is_set_up:
-        message, meaning = message.removeprefix(_SET_UP), "The variant's set-up is at fault."
+    set_up = _SET_UP.match(message) if kind == FailureKind.PROVIDER_ERROR else None
+    if set_up:
+        message, meaning = message[set_up.end() :], "The variant's set-up is at fault."
     if kind in (FailureKind.TRANSIENT, FailureKind.PROVIDER_ERROR) and (found := _STATUS.search(message)):
         hint = f" (HTTP {found[1]})"
-    elif (kind == FailureKind.ERROR or is_set_up) and (found := _CLASS.match(message)):
+    elif (kind == FailureKind.ERROR or set_up) and (found := _CLASS.match(message)):
         hint = f" ({found[0]})"
     return f"{kind}{hint}: {no_trace}{meaning}"

@@ -167,7 +167,7 @@ async def test_a_variant_that_blocks_the_loop_does_not_make_the_other_look_slow(
 async def test_a_long_retry_after_is_shown_as_the_reason_for_waiting(fleet, provider):
     provider.script = lambda call: Error(429, headers={"Retry-After": "3000"})
     run = await submit(*sources(1), comparators=[provider.judge()], settings=fleet.settings)
-    while (status := await run.status()).cause is None:
+    while not provider.calls or (status := await run.status()).cause is None:
         await asyncio.sleep(0.05)
     await run.cancel()
     assert (status.status, len(provider.calls)) == ("running", 1) and "rate limit" in status.cause

@@ -1,7 +1,6 @@
 import dataclasses
 import enum
 import sys
-import zlib
 
 import pydantic
 import pytest
@@ -34,7 +33,7 @@ from pairwise_workers.model.codec import (
     encode_pair,
     encode_trace,
 )
-from pairwise_workers.model.packing import pack_small
+from pairwise_workers.model.packing import pack, pack_small, unpack_small
 from tests.support.samples import trace
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -137,7 +136,7 @@ def test_a_key_in_an_error_is_not_stored(monkeypatch):
     monkeypatch.setenv("SEARCH_API_KEY", "a-very-secret-key")
     error = PermissionError("a-very-secret-key was refused")
     failed = trace(None, events=[ToolErrorEvent.from_call(ToolCallEvent("search"), error)], exception=error)
-    assert b"very-secret" not in zlib.decompress(encode_trace(failed))
+    assert b"very-secret" not in pack(unpack_small(encode_trace(failed)))
     assert str(decode_trace(encode_trace(failed)).exception) == "*** was refused"
 
 

@@ -151,6 +151,11 @@ async def test_failed_cases_and_traces_count_as_failed_with_a_reason_that_quotes
             "Its set-up is at fault: ImportError: private",
             "provider_error (ImportError): The variant's set-up is at fault.",
         ),
+        (
+            "provider_error",
+            "B gave no answer, and its set-up is at fault: private",
+            "provider_error: The variant's set-up is at fault.",
+        ),
     ],
 )
 def test_a_reason_takes_no_word_of_an_answer_for_a_class_or_a_status(kind, message, reason):

@@ -10,6 +10,7 @@ from uuid import uuid4
 import pytest
 
 from pairwise_workers import InputError, RunOptions, attach, evaluate_pairwise, load_result, ref, run_pairwise
+from pairwise_workers.model.code import source_digests
 from tests.support.parts import part
 from tests.support.samples import source, sources, suite, write_answers
 
@@ -47,6 +48,17 @@ def write(path, text):
     path.parent.mkdir(exist_ok=True)
     path.write_text(text)
     importlib.invalidate_caches()
+
+
+def test_a_worker_finds_code_in_nested_folders_that_it_has_not_imported_yet(code):
+    folder, name = code
+    (folder / name).mkdir()
+    write(folder / name / "evals" / "agents.py", AGENTS.format(words=".words"))
+    write(folder / name / "evals" / "words.py", "ANSWER = 'no'")
+    before = source_digests(f"{name}.evals.agents")
+    importlib.import_module(f"{name}.evals.agents")
+    assert before == source_digests(f"{name}.evals.agents")
+    assert set(before) == {f"{name}.evals.agents", f"{name}.evals.words"}
 
 
 async def test_a_worker_that_loaded_old_code_stays_out(code, new_fleet, tmp_path):
