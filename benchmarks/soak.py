@@ -6,6 +6,7 @@ python -m benchmarks.soak [--seed N] [--cases N] [--storage s3|folder|redis] [--
 import argparse
 import json
 import random
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -137,6 +138,9 @@ class Scene:
     def unmount_the_folder(self):
         away = self.storage.rename(self.storage.with_name("away"))
         self.supervise(self.chance.uniform(1, 2 * LEASE))
+        if self.storage.exists():  # A controller began an upload meanwhile.
+            shutil.copytree(self.storage, away, dirs_exist_ok=True)
+            shutil.rmtree(self.storage)
         away.rename(self.storage)
 
     def fill_the_folder(self):

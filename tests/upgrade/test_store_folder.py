@@ -83,13 +83,17 @@ def judging(task_ids):
     return Counter({("judge", task_id): 2 for task_id in task_ids})
 
 
+def load_dump(path, server):
+    with gzip.open(path, "rt") as lines:
+        for name, *arguments in map(json.loads, lines):
+            server.client.execute_command(name, *(argument.encode("latin-1") for argument in arguments))
+
+
 @pytest.fixture(scope="session")
 def redis_data(tmp_path_factory):
     """`.pairwise`, as the Redis of this machine writes it."""
     server = RedisServer(tmp_path_factory.mktemp("released"))
-    with gzip.open(SAMPLES / "redis.jsonl.gz", "rt") as lines:
-        for name, *arguments in map(json.loads, lines):
-            server.client.execute_command(name, *(argument.encode("latin-1") for argument in arguments))
+    load_dump(SAMPLES / "redis.jsonl.gz", server)
     server.process.terminate()
     server.process.wait()
     (server.folder / ".gitignore").write_text("*\n")
@@ -123,6 +127,7 @@ def test_a_result_opens_with_its_figures_and_its_answers(files, run_id):
     result = load_result(files / "runs" / f"{run_id}.json")
     assert (result.status, len(result.cases), len(result.failures)) == SAVED[run_id]
     assert_holds(result.to_dict(), as_released(run_id))
+    assert "Release 0.1 began this run" in " ".join(result.summary().split())
     assert_shows_its_answers(run_id, files)
     rows = list(csv.DictReader(write_report(result, files / "cases.csv").read_text("utf-8-sig").splitlines()))
     assert [(row["task_id"], row["winner"]) for row in rows if row["winner"]] == winners(result)
