@@ -11,12 +11,12 @@ from ag2.eval import PairwiseOutcome, Task, Trace
 
 from ..model.codec import Pair
 from ..model.component import Metering, PairCheck
+from ..model.disk_list import DiskList
 from ..model.errors import InputError
 from ..model.ids import id_text
 from ..model.outcome import CaseFailed, Decider, FailureKind, Judging
 from ..model.provenance import ComparatorInfo
 from ..model.text import sample
-from ..results.disk_list import DiskList
 from ..results.result import PairwiseResult
 from ..results.rows import Decided, Row
 from ..results.stored import stored_pairs

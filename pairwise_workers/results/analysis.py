@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ..model.disk_sort import numbered_groups
 from ..model.outcome import Mark
 from ..stats.decision import Decision, Method, decide, holm
 from ..stats.planning import more_tasks
 from ..stats.tally import ALPHA, Tally
 from .biases import calibrate, length_control, position_bias
-from .disk_list import grouped
 from .sample import SCORES, UNLABELLED, Sample
 from .table import Table
 from .verdict import Estimate, Forfeits, Reason, Slice, Verdict
@@ -103,7 +103,7 @@ def _slices(sample: Sample, column: int) -> tuple[tuple[Slice, ...], int]:
     """The slices are chosen by size, never by outcome, so choosing them costs no error rate."""
     largest: list[tuple[int, int, str, list[tuple[str, int]]]] = []
     found = 0
-    for group in grouped(_tag_counts(sample, column)):
+    for group in numbered_groups(_tag_counts(sample, column)):
         found += 1
         (tag, first_seen, _), counts = group[0], [count for _, _, count in group]
         keep = heapq.heappush if len(largest) < MAX_SLICES else heapq.heappushpop

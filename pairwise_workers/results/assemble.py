@@ -7,9 +7,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import cast
 
+from ..model.disk_list import DiskList
 from ..model.outcome import Mark, Outcome, PairFacts
 from ..model.spec import RunSpec, Unit
-from .disk_list import DiskList
 from .facts import RunFacts
 from .result import PairwiseResult
 from .rows import Cell, Decided, Row, Winner, mark_of

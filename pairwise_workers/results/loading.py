@@ -1,25 +1,32 @@
 """Reading result files: ours, of any format version so far, and AG2's."""
 
+import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from io import TextIOWrapper
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from ..model.disk_list import DiskList
+from ..model.disk_sort import numbered_groups, sorted_on_disk
 from ..model.errors import InputError, MissingFileError, SaveError
 from ..model.ids import id_text
+from ..model.json_cursor import BadJson, JsonCursor
 from ..model.options import explain
 from ..model.outcome import Decider, Failure, Judging, Mark, Pick
+from ..model.scratch import TemporaryFolderError
 from ..model.spec import Inputs
-from .disk_list import DiskList, grouped, sorted_on_disk
 from .facts import RunFacts
 from .gate import GateResult
-from .json_stream import Shape, read_json
 from .result import FORMAT_VERSION, PairwiseResult
 from .rows import Decided, PairInfo, arranged, joined
 from .table import Table
+
+Shape = Mapping[str, "Shape | type[list[Any]]"]
+"""The members of an object that may be long: `list` for a list, or the shape of an object within."""
 
 _NONE = type(None)
 _TASK_LISTS = ("variant_errors", "thinking")
@@ -33,7 +40,7 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
     """Open a result file of this package or a pairwise file of AG2's. Verdicts are worked out afresh from its cases."""
     path = Path(path)
     try:
-        document = read_json(path, _LONG_LISTS)
+        document = _document(path)
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         if _field(document, "format_version", int, default=0) > FORMAT_VERSION:
@@ -41,12 +48,37 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
         return _result(document, path)
     except FileNotFoundError:
         raise MissingFileError(f"There is no result file {path}.") from None
-    except (InputError, SaveError):
+    except TemporaryFolderError as error:  # An InputError from here would say that the file is no result.
+        raise SaveError(str(error)) from error
+    except InputError:
         raise
     except ValidationError as error:
         raise explain(error, f"{path} is not a pairwise result file", RunFacts.model_fields) from error
     except (OSError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a pairwise result file: {error}.") from error
+
+
+def _document(path: Path) -> Any:
+    """What `json.loads` gives, with a `DiskList` for each long list."""
+    with path.open("rb") as file:
+        cursor = JsonCursor(TextIOWrapper(file, json.detect_encoding(file.peek(4)), "surrogatepass", newline=""))
+        try:
+            document = _read(cursor, _LONG_LISTS)
+            if cursor.peek():
+                raise BadJson("more follows the end of the document")
+        except BadJson as error:
+            raise ValueError(f"line {cursor.line}: {error}") from None
+        return document
+
+
+def _read(cursor: JsonCursor, shape: Shape | type[list[Any]] | None) -> Any:
+    opening = cursor.peek()
+    if opening == "[" and shape is list:
+        return DiskList(cursor.value() for _ in cursor.items())
+    if opening != "{" or not isinstance(shape, Mapping):
+        return cursor.value()
+    names = (cursor.key() for _ in cursor.items())
+    return {name: _read(cursor, shape.get(name)) for name in names}
 
 
 def _result(document: dict[str, Any], path: Path) -> PairwiseResult:
@@ -83,7 +115,7 @@ def _table(document: dict[str, Any], keys: tuple[str, ...]) -> Table:
 def _facts(document: dict[str, Any], table: Table) -> RunFacts:
     inputs = Inputs(**{name: document[name] for name in Inputs.model_fields if name in document})
     if "format_version" not in document:
-        groups = grouped((task_id, None) for task_id in table.task_ids()) if table.repeats else ()
+        groups = numbered_groups((task_id, None) for task_id in table.task_ids()) if table.repeats else ()
         repeats = sorted((group[0][1], group[0][0]) for group in groups if len(group) > 1)
         inputs = Inputs.model_validate({"repeated": {"a": [task_id for _, task_id in repeats], "b": []}})
     lists = {name: _field(document, name, dict) for name in _TASK_LISTS if name in document}

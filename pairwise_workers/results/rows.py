@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from ag2.eval import PairwiseCase
 
+from ..model.disk_sort import Sort, numbered_groups, sorted_on_disk
 from ..model.ids import id_text
 from ..model.outcome import Failure, FailureKind, Judging, Mark
-from .disk_list import Sort, grouped, sorted_on_disk
 
 Winner = Literal["a", "b", "tie"]
 
@@ -111,7 +111,7 @@ def arranged(keys: Sequence[str], outcomes: Iterable[Decided | Failure], sort: S
     columns = {key: column for column, key in enumerate(keys)}
 
     def pairs_by_task() -> Iterator[tuple[int, str, list[Cell]]]:
-        for group in grouped(((id_text(outcome.task_id), outcome) for outcome in outcomes), sort):
+        for group in numbered_groups(((id_text(outcome.task_id), outcome) for outcome in outcomes), sort):
             seen: Counter[str] = Counter()
             pairs: list[tuple[int, str, list[Cell]]] = []
             for task_id, place, outcome in group:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, NamedTuple
 
+from ..model.disk_list import DiskList
+from ..model.disk_sort import numbered_groups, sorted_on_disk
 from ..model.outcome import Failure, FailureKind, Mark
 from ..model.status import Status
 from ..stats.decision import Method
 from ..stats.missing import missing_among
-from .disk_list import DiskList, grouped, sorted_on_disk
 from .facts import RunFacts
 from .rows import Cell, mark_of
 from .table import Table
@@ -107,7 +108,7 @@ def _mark(cell: Cell, is_label: bool) -> str:
 
 
 def _once_each(pairs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-    groups = grouped((values[0], values) for values in pairs)
+    groups = numbered_groups((values[0], values) for values in pairs)
     placed = ((group[0][1], _merged([values for _, _, values in group])) for group in groups)
     return (values for _, values in sorted_on_disk(placed))
 

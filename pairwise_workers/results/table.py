@@ -10,9 +10,14 @@ from typing import Any
 
 from ag2.eval import PairwiseCase
 
+from ..model.disk_list import DiskList
+from ..model.disk_sort import sorted_on_disk
 from ..model.outcome import Decider, Failure, Judging, Mark
-from .disk_list import DiskList, sorted_on_disk
+from ..model.scratch import Scratch
 from .rows import Cell, Decided, PairInfo, Row, hidden_failure
+
+_IN_MEMORY = 4 * 2**20
+"""Bytes. Up to here a table has no file, so a program can hold any number of ordinary results."""
 
 FAILURE_FIELDS = tuple(part.name for part in fields(Failure))
 
@@ -74,7 +79,7 @@ class Table:
             self._add(row)
 
     def _new_list(self) -> list[tuple[Any, ...]] | DiskList[tuple[Any, ...]]:
-        return [] if self.in_memory else DiskList()
+        return [] if self.in_memory else DiskList(scratch=Scratch(_IN_MEMORY))
 
     def _add(self, row: Row) -> None:
         marks, numbers = "", []
@@ -117,7 +122,7 @@ class Table:
     @cached_property
     def repeats(self) -> int:
         """How many pairs are of a task that an earlier pair is of."""
-        return sum(starmap(eq, pairwise(sorted_on_disk(self.task_ids()))))
+        return sum(starmap(eq, pairwise(sorted_on_disk(zip(self.task_ids())))))
 
     def rows(self) -> Iterator[Row]:
         cases, failures, judgings = iter(self.case_values), self.failures(), self.judgings

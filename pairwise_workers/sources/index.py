@@ -11,9 +11,10 @@ from hashlib import blake2b
 
 from ag2.eval import Trace
 
+from ..model.disk_list import DiskList, Records
+from ..model.disk_sort import Table
+from ..model.scratch import Scratch
 from .record import ANSWER, Record
-from .scratch import Column, Records, Scratch
-from .sorting import Table
 
 Replay = Callable[[Record], Awaitable[Trace]]
 
@@ -31,15 +32,15 @@ class Index:
 
     def __init__(self) -> None:
         scratch = Scratch()
-        self.ids: Column[str | None] = Column((), scratch)
-        self.inputs: Column[int] = Column((), scratch)
-        self.prompts: Column[int] = Column((), scratch)
-        self.positions: Column[int] = Column((), scratch)
-        self.variant_numbers: Column[int] = Column((), scratch)
-        self.trace_ids: Column[str | None] = Column((), scratch)
-        self.tests: Column[int | None] = Column((), scratch)
-        self.crashed: Column[bool] = Column((), scratch)
-        self.empty: Column[bool] = Column((), scratch)
+        self.ids: DiskList[str | None] = DiskList((), scratch)
+        self.inputs: DiskList[int] = DiskList((), scratch)
+        self.prompts: DiskList[int] = DiskList((), scratch)
+        self.positions: DiskList[int] = DiskList((), scratch)
+        self.variant_numbers: DiskList[int] = DiskList((), scratch)
+        self.trace_ids: DiskList[str | None] = DiskList((), scratch)
+        self.tests: DiskList[int | None] = DiskList((), scratch)
+        self.crashed: DiskList[bool] = DiskList((), scratch)
+        self.empty: DiskList[bool] = DiskList((), scratch)
         self.variants: dict[str | None, int] = {}
         self.variant_ranks: dict[str | None, int] = {}
         self.has_tests = False

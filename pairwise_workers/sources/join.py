@@ -5,8 +5,8 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from .scratch import Column
-from .sorting import Item, grouped, in_order
+from ..model.disk_list import DiskList
+from ..model.disk_sort import Item, grouped, sorted_on_disk
 
 Entry = tuple[str | None, int, int, int]
 """A record's id and row, and the fingerprints of its question and its prompt."""
@@ -30,12 +30,12 @@ class Join:
     """Its matches come in A's order. `unmatched`, `repeated` and `without_id` hold A's and then B's."""
 
     def __init__(self, a: Iterable[Entry], b: Iterable[Entry]) -> None:
-        self.unmatched: tuple[Column[tuple[int, str]], ...] = (Column(), Column())
+        self.unmatched: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
         """Ids, each after the first row that has it, in the order of the ids."""
-        self.repeated: tuple[Column[tuple[int, str]], ...] = (Column(), Column())
+        self.repeated: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
         self.without_id = [0, 0]
         self.shared_ids = 0
-        self._matches = Column(in_order(self._match(chain(self._with_ids(b, 1), self._with_ids(a, 0)))))
+        self._matches = DiskList(sorted_on_disk(self._match(chain(self._with_ids(b, 1), self._with_ids(a, 0)))))
 
     def __len__(self) -> int:
         return len(self._matches)

@@ -6,8 +6,9 @@ from contextlib import closing
 from typing import IO, Any
 
 from ..model.errors import InputError
+from ..model.json_cursor import BadJson, JsonCursor
 from . import limits
-from .json_cursor import JsonCursor, parse
+from .json_limits import LimitedCursor, parse
 from .options import ReadOptions
 from .paths import suffix
 from .reading import BadRecord, Reading
@@ -81,7 +82,7 @@ def _lines(stream: IO[str], file: DataFile, reading: Reading) -> Iterator[tuple[
 
 
 def _documents(stream: IO[str], file: DataFile, envelope: Collection[str]) -> Iterator[tuple[str, Any]]:
-    cursor = JsonCursor(stream)
+    cursor = LimitedCursor(stream)
     try:
         while start := cursor.peek():
             for index, _ in enumerate(cursor.items() if start == "[" else [None], 1):
@@ -89,7 +90,7 @@ def _documents(stream: IO[str], file: DataFile, envelope: Collection[str]) -> It
                     # A whole file is often one line, and then only the count finds a record.
                     count = index if start == "[" else part
                     yield f"{file}, line {line}" + (f", record {count}" if line == 1 and count > 1 else ""), value
-    except BadRecord as error:
+    except (BadJson, BadRecord) as error:
         raise BrokenDocument(f"{file}, line {cursor.line}: {error}. Repair the file, or export it again.") from None
 
 

@@ -7,6 +7,8 @@ from itertools import chain, pairwise, repeat
 from ag2.eval import Suite, Task
 
 from ..model.context import context_kind, task_context
+from ..model.disk_list import DiskList
+from ..model.disk_sort import Item, agreed, grouped, look_up, repeating, sorted_on_disk
 from ..model.errors import InputError
 from ..model.ids import id_text
 from ..model.progress import progress
@@ -24,8 +26,6 @@ from .repeats import (
     merge_repeated_tests,
     note_repeats,
 )
-from .scratch import Column
-from .sorting import Item, agreed, grouped, in_order, look_up, repeating
 from .source import FileSource
 from .suite import FileSuite
 from .values import numbered_id, without_point_zero
@@ -45,11 +45,11 @@ def assign_ids(source: FileSource) -> None:
             if source.skipped:
                 raise InputError(f"{source.path}: with records skipped, positions are unknown. Fix {source.skipped[0]}")
             positions = range(len(source))
-        source.ids, source.paired_by = Column(map(numbered_id, positions)), "position"
+        source.ids, source.paired_by = DiskList(map(numbered_id, positions)), "position"
         source.note("Records are paired by position, as asked.")
     elif asked == "input" or (asked is None and not has_ids):
         if reading.two_columns and asked is None:
-            source.ids, source.paired_by = Column(map(numbered_id, source.own(source.index.positions))), "row"
+            source.ids, source.paired_by = DiskList(map(numbered_id, source.own(source.index.positions))), "row"
         else:
             _pair_by_input(source)
             if any(source.ids):
@@ -88,7 +88,7 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
             )
     check_named_fields(a, b, suite)
     for source in filter(_has_numbered_tests, (a, b)):
-        source.ids = Column(source.own(source.index.ids))  # Only these show if the files number alike.
+        source.ids = DiskList(source.own(source.index.ids))  # Only these show if the files number alike.
     if a.paired_by == b.paired_by == "position":
         _check_lengths(a, b)
     elif a.paired_by == b.paired_by == "id":
@@ -104,7 +104,7 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     _borrow_ids(a, b, suite)
     if a.paired_by == b.paired_by == "row" and not a.as_first_released:
         merge_repeated_rows(a, b)
-    if differing := Column(match.task_id for match in _differing_questions(a, b)):
+    if differing := DiskList(match.task_id for match in _differing_questions(a, b)):
         _refuse_crossed_ids(a, b)
         a.note(
             f"{len(differing)} pairs have a different question on each side ({listing(differing, 3)}). "
@@ -128,24 +128,24 @@ def _lacking(source: FileSource) -> str:
     return {"id": "ids", "input": "questions"}.get(source.reading.options.pair_by or "", "ids and no questions")
 
 
-def _pair_by_input(source: FileSource, unclear: Column[int] | None = None) -> None:
+def _pair_by_input(source: FileSource, unclear: DiskList[int] | None = None) -> None:
     keys, prompts = source.own(source.index.inputs), source.own(source.index.prompts)
     if unclear:
         found = look_up(source.own(source.index.inputs), zip(unclear, repeat(True)))
         keys = ((is_unclear and prompt) or key for is_unclear, prompt, key in zip(found, prompts, keys, strict=True))
-    source.ids, source.paired_by = Column(f"input-{key:016x}" if key else None for key in keys), "input"
+    source.ids, source.paired_by = DiskList(f"input-{key:016x}" if key else None for key in keys), "input"
 
 
 def _tell_inputs_apart(a: FileSource, b: FileSource) -> None:
     """Where a question repeats within one side, its instructions or its context may make it several tasks."""
-    unclear = Column(chain(_unclear_inputs(a), _unclear_inputs(b)))
+    unclear = DiskList(chain(_unclear_inputs(a), _unclear_inputs(b)))
     if unclear or _have_context(a, b):
         _pair_by_input(a, unclear)
         _pair_by_input(b, unclear)
     if not _have_context(a, b):
         return
     for source, keys in zip((a, b), context_keys([asked_in(a), asked_in(b)]), strict=False):
-        source.ids = Column(
+        source.ids = DiskList(
             f"input-{fingerprint([own, str(key)]):016x}" if own and key else own
             for own, key in zip(source.ids, keys, strict=True)
         )
@@ -169,18 +169,18 @@ def _check_lengths(a: FileSource, b: FileSource) -> None:
 
 def _match_spellings(a: FileSource, b: FileSource) -> None:
     """1.0 is 1. But 007 may or may not be 7, so that is only pointed out."""
-    only_a, only_b = (Column(i for _, i in ids if i) for ids in a.join(b).unmatched)
+    only_a, only_b = (DiskList(i for _, i in ids if i) for ids in a.join(b).unmatched)
     if not only_a or not only_b:
         return
     wholes = look_up(map(without_point_zero, only_b), ((without_point_zero(i), i) for i in only_a))
-    spellings = Column(zip(only_b, wholes, strict=True))
-    same = Column((i, whole) for i, whole in spellings if whole)
+    spellings = DiskList(zip(only_b, wholes, strict=True))
+    same = DiskList((i, whole) for i, whole in spellings if whole)
     if same and not any(repeating((whole,) for _, whole in same)):
         found = look_up((i or "" for i in b.ids), same)
-        b.ids = Column(whole or own for whole, own in zip(found, b.ids, strict=True))
-    others = Column(i for i, whole in spellings if not whole)
+        b.ids = DiskList(whole or own for whole, own in zip(found, b.ids, strict=True))
+    others = DiskList(i for i, whole in spellings if not whole)
     loose = look_up(map(_loosely, others), ((_loosely(i), i) for i in only_a))
-    if alike := Column((of_a, of_b) for of_a, of_b in zip(loose, others, strict=True) if of_a):
+    if alike := DiskList((of_a, of_b) for of_a, of_b in zip(loose, others, strict=True) if of_a):
         a.note(
             f"{len(alike)} ids are unmatched only for leading zeros, spaces or letter case, such as "
             f"{alike[0][0]!r} in A and {alike[0][1]!r} in B. Ids compare as text: spell them alike."
@@ -197,7 +197,7 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     lenders = [source for source in (a, b) if source not in borrowers]
     if not borrowers or (not lenders and suite is None):
         return
-    known: Column[tuple[int, int, str | None]] = Column(
+    known: DiskList[tuple[int, int, str | None]] = DiskList(
         (row, question, i) for source in lenders for i, row, question, _ in source.entries() if question and i
     )
     if known:
@@ -205,7 +205,7 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     else:
         tasks = list(suite or ())
         lender, context = "the suite", lambda row: task_context(tasks[row])
-        known = Column((row, _question_of(task), id_text(task.task_id)) for row, task in enumerate(tasks))
+        known = DiskList((row, _question_of(task), id_text(task.task_id)) for row, task in enumerate(tasks))
     if lenders and not known:
         raise InputError(
             f"{borrowers[0].path} has no ids and {lenders[0].path} has no questions, so nothing links them. "
@@ -214,7 +214,7 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     keys: list[Iterable[ContextKey]] = [repeat(())] * (len(borrowers) + 1)
     if _have_context(*borrowers):
         keys = [*context_keys(list(map(asked_in, borrowers)), Asked((entry[:2] for entry in known), context))]
-    ids = Column(agreed(((question, key), i) for (_, question, i), key in zip(known, keys.pop(), strict=False)))
+    ids = DiskList(agreed(((question, key), i) for (_, question, i), key in zip(known, keys.pop(), strict=False)))
     for source, contexts in zip(borrowers, keys, strict=True):
         _take_ids(source, zip(source.own(source.index.inputs), contexts, strict=False), ids, lender)
 
@@ -237,7 +237,7 @@ def _take_ids(
         for (question, context), group in grouped(chain(((task, -1, i) for task, i in ids), records)):
             first = next(group)
             is_lent = first[1] < 0
-            members = Column(group if is_lent else chain([first], group))
+            members = DiskList(group if is_lent else chain([first], group))
             lent = first[2] if is_lent and question else None
             unsure += len(members) if is_lent and first[2] is None else 0
             # Records that are known to be of different tasks must not come to share an id.
@@ -247,7 +247,7 @@ def _take_ids(
 
     # Rows pair with themselves whatever their ids. Those must only not point at the wrong task of the suite.
     own = (f"row-{position + 1}" for position in source.own(source.index.positions)) if by_row else source.ids
-    source.ids = Column(lent or i for (_, lent), i in zip(in_order(taken()), own, strict=True))
+    source.ids = DiskList(lent or i for (_, lent), i in zip(sorted_on_disk(taken()), own, strict=True))
     if unsure and not by_row:
         source.note(f"{source.path}: {unsure} questions have several ids in {lender}, and take none of them.")
 
@@ -260,9 +260,9 @@ def _refuse_crossed_ids(a: FileSource, b: FileSource) -> None:
     """A reworded question is still its task. One that the other side has under another id is another task."""
     if a.paired_by != "id" or "id" in (a.reading.options.pair_by, b.reading.options.pair_by):
         return
-    differing = Column((match.task_id, match.question_b) for match in _differing_questions(a, b))
+    differing = DiskList((match.task_id, match.question_b) for match in _differing_questions(a, b))
     in_a = look_up((question for _, question in differing), ((question, i) for i, _, question, _ in a.entries()))
-    crossed = Column((i, other) for (i, _), other in zip(differing, in_a, strict=True) if other)
+    crossed = DiskList((i, other) for (i, _), other in zip(differing, in_a, strict=True) if other)
     if len(crossed) >= max(2, _MOST_CROSSED * len(a.join(b))):
         raise InputError(
             f"The files number their tasks differently. In {len(crossed)} pairs B answered another of A's questions: "

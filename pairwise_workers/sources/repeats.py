@@ -10,10 +10,10 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..model.context import context_kind
+from ..model.disk_list import DiskList
+from ..model.disk_sort import Item, Table, grouped, look_up, repeating, sorted_on_disk
 from .context import content_key
 from .join import Match
-from .scratch import Column
-from .sorting import Item, Table, grouped, in_order, look_up, repeating
 from .source import FileSource
 from .values import squeezed
 
@@ -41,31 +41,31 @@ def content_keys(context: Mapping[str, Any]) -> dict[str, int]:
     return {squeezed(name): content_key(value) for name, value in context.items()}
 
 
-def context_keys(sides: list[Asked], lender: Asked | None = None) -> list[Column[ContextKey]]:
+def context_keys(sides: list[Asked], lender: Asked | None = None) -> list[DiskList[ContextKey]]:
     """A key for every record of each side, and then for those of the side that lends its ids."""
     everyone = [*sides, lender or Asked((), lambda row: {})]
 
     def keys() -> Iterator[Item]:
         records = ((question, side, row) for side, asked in enumerate(everyone) for row, question in asked.questions)
         for question, group in grouped(records):
-            members, counts = Column(group), [0] * len(everyone)
+            members, counts = DiskList(group), [0] * len(everyone)
             for _, side, _ in members:
                 counts[side] += 1
             if counts[-1] > 1 or (question and max(counts) > 1):
                 found = _tell_apart(
-                    Column((side, content_keys(everyone[side].context(row))) for _, side, row in members)
+                    DiskList((side, content_keys(everyone[side].context(row))) for _, side, row in members)
                 )
                 yield from ((row, side, key) for (_, side, row), key in zip(members, found, strict=True))
             else:
                 yield from ((row, side, ()) for _, side, row in members)
 
-    columns: list[Column[ContextKey]] = [Column() for _ in everyone]
-    for _, side, key in in_order(keys()):
+    columns: list[DiskList[ContextKey]] = [DiskList() for _ in everyone]
+    for _, side, key in sorted_on_disk(keys()):
         columns[side].append(key)
     return columns
 
 
-def _tell_apart(records: Column[tuple[int, dict[str, int]]]) -> Iterator[ContextKey]:
+def _tell_apart(records: DiskList[tuple[int, dict[str, int]]]) -> Iterator[ContextKey]:
     """The keys of the records that ask one question, from the side and the context of each.
 
     Only context that varies within a side can tell tasks apart. Of that, the best is what the sides agree on, since
@@ -75,7 +75,7 @@ def _tell_apart(records: Column[tuple[int, dict[str, int]]]) -> Iterator[Context
     for side, context in records:
         names_by_side[side].update(context)
     common = set.intersection(*names_by_side.values())
-    named = Column((side, _by_common_name(context, common)) for side, context in records)
+    named = DiskList((side, _by_common_name(context, common)) for side, context in records)
     ranks: dict[str, int] = {}
     for name in {name for _, context in named for name in context}:
         values = ((context.get(name, 0), side) for side, context in named)
@@ -122,7 +122,7 @@ def merge_repeated_tests(source: FileSource) -> None:
     numbers = ((test, i or "") for test, i in zip(index.tests, index.ids, strict=True) if test is not None)
     lowest = ((test, min((i for _, i in group), key=lambda i: (len(i), i))) for test, group in grouped(numbers))
     found = look_up((-1 if test is None else test for test in source.own(index.tests)), lowest)
-    source.ids = Column(own if i is None else i for i, own in zip(found, source.own(index.ids), strict=True))
+    source.ids = DiskList(own if i is None else i for i, own in zip(found, source.own(index.ids), strict=True))
 
 
 def merge_repeated_rows(a: FileSource, b: FileSource) -> None:

@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from ag2.eval import Suite, Task, Trace, TraceRef
 
+from ..model.disk_list import DiskList
 from ..model.errors import InputError
 from .context import Context, named_in
 from .index import Index
 from .join import Entry, Join
 from .reading import Reading
 from .record import Record, to_task, to_trace
-from .scratch import Column
 from .values import squeezed
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ T = TypeVar("T")
 class FileSource:
     """One variant's traces. `open_source` and `open_pair` make these."""
 
-    def __init__(self, index: Index, rows: range | Column[int], reading: Reading, name: str) -> None:
+    def __init__(self, index: Index, rows: range | DiskList[int], reading: Reading, name: str) -> None:
         self.name = name
         """The model that the file names, or else the file."""
         self.path = reading.label
@@ -39,7 +39,7 @@ class FileSource:
         self.index = index
         self.rows = rows
         self.reading = reading
-        self.ids = index.ids if len(rows) == len(index) else Column(self.own(index.ids))
+        self.ids = index.ids if len(rows) == len(index) else DiskList(self.own(index.ids))
         """The id on which each of `rows` pairs. It is replaced, and never changed."""
         self.paired_by = "id"
         self.same_task: Mapping[str, str] = {}
@@ -96,7 +96,7 @@ class FileSource:
     def context_of(self, record: Record) -> Context:
         return Context(record.context, self.reading.context_names, self._named)
 
-    def own(self, column: Column[T]) -> Iterable[T]:
+    def own(self, column: DiskList[T]) -> Iterable[T]:
         """This source's entries of a column of the index, which may hold other variants too."""
         return column if len(self.rows) == len(column) else map(column.__getitem__, self.rows)
 

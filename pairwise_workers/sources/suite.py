@@ -12,6 +12,7 @@ from ag2.eval import Suite, Task
 
 from ..model.answers import questions
 from ..model.context import task_context
+from ..model.disk_list import DiskList
 from ..model.errors import InputError
 from .columns import TASK_NAMES, Columns, CountedRows, Names
 from .context import content_key, named_in, with_context
@@ -22,7 +23,6 @@ from .questions import around_question, read_labels, read_question
 from .reading import BadRecord, Reading, listing
 from .record import SAID, Record, to_task
 from .repeats import repeats_caution
-from .scratch import Column
 from .text import DataFile
 from .values import as_id, as_tags, numbered_id, whole_number_ids
 
@@ -191,7 +191,7 @@ def _as_ag2_has_it(row: dict[str, Any], columns: Columns, number: str) -> Task:
 
 
 def _suite(found: list[Found], reading: Reading, name: str, source: str) -> FileSuite:
-    ids: Column[str | None] = Column(task.task_id for _, task, _ in found)
+    ids: DiskList[str | None] = DiskList(task.task_id for _, task, _ in found)
     places: dict[str | None, str] = {}
     tasks: list[Task] = []
     plain: list[Task] = []

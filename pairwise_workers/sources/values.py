@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from ..model.disk_list import DiskList
+from ..model.disk_sort import agreed
 from ..model.ids import id_text
-from .json_cursor import parse
+from .json_limits import parse
 from .reading import BadRecord
-from .scratch import Column
-from .sorting import agreed
 
 MISSING: Any = object()
 
@@ -119,12 +119,12 @@ def without_point_zero(task_id: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(task_id)) else task_id
 
 
-def whole_number_ids(ids: Column[str | None]) -> Column[str | None]:
+def whole_number_ids(ids: DiskList[str | None]) -> DiskList[str | None]:
     """Undo a spreadsheet's 1.0 for 1, unless the column has real fractions (1.0, 1.1) or two ids would merge."""
     are_whole = {bool(_WHOLE.fullmatch(i)) for i in filter(None, ids) if _FRACTION.fullmatch(i)}
     if are_whole != {True} or any(i is None for _, i in agreed((without_point_zero(i), i) for i in ids if i)):
         return ids
-    return Column(task_id and without_point_zero(task_id) for task_id in ids)
+    return DiskList(task_id and without_point_zero(task_id) for task_id in ids)
 
 
 def numbered_id(position: int) -> str:

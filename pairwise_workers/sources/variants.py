@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from ..model.disk_list import DiskList
+from ..model.disk_sort import agreed
 from ..model.errors import InputError
 from .index import Index
 from .reading import Reading, listing
-from .scratch import Column
-from .sorting import agreed
 
 _SIDES = ({"a", "baseline", "control", "before", "old"}, {"b", "candidate", "treatment", "after", "new"})
 
@@ -58,9 +58,9 @@ def choose_two(index: Index, reading: Reading) -> tuple[str, str]:
     return a, b
 
 
-def rows_of(index: Index, variant: str | None) -> Column[int]:
+def rows_of(index: Index, variant: str | None) -> DiskList[int]:
     wanted = index.variants[variant]
-    return Column(row for row, number in enumerate(index.variant_numbers) if number == wanted)
+    return DiskList(row for row, number in enumerate(index.variant_numbers) if number == wanted)
 
 
 def refuse_a_mixture(index: Index, reading: Reading) -> None:

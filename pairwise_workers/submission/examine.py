@@ -13,10 +13,10 @@ from ..comparators.judge_prompt import Rules, system_prompt, user_prompts
 from ..model.answers import compared_answers, has_thinking, keeping_thinking, questions
 from ..model.codec import Pair, decode_pair, encode_pair
 from ..model.context import side_context, task_context
+from ..model.disk_list import DiskList
 from ..model.outcome import CaseFailed
 from ..results.wording import count
 from ..sources import FileSource, FileSuite
-from ..sources.scratch import Column
 from ..worker.work import traces_of
 from .loading import pairs_from_sources
 from .pairing import pair_sources
@@ -51,7 +51,9 @@ async def examine(
     if suite is not None:
         absent = [task_id for task_id, _, _ in pairing.pairs if task_id not in tasks]
         found["suite"] = {"path": suite.source, "tasks": len(suite), "pairs_without_task": absent}
-    surveyed = replace(pairing, pairs=Column(islice(pairing.pairs, 0, None, math.ceil(len(pairing) / _SURVEYED) or 1)))
+    surveyed = replace(
+        pairing, pairs=DiskList(islice(pairing.pairs, 0, None, math.ceil(len(pairing) / _SURVEYED) or 1))
+    )
     pair, thinking = await _survey(pairs_from_sources(a, b, surveyed, tasks), judges, keep_thinking)
     found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *thinking]
     found["skipped"] = [line for part in parts for line in part.skipped]

@@ -6,18 +6,18 @@ from itertools import chain
 
 from ag2.eval import TraceRef, TraceSource
 
+from ..model.disk_list import DiskList
+from ..model.disk_sort import look_up
 from ..model.ids import id_text
 from ..model.spec import Sides
 from ..model.text import sample
 from ..sources import FileSource
 from ..sources.join import Entry, Join
-from ..sources.scratch import Column
-from ..sources.sorting import look_up
 
 
 @dataclass(frozen=True, slots=True)
 class Pairing:
-    pairs: Column[tuple[str, int, int]]
+    pairs: DiskList[tuple[str, int, int]]
     """The task id and the row of each side's trace, in A's order."""
     refs: tuple[list[TraceRef], list[TraceRef]]
     """Each side's refs, by row. A `FileSource` needs none."""
@@ -53,13 +53,13 @@ async def pair_sources(source_a: TraceSource, source_b: TraceSource) -> Pairing:
         join, same = source_a.join(source_b), source_a.same_task if source_a.aligned_with is source_b else {}
     else:
         join, same = Join(_entries(source_a, refs_a), _entries(source_b, refs_b)), {}
-    pairs = Column((match.task_id, match.row_a, match.row_b) for match in join)
+    pairs = DiskList((match.task_id, match.row_a, match.row_b) for match in join)
     merged: list[tuple[int, str]] = []
     if same:
         tasks = set(same.values())
         merged = [(row, task_id) for task_id, row, _ in pairs if task_id in tasks]
         earlier = look_up((task_id for task_id, _, _ in pairs), same.items())
-        pairs = Column((first or own, a, b) for first, (own, a, b) in zip(earlier, pairs, strict=True))
+        pairs = DiskList((first or own, a, b) for first, (own, a, b) in zip(earlier, pairs, strict=True))
     return Pairing(
         pairs=pairs,
         refs=(refs_a, refs_b),

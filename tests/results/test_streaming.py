@@ -14,7 +14,7 @@ import pytest
 from ag2.eval import PairwiseCase, PairwiseRunResult
 
 from pairwise_workers import PairwiseResult, load_result, write_report
-from pairwise_workers.model.errors import SaveError
+from pairwise_workers.model.errors import InputError, SaveError
 from pairwise_workers.model.outcome import Decider, Judging, Outcome, PairFacts
 from pairwise_workers.results.assemble import decided_outcomes
 from pairwise_workers.stats.length import control_for_length
@@ -81,7 +81,19 @@ def test_only_a_large_result_holds_a_file_and_only_while_it_lives():
 def test_a_temporary_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
     path = wordy(800).save(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(SaveError, match="gone.*TMPDIR") as caught:
+        load_result(path)
+    assert not isinstance(caught.value, InputError)
     with pytest.raises(SaveError, match="gone.*TMPDIR"):
+        wordy(800)
+
+
+@pytest.mark.parametrize(
+    "text", ['{"cases": [1,]}', '{"a": 1,}', '{"a": "\t"}', '{"a": \ufeff1}', "{} {}", '{"cases": [1']
+)
+def test_a_result_file_is_strict_json(tmp_path, text):
+    (path := tmp_path / "r.json").write_text(f"\n{text}", encoding="utf-8")
+    with pytest.raises(InputError, match="not a pairwise result file: line 2: "):
         load_result(path)
 
 

@@ -10,9 +10,10 @@ from contextlib import suppress
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
+from pairwise_workers.model import json_cursor
 from pairwise_workers.model.answers import answers
 from pairwise_workers.model.errors import InputError
-from pairwise_workers.sources import json_cursor, load_suite, open_pair, open_source
+from pairwise_workers.sources import load_suite, open_pair, open_source
 from tests.sources import files
 from tests.sources.files import answers_by_id, chat, delimited, jsonl, load_all, model_call, span, write
 

@@ -5,13 +5,13 @@ import json
 
 import pytest
 from ag2.eval import Suite, Task
-from pairwise_workers.submit import loading
 
 from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.codec import decode_pair, encode_pair
 from pairwise_workers.model.context import SideContext, side_context, task_context
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.sources import ReadOptions, load_suite, open_pair
+from pairwise_workers.submission import loading
 from tests.sources.files import (
     chat,
     delimited,

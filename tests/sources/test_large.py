@@ -14,10 +14,11 @@ from ag2.events import ModelMessage, ModelRequest, ModelResponse, TextInput
 from rich.console import Console
 
 from pairwise_workers.cli.progress import ProgressDisplay
+from pairwise_workers.model import disk_list, disk_sort, scratch
 from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.model.progress import listener
-from pairwise_workers.sources import open_pair, open_source, scratch, sorting
+from pairwise_workers.sources import open_pair, open_source
 from pairwise_workers.submission.loading import list_pairs, pairs_from_sources
 from tests.sources.files import answers_by_id, jsonl, load_all, model_call, span, write
 
@@ -25,8 +26,8 @@ from tests.sources.files import answers_by_id, jsonl, load_all, model_call, span
 @pytest.fixture
 def tiny_buffers(monkeypatch):
     monkeypatch.setattr(scratch, "IN_MEMORY", 500)
-    monkeypatch.setattr(scratch, "BLOCK", 16)
-    monkeypatch.setattr(sorting, "SORTED_AT_ONCE", 200)
+    monkeypatch.setattr(disk_list, "BATCH", 16)
+    monkeypatch.setattr(disk_sort, "SORTED_AT_ONCE", 200)
 
 
 def pair_up(paths, see):

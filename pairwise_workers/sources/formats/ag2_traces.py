@@ -9,7 +9,7 @@ from ag2.eval import DirectoryTraceSource, Trace, TraceRef
 
 from ...model.errors import InputError
 from .. import limits
-from ..json_cursor import parse
+from ..json_limits import parse
 from ..reading import BadRecord, Reading, listing
 from ..record import Record
 from ..spans.conventions import final_text

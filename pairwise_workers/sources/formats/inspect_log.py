@@ -9,7 +9,7 @@ from .. import limits
 from ..archive import ZipFile, damage_reported, member_names, open_archive
 from ..chat import Chat, read_usage, reply_messages
 from ..context_columns import add_context, is_context
-from ..json_cursor import parse
+from ..json_limits import parse
 from ..json_values import json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading

@@ -9,13 +9,14 @@ from ag2.eval.sources import SpanData
 from ag2.events import ModelMessage, ModelResponse
 
 from ...model.answers import final_answer
+from ...model.disk_list import DiskList, Records
+from ...model.disk_sort import grouped, sorted_on_disk
 from ...model.errors import InputError
+from ...model.scratch import Scratch
 from .. import limits
 from ..json_values import json_values
 from ..reading import BadRecord, Reading
 from ..record import Record
-from ..scratch import Column, Records, Scratch
-from ..sorting import grouped, in_order
 from ..spans.conventions import span_type, trace_of
 from ..spans.messages import reply_text
 from ..spans.parsing import BATCHES, SCOPES, TASK_ID, packed, restored, spans_in
@@ -45,7 +46,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     id_paths = alternatives(options.id_field) if options.id_field else [TASK_ID]
     scratch = Scratch()
     stored = Records(scratch)
-    places: Column[tuple[str, int, str]] = Column((), scratch)
+    places: DiskList[tuple[str, int, str]] = DiskList((), scratch)
     has_ids = False
     for file in files:
         for where, document in json_values(file, reading, ENVELOPE):
@@ -61,7 +62,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
         )
     reading.fields.update({"id": options.id_field or TASK_ID} if has_ids else {})
     reading.fields.update(input=options.input_field or "spans", output=options.output_field or "spans")
-    for _, trace_id, place, rows in in_order(_traces(places)):
+    for _, trace_id, place, rows in sorted_on_disk(_traces(places)):
         where = f"{place}, trace {trace_id[:64]}"
         if sum(map(stored.size, rows)) > limits.MAX_RECORD:
             reading.bad(where, limits.TOO_LARGE)
