@@ -44,7 +44,7 @@ def assert_paid_only_for_the_rest(run_id, folder, provider):
 def test_the_files_open_and_are_enough_to_go_on(tmp_path, command, provider):
     shutil.copytree(SAMPLES / "runs", tmp_path / "runs", dirs_exist_ok=True)
     assert_holds(load_result(tmp_path / "runs" / "stored.json").to_dict(), as_released("stored"))
-    assert_shows_its_answers("stored", tmp_path)
+    assert_shows_its_answers("stored", shutil.copytree(SAMPLES, tmp_path / "untouched"))
     command(f"{COMMANDS['variants']} --run-id stored --max-tokens 1000000")
     assert_paid_only_for_the_rest("stored", tmp_path, provider)
 
