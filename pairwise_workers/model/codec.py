@@ -79,14 +79,17 @@ def decode_trace(data: bytes) -> Trace:
 
 
 def encode_pair(pair: Pair) -> tuple[EncodedPair, bytes]:
-    """Also returns its content alone: equal for two loads of one file, and so fit for a fingerprint."""
+    """It is compressed as it enters the run's file, which another thread can do.
+
+    Also returns its content alone: equal for two loads of one file, and so fit for a fingerprint.
+    """
     encoder, traces, bodies = Encoder(), list[bytes | None](), []
     task, carried = _task_out(encoder, pair.task), pair.carried and _task_out(encoder, pair.carried)
-    about = pack_small([FORMAT, [task, carried, pair.problem, pair.config], encoder.incidentals])
+    about = pack([FORMAT, [task, carried, pair.problem, pair.config], encoder.incidentals])
     for trace in (pair.a, pair.b):
         encoder = Encoder()
         bodies.append(trace and _trace_out(encoder, trace))
-        traces.append(None if trace is None else pack_small([FORMAT, bodies[-1], encoder.incidentals]))
+        traces.append(None if trace is None else pack([FORMAT, bodies[-1], encoder.incidentals]))
     content = pack([pair.index, task, carried, *bodies, pair.problem, pair.config])
     return EncodedPair(pair.index, pair.task.task_id, 0, about, traces), content
 

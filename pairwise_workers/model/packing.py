@@ -2,7 +2,7 @@
 
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgpack
@@ -13,6 +13,8 @@ else:
     from backports import zstd
 
 _WORTH_COMPRESSING = 400
+_ZSTD, _ZLIB = 0x28, 0x78
+"""The first byte tells Zstandard, format 1's zlib, and a plain list or map apart."""
 
 
 def pack(value: Any) -> bytes:
@@ -26,13 +28,25 @@ def unpack(data: bytes) -> Any:
 
 def pack_small(value: list[Any] | Sequence[bytes] | dict[str, Any]) -> bytes:
     """`pack`, compressed unless it is short."""
-    packed = pack(value)
-    return packed if len(packed) < _WORTH_COMPRESSING else zstd.compress(packed, 1)
+    return compressor()(pack(value))
+
+
+def compressor() -> Callable[[bytes], bytes]:
+    """For one thread. It turns `pack`'s bytes into `pack_small`'s, and leaves those as they are."""
+    context = None
+
+    def compress(packed: bytes) -> bytes:
+        nonlocal context
+        if len(packed) < _WORTH_COMPRESSING or packed[0] == _ZSTD:
+            return packed
+        context = context or zstd.ZstdCompressor(1)  # Making one costs half as much as compressing 10 KB.
+        return context.compress(packed, context.FLUSH_FRAME)
+
+    return compress
 
 
 def unpack_small(data: bytes) -> Any:
-    """The first byte tells Zstandard, format 1's zlib, and a plain list or map apart."""
-    return unpack(zstd.decompress(data) if data[0] == 0x28 else zlib.decompress(data) if data[0] == 0x78 else data)
+    return unpack(zstd.decompress(data) if data[0] == _ZSTD else zlib.decompress(data) if data[0] == _ZLIB else data)
 
 
 def is_plain(value: object) -> bool:

@@ -52,9 +52,11 @@ class Encoder:
             return value
         if kind is int:
             return value if -(2**63) <= value < 2**64 else ["int", hex(value)]
-        if isinstance(value, BaseEvent):
+        if kind is list or kind is tuple:  # The commonest come first, since asking for a Mapping is slow.
+            return [kind.__name__, *map(self.encode, value)]
+        if kind is not dict and isinstance(value, BaseEvent):
             return self._event(value)
-        if isinstance(value, Mapping):
+        if kind is dict or isinstance(value, Mapping):
             if all(type(key) is str for key in value):
                 return {key: self.encode(item) for key, item in value.items()}
             return ["dict", *(self.encode(item) for item in value.items())]
@@ -94,12 +96,16 @@ class Encoder:
         return ["object", classes.name_of(kind), classes.known_base(kind), encoded]
 
     def _event(self, event: BaseEvent) -> list[Any]:
-        fields = vars(event)
-        aside = {name: item for name, item in fields.items() if name in _INCIDENTAL and type(item) in _SCALARS}
+        aside, own = {}, []
+        for field in vars(event).items():
+            if field[0] in _INCIDENTAL and type(field[1]) in _SCALARS:
+                aside[field[0]] = field[1]
+            else:
+                own.append(field)
         self.incidentals.append(aside)
         # A tool error's result is its traceback, which quotes the message.
         encoder = _RedactingEncoder(self) if isinstance(event, ToolErrorEvent) else self
-        return ["event", *encoder._object(type(event), (f for f in fields.items() if f[0] not in aside))[1:]]
+        return ["event", *encoder._object(type(event), own)[1:]]
 
     def _exception(self, error: BaseException) -> list[Any]:
         kind = type(error)

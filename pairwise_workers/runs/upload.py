@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from ..model.codec import EncodedPair
 from ..model.errors import NoRoomError, RunLostError, StorageError
 from ..model.progress import progress
 from ..model.spec import Inputs, RunSpec
+from ..model.threads import in_background
 from ..storage.base import Storage
 from ..storage.run_file import RunFile
 from .restore import restore
@@ -25,6 +27,7 @@ T = TypeVar("T")
 # Redis's allocator rounds each value up by an eighth on average. A case needs room for its ids and its reasoning.
 _OVERHEAD = 1.15
 _BYTES_A_UNIT = 300
+_BLOCKS_AT_ONCE = 4
 _KEEP_ALIVE_SECONDS = 5
 _REMINDER_SECONDS = 30
 
@@ -54,11 +57,10 @@ def upload(
     record: RunRecord, spec: RunSpec, inputs: Inputs, file: RunFile, storage: Storage, wanted: Marks | None = None
 ) -> None:
     """Store the pairs, and the outcomes that the file already has. Waits for a storage that is away or full."""
-    kept_at = time.monotonic()
+    kept_at, warned_at = time.monotonic(), -float("inf")
 
     def patiently(step: Callable[[], T]) -> T:
-        nonlocal kept_at
-        warned_at = -float("inf")
+        nonlocal kept_at, warned_at
         while True:
             if time.monotonic() - kept_at > _KEEP_ALIVE_SECONDS:
                 kept_at = time.monotonic()
@@ -71,10 +73,13 @@ def upload(
                     logger.warning("%s The upload waits for it.", error)
                 time.sleep(1)
 
+    def send(start: int) -> None:
+        patiently(lambda: storage.write_pairs(start, list(file.read_pairs(start, block))))
+
     block = spec.storage.block_pairs
-    with progress("Uploading", spec.pairs) as advance:
+    with progress("Uploading", spec.pairs) as advance, in_background(_BLOCKS_AT_ONCE) as begin:
         for start in range(0, 0 if spec.storage.kind == "file" else spec.pairs, block):
-            patiently(lambda: storage.write_pairs(start, list(file.read_pairs(start, block))))  # noqa: B023
+            begin(partial(send, start))
             advance(start)
     restored = patiently(lambda: restore(file, spec, storage, wanted))
     patiently(storage.finish_upload)

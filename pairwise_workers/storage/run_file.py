@@ -21,7 +21,7 @@ from uuid import uuid4
 from ..model.codec import DamagedDataError, EncodedPair
 from ..model.errors import InputError, SaveError
 from ..model.outcome import Mark, Outcome
-from ..model.packing import pack, unpack
+from ..model.packing import compressor, pack, unpack
 from ..model.spec import Wave
 from .base import Storage
 
@@ -106,11 +106,11 @@ class RunFile(Storage):
 
     def add_pairs(self, pairs: Iterable[tuple[int, EncodedPair]]) -> None:
         """Each with its position. Call `finish_pairs` after the last."""
-        tasks, traces = [], []
+        tasks, traces, compress = [], [], compressor()
         for position, pair in pairs:
             task_id = pair.task_id.encode(errors="backslashreplace").decode()
-            tasks.append((pair.order, position, task_id, pair.sample, pair.task))
-            traces += [(pair.order, variant, data) for variant, data in enumerate(pair.traces) if data is not None]
+            tasks.append((pair.order, position, task_id, pair.sample, compress(pair.task)))
+            traces += [(pair.order, variant, compress(data)) for variant, data in enumerate(pair.traces) if data]
         with self.transaction() as db:
             db.executemany("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?)", tasks)
             db.executemany("INSERT OR IGNORE INTO traces VALUES (?, ?, 0, ?)", traces)

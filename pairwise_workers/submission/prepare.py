@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -26,6 +27,7 @@ from ..model.progress import progress
 from ..model.secrets import describe
 from ..model.spec import FINGERPRINT_PREFIX, Inputs, RunSpec
 from ..model.text import sample
+from ..model.threads import in_background
 from ..runs.code_changes import all_digests, code_of
 from ..runs.files import shuffled
 from ..runs.launch import LoadedRun
@@ -43,6 +45,7 @@ _Pairs = tuple[int, AsyncIterator[Pair]]
 """How many there are, and the pairs in A's order."""
 _BATCH_PAIRS = 256
 _BATCH_BYTES = 2**22
+_COMPRESSING_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -223,7 +226,7 @@ async def _store(
     """`samples` counts the pairs of those tasks that have several."""
     count, loaded = pairs
     positions, batch, size = shuffled(count), [], 0
-    with progress("Loading", count) as advance:
+    with progress("Loading", count) as advance, in_background(_COMPRESSING_THREADS) as start:
         async for pair in loaded:
             checks.see(pair)
             encoded, content = _encoded(pair)
@@ -234,12 +237,12 @@ async def _store(
             batch.append((positions[pair.index], encoded))
             size += len(content)
             if len(batch) >= _BATCH_PAIRS or size >= _BATCH_BYTES:
-                file.add_pairs(batch)
+                start(partial(file.add_pairs, batch))
                 batch, size = [], 0
                 advance(pair.index)
                 await asyncio.sleep(0)  # Reading files never yields, and the caller's loop has other work.
         file.add_pairs(batch)
-        file.finish_pairs()
+    file.finish_pairs()
 
 
 def _encoded(pair: Pair) -> tuple[EncodedPair, bytes]:
