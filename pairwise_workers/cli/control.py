@@ -42,7 +42,7 @@ def watch(
     ] = False,
 ) -> None:
     """Follow a run to its end, and save its result."""
-    from .attached import watch_events, with_run
+    from .attached import result_of, watch_events
     from .choices import choose
     from .closing import close_with
 
@@ -50,7 +50,7 @@ def watch(
     if events:
         close_with(watch_events(choices, run_id), choices.command, quiet=True)
     else:
-        close_with(with_run(choices, run_id, lambda run, on_status: run.result(on_status=on_status)), choices.command)
+        close_with(result_of(choices, run_id, partial=False), choices.command)
 
 
 @with_flags(PLACE, OUTPUT)

@@ -130,6 +130,10 @@ class RunRecord(RunKeys):
         last = -1 if most is None else start + most - 1
         return list(map(Wave.parse, self.redis.call("LRANGE", self.key("results"), start, last)))
 
+    def drop_held(self, wave: Wave) -> None:
+        """Once the storage has a wave that a stop cut short."""
+        self.redis.run(("UNLINK", self.key(f"wave:{wave.name}")), ("SREM", self.key("held"), wave.name))
+
     def outcomes_in(self, wave: Wave, known: Collection[bytes] = ()) -> dict[bytes, bytes]:
         """The encoded outcomes that Redis has of a wave, by a name of their unit, without the `known` ones."""
         key = self.key(f"wave:{wave.name}")

@@ -54,6 +54,10 @@ class StorageError(RunError):
     """The storage of a run's traces and outcomes is away, full or not set up here. It may work later."""
 
 
+class StorageNotSetError(StorageError):
+    """This process has no storage URL for the run. Waiting cannot mend that."""
+
+
 class StorageUnreachableError(InputError, StorageError):
     """The storage could not be written when first tried."""
 

@@ -72,3 +72,8 @@ def explain(error: ValidationError, where: str, known: Collection[str]) -> Input
             problem = f"{name}: {finding['msg'].removeprefix('Value error, ')}".lstrip(": ")
         problems.setdefault(finding["loc"][:1], problem)
     return InputError(f"{where}: {'; '.join(problems.values())}")
+
+
+def changed_by(own: RunOptions, given: RunOptions | None) -> RunOptions:
+    """A run's own options, with those that were set in `given`."""
+    return own.model_copy(update={name: getattr(given, name) for name in given.model_fields_set}) if given else own

@@ -6,9 +6,10 @@ from functools import cached_property
 from ..ledger.format_1 import Format1Run
 from ..ledger.record import RunRecord
 from ..ledger.state import RunState
+from ..model.errors import StorageError
 from ..model.outcome import Mark, Outcome
 from ..model.spec import RunSpec, Wave
-from ..storage.base import Storage
+from ..storage.base import Storage, trace_digest
 from ..storage.opening import open_storage
 from ..storage.run_file import RunFile, trace_name
 from .restore import IMPORTED
@@ -29,6 +30,8 @@ class Collector:
         self._with_traces = with_traces
         self._open: dict[Wave, dict[bytes, int]] = {}
         """A hash of each outcome that has been collected from an open wave."""
+        self._moves_held_waves = spec.storage.kind != "redis"
+        """A stop leaves the open waves in Redis, since it must work while the storage is away."""
         self._waves_read = 0
         self._log_cursor = "0-0"
         self._counters: dict[str, int] | None = None
@@ -71,7 +74,14 @@ class Collector:
         held = list(self._record.outcomes_in(wave).values())
         fresh = (Outcome.from_bytes(data) for data in held or self.storage.read_wave(wave) if hash(data) not in known)
         is_in_the_file = self._spec.storage.kind == "file" and not held
-        return list(fresh) if is_in_the_file else self._keep(wave.generation, fresh)
+        outcomes = list(fresh) if is_in_the_file else self._keep(wave.generation, fresh)
+        if held and self._moves_held_waves:
+            try:
+                self.storage.write_wave(wave, held)
+                self._record.drop_held(wave)
+            except StorageError:  # The next reader will try.
+                self._moves_held_waves = False
+        return outcomes
 
     def _still_standing(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Without the failures that a retry has taken up."""
@@ -100,6 +110,11 @@ class Collector:
 
     def _trace_of(self, outcome: Outcome) -> bytes | None:
         trace = self.storage.trace_of(outcome) if self._with_traces else None
-        if trace is None and outcome.trace is not None and self._with_traces:
-            self.lacks_traces |= self._file.read_trace(trace_name(outcome)) is None
-        return trace
+        if trace is not None or not isinstance(outcome.trace, str) or not self._with_traces:
+            return trace
+        own = self._file.read_trace(trace_name(outcome))
+        if own is not None and outcome.trace.endswith(trace_digest(own)):
+            return own
+        self._file.drop_trace(outcome)  # One that is there is an earlier run's, and the judge never saw it.
+        self.lacks_traces = True
+        return None

@@ -10,7 +10,7 @@ from ..ledger.fleet import Fleet
 from ..ledger.marks import Marks
 from ..ledger.record import RunRecord
 from ..ledger.state import RunState
-from ..model.errors import RunLostError, SaveError, StorageError
+from ..model.errors import RunLostError, SaveError, StorageError, StorageNotSetError
 from ..model.outcome import Mark, Outcome
 from ..model.spec import RunSpec
 from ..model.status import RunStatus, Status
@@ -39,9 +39,9 @@ class Step(NamedTuple):
 class Identity:
     """Which run this is. An id can outlive its run: Redis may lose it, or someone may delete it and reuse the id."""
 
-    def __init__(self, cluster: Cluster, spec: RunSpec, state: RunState) -> None:
+    def __init__(self, cluster: Cluster, spec: RunSpec, creator: str) -> None:
         self.spec = spec
-        self.creator = state.creator
+        self.creator = creator
         self.data_id = Fleet(cluster.redis).data_id()
 
 
@@ -75,7 +75,8 @@ class Follower:
         try:
             caught_up = collector.collect(state, found)
         except StorageError as error:
-            if state.status.ended and (isinstance(error, SaveError) or not self._waits_for_storage):
+            is_final = state.status.ended and (isinstance(error, SaveError) or not self._waits_for_storage)
+            if is_final or isinstance(error, StorageNotSetError):
                 raise _not_lost(error, spec) from error
             trouble = str(error)
         status = status_of(self._cluster.redis, spec, state)
@@ -93,7 +94,7 @@ class Follower:
         try:
             return fetch_result(self._record, state, self._collector_for(state), self._file, self._store_dir, replayed)
         except StorageError as error:
-            if partial or isinstance(error, SaveError) or not self._waits_for_storage:
+            if partial or isinstance(error, SaveError | StorageNotSetError) or not self._waits_for_storage:
                 raise _not_lost(error, self._identity.spec) from error
             self._mention_waiting(status_of(self._cluster.redis, self._identity.spec, state), str(error))
             time.sleep(1)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from ag2.context import ConversationContext
 from ag2.eval.events import EvalEvent, PairwiseCompleted
@@ -16,13 +16,13 @@ from ag2.stream import Stream
 from ..ledger.record import RunRecord
 from ..ledger.state import RunState
 from ..model.errors import InputError, RunLostError, SaveError, StorageError, UnknownRunError
-from ..model.options import RunOptions
+from ..model.options import RunOptions, changed_by
 from ..model.status import RunStatus, Status
 from ..model.threads import in_thread
 from ..model.version import __version__
 from ..results.result import PairwiseResult
 from ..storage.opening import open_storage
-from ..storage.run_file import RunFile
+from ..storage.run_file import RunFile, run_file_path
 from .cluster import Cluster
 from .code_changes import all_digests, code_of, continued, with_code
 from .events import of_outcome, started
@@ -62,12 +62,13 @@ class Run:
         """Blocks. Without `store_dir`, the result goes to the submitter's folder, if this machine has it."""
         if (found := find(cluster, run_id)) is None:
             raise UnknownRunError(
-                f"Redis has no run {run_id!r}. It may have expired. `pairwise runs` lists those it has."
+                f"Redis has no run {run_id!r}. It may have expired. `pairwise runs` lists those it has. To go on from "
+                "its files in the store folder, submit it again with this run_id."
             )
         state, spec = found
         if store_dir is None and spec.store_dir is not None and Path(spec.store_dir).is_dir():
             store_dir = Path(spec.store_dir)
-        return cls(LocalWorkers(cluster, run_id), Identity(cluster, spec, state), store_dir, None)
+        return cls(LocalWorkers(cluster, run_id), Identity(cluster, spec, state.creator), store_dir, None)
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -161,6 +162,11 @@ class Run:
             self._file = self._file if self._file.is_draft else None
         if self._file is None:
             self._file = published_file(folder and Path(folder), spec)
+        if self._file is None and spec.storage.kind == "file" and self._state().uploaded:
+            raise UnknownRunError(
+                f"Run {self.id!r} is kept in {run_file_path(Path(folder or ''), self.id)}, which is missing. Put it "
+                "back, or submit the run again with this run_id."
+            )
         if self._file is None:
             self._file = RunFile.draft(Path(folder or tempfile.gettempdir()))
             self._file.set({"fingerprint": spec.fingerprint})
@@ -192,9 +198,9 @@ class Run:
         if state.status is Status.UPLOADING or not state.uploaded:
             raise InputError(f"Run {self.id!r} is not uploaded in full. Submit it again with this run_id.")
         spec, inputs = self._record.spec() or self._identity.spec, self._record.inputs()
-        changes: dict[str, Any] = {"allow_changed_code": False}  # It holds for the call that gives it.
-        changes |= {} if options is None else {name: getattr(options, name) for name in options.model_fields_set}
-        spec = spec.model_copy(update={"version": __version__, "options": spec.options.model_copy(update=changes)})
+        # `allow_changed_code` holds for the call that gives it.
+        options = changed_by(spec.options.model_copy(update={"allow_changed_code": False}), options)
+        spec = spec.model_copy(update={"version": __version__, "options": options})
         redo = what_to_redo(state.status, state.failed, spec.options, rest=not retry, retry=retry)
         self.replayed = redo is None
         if redo is None:

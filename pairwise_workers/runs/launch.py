@@ -102,7 +102,8 @@ def launch(cluster: Cluster, run: LoadedRun) -> Launched:
 def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     """Start a run that is uploaded, with this spec. The file needs its pairs only if the run is of format 1."""
     record, spec = RunRecord(cluster.redis, run.spec.run_id), run.spec
-    if settled_state(cluster, record, spec).format == 1:
+    before = settled_state(cluster, record, spec)
+    if before.format == 1:
         run = _upgrade(cluster, record, run)
         spec = run.spec
     elif spec != record.spec():
@@ -111,7 +112,8 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     if (dispatch := record.start(spec, redo)) is None:
         raise RunLostError(f"Redis no longer has all of run {spec.run_id!r}. Submit it again with this run_id.")
     cluster.waves.carry_out(spec, dispatch)
-    if redo != "new":  # Workers review only live runs, so this one could not be checked before.
+    # Workers review only live runs, so this one could not be checked before. One that was running goes on waiting.
+    if redo != "new" and (before.status.ended or before.format == 1):
         try:
             check_fleet(record, spec)
         except InputError as error:
@@ -194,17 +196,21 @@ def _check_fingerprint(spec: RunSpec, stored: str) -> None:
 
 
 def find(cluster: Cluster, run_id: str) -> tuple[RunState, RunSpec] | None:
-    """The run that Redis has under this id. An embedded run whose file is gone has lost its traces and outcomes."""
+    """The run that Redis has under this id."""
     record = RunRecord(cluster.redis, run_id)
     state, spec = record.state(), record.spec()
-    if state is None or spec is None:
-        return None
-    if spec.storage.kind == "file" and state.uploaded and state.status.ended:
-        if (file := published_file(cluster.folder, spec)) is None:
-            record.delete()
+    return None if state is None or spec is None else (state, spec)
+
+
+def find_to_go_on(cluster: Cluster, run_id: str) -> tuple[RunState, RunSpec] | None:
+    """For a submission. An embedded run whose file is gone has lost its traces and outcomes, and is begun again."""
+    found = find(cluster, run_id)
+    if found and found[1].storage.kind == "file" and found[0].uploaded and found[0].status.ended:
+        if (file := published_file(cluster.folder, found[1])) is None:
+            RunRecord(cluster.redis, run_id).delete()
             return None
         file.close()
-    return state, spec
+    return found
 
 
 def stop(cluster: Cluster, record: RunRecord, spec: RunSpec, cause: str) -> None:

@@ -22,8 +22,8 @@ from .upload import download
 logger = logging.getLogger(__name__)
 
 _TOO_LATE = (
-    "Redis no longer had this run's questions and answers: they went to whoever saved it first. For a full report, "
-    "copy their {run_id}.pairs beside this result. With PAIRWISE_STORAGE_URL, every reader gets them."
+    "This result was saved without the run's answers, which went to whoever saved it first. A full report needs "
+    "their {run_id}.pairs beside it. With PAIRWISE_STORAGE_URL, every reader gets them."
 )
 
 

@@ -10,11 +10,12 @@ from typing import TypeVar
 from ..ledger.connection import Connection
 from ..ledger.format_1 import Format1Run
 from ..ledger.marks import Marks
-from ..ledger.record import RunRecord
+from ..ledger.record import RunRecord, run_ids
 from ..model.codec import EncodedPair
 from ..model.errors import NoRoomError, RunLostError, StorageError
 from ..model.progress import progress
 from ..model.spec import Inputs, RunSpec
+from ..model.text import sample
 from ..model.threads import in_background
 from ..storage.base import Storage
 from ..storage.run_file import RunFile
@@ -45,8 +46,15 @@ def check_fits(redis: Connection, spec: RunSpec, stored_bytes: int) -> None:
     if limit and needed > 0.9 * limit - used:  # The rest is for work in flight.
         raise NoRoomError(
             f"The run needs about {_megabytes(needed)} in Redis, which has {_megabytes(0.9 * limit - used)} to spare "
-            f"of its {_megabytes(limit)}. {NO_ROOM_CURE}"
+            f"of its {_megabytes(limit)}. {_uploads_in_the_way(redis)}{NO_ROOM_CURE}"
         )
+
+
+def _uploads_in_the_way(redis: Connection) -> str:
+    states = {run_id: RunRecord(redis, run_id).state() for run_id in run_ids(redis)}
+    if uploading := [run_id for run_id, state in states.items() if state and not state.uploaded]:
+        return f"Unfinished uploads hold some of it for up to 10 minutes, unless deleted: {sample(uploading)}. "
+    return ""
 
 
 def _megabytes(size: float) -> str:

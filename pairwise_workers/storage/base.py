@@ -5,9 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from ..model.codec import EncodedPair
-from ..model.ids import new_token
+from ..model.digests import sha256
 from ..model.outcome import Outcome
 from ..model.spec import Wave
+
+
+def trace_digest(trace: bytes) -> str:
+    return sha256(trace).hex()[:16]
 
 
 class Storage(ABC):
@@ -59,10 +63,10 @@ class Storage(ABC):
         """Remove whatever does not go with the run's keys in Redis, and is not the user's own file."""
 
     def with_trace(self, outcome: Outcome, trace: bytes | None) -> Outcome:
-        """The outcome as it is recorded here. The name is new each time, so no second try replaces a trace."""
+        """The outcome as it is recorded here. The name tells the content, so no second try replaces a trace."""
         if trace is None or len(trace) <= self.inline_bytes:
             return outcome._replace(trace=trace)
-        name = f"{outcome.unit.position}-{outcome.unit.column}-{new_token()}"
+        name = f"{outcome.unit.position}-{outcome.unit.column}-{trace_digest(trace)}"
         self.write_trace(name, trace)
         return outcome._replace(trace=name)
 

@@ -33,6 +33,7 @@ FORMAT = 2
 _HEAD_BYTES = 2**19  # One read then serves a whole block of short answers.
 _CACHED_BLOCKS = 16
 _ABANDONED_SECONDS = 3600
+_OBJECT = re.compile(r"-[0-9a-f]{16}/(pairs|waves|traces)/[0-9a-f-]+$")
 
 
 class _Head(NamedTuple):
@@ -149,13 +150,21 @@ def delete_expired(bucket: Bucket, namespace: str, place_of: Callable[[str], str
     """Delete the old places that Redis no longer refers to. `place_of` gives the one that a run has there."""
     for place in bucket.folders(namespace):
         with suppress(MissingObjectError, ValueError, LookupError, TypeError):  # It is not ours, or already going.
-            about = json.loads(bucket.get(f"{place}/run"))
-            if about["format"] != FORMAT or place_of(about["run_id"]) == place:
-                continue
-            keep = about["keep_seconds"] if about["complete"] else min(about["keep_seconds"], _ABANDONED_SECONDS)
-            if time.time() - max(written for _, written in bucket.objects(place)) > keep:
+            keep = _seconds_to_keep(bucket, place, place_of)
+            if keep is not None and time.time() - max(written for _, written in bucket.objects(place)) > keep:
                 logger.info("Deleting %s from %s, since it has expired.", place, bucket.url)
                 _delete(bucket, place)
+
+
+def _seconds_to_keep(bucket: Bucket, place: str, place_of: Callable[[str], str | None]) -> float | None:
+    try:
+        about = json.loads(bucket.get(f"{place}/run"))
+    except MissingObjectError:  # A write that was under way when the run was deleted leaves this.
+        is_ours = all(_OBJECT.search(name) for name, _ in bucket.objects(place))
+        return _ABANDONED_SECONDS if is_ours else None
+    if about["format"] != FORMAT or place_of(about["run_id"]) == place:
+        return None
+    return float(about["keep_seconds"] if about["complete"] else min(about["keep_seconds"], _ABANDONED_SECONDS))
 
 
 def _delete(bucket: Bucket, place: str) -> None:

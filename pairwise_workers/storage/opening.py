@@ -8,7 +8,7 @@ from ..ledger.connection import Connection
 from ..ledger.fleet import Fleet
 from ..ledger.layout import RunKeys
 from ..ledger.record import RunRecord
-from ..model.errors import StorageError
+from ..model.errors import StorageError, StorageNotSetError
 from ..model.ids import new_token
 from ..model.settings import EMBEDDED_STORAGE, Settings
 from ..model.spec import RunSpec, StorageSpec
@@ -65,7 +65,9 @@ def open_storage(redis: Connection, spec: RunSpec) -> Storage:
         return RedisStorage(RunKeys(redis, spec.run_id))
     if url is None or url.startswith(EMBEDDED_STORAGE) != (kind == "file"):
         where = spec.storage.url or "the store folder of an embedded run"
-        raise StorageError(f"The run is kept in {where}, and PAIRWISE_STORAGE_URL does not name that here. Set it.")
+        raise StorageNotSetError(
+            f"The run is kept in {where}, and PAIRWISE_STORAGE_URL does not name that here. Set it."
+        )
     if kind == "file":
         return RunFile(run_file_path(Path(url.removeprefix(EMBEDDED_STORAGE)), spec.run_id))
     return ObjectStorage(Bucket(url), spec.run_id, spec.storage, redis.settings.keep_seconds)

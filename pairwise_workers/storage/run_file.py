@@ -65,6 +65,8 @@ class RunFile(Storage):
         self.path = path
         self.is_draft = False
         self._lock = threading.RLock()
+        self._is_torn = False
+        """A draft has no journal, so after a full disk it looks damaged."""
         self._connection: sqlite3.Connection | None = None
         self._discard: Callable[[], object] = lambda: None
 
@@ -156,6 +158,10 @@ class RunFile(Storage):
     def read_trace(self, name: str) -> bytes | None:
         found = self._select("SELECT data FROM traces WHERE task = ? AND variant = ?", *map(int, name.split("-")))
         return found[0][0] if found else None
+
+    def drop_trace(self, outcome: Outcome) -> None:
+        with self.transaction() as db:
+            db.execute("DELETE FROM traces WHERE task = ? AND variant = ?", (outcome.pair.order, outcome.unit.column))
 
     def add_outcomes(self, generation: int, outcomes: Iterable[Outcome]) -> None:
         """They replace those of earlier generations. A trace must be there as bytes, or be in this file already."""
@@ -273,11 +279,12 @@ class RunFile(Storage):
             yield
         except SaveError:
             raise
-        except (sqlite3.OperationalError, OSError) as error:
-            if "disk is full" in str(error) or "No space" in str(error):
+        except (sqlite3.DatabaseError, OSError) as error:
+            if self._is_torn or "disk is full" in str(error) or "No space" in str(error):
+                self._is_torn = self.is_draft
                 raise SaveError(f"The disk is full: {self.path.parent} has no room for the run's file.") from error
-            raise SaveError(f"Cannot use {self.path}: {error}.") from error
-        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError | OSError):
+                raise SaveError(f"Cannot use {self.path}: {error}.") from error
             kind = NotARunFileError if error.sqlite_errorname == "SQLITE_NOTADB" else DamagedDataError
             raise kind(f"{self.path} cannot be read: {error}.") from error
 

@@ -14,6 +14,7 @@ from ..embedded.dashboard import dashboard
 from ..ledger.record import RunRecord
 from ..llm.endpoint import endpoint_of
 from ..model.errors import InputError, RunRefusedError
+from ..model.options import RunOptions
 from ..model.provenance import Provenance
 from ..model.settings import Settings
 from ..model.spec import FINGERPRINT_PREFIX
@@ -25,9 +26,10 @@ from ..runs.events import replay
 from ..runs.files import check_same_inputs, published_file, saved_result
 from ..runs.follower import Identity
 from ..runs.handle import OnStatus, Run
-from ..runs.launch import find, launch, warn_of_replay, what_to_redo
+from ..runs.launch import find_to_go_on, launch, warn_of_replay, what_to_redo
 from ..runs.local_workers import CONTROLLER_SLOTS, LocalWorkers
 from ..runs.restore import take_over
+from ..runs.saved_run import SavedRun
 from ..runs.status import optional_keys
 from ..worker.plan import check_keys, configs_in
 from .prepare import Submission
@@ -114,7 +116,16 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
     try:
         submission, saved = await _match_earlier(cluster, submission)
         local = LocalWorkers(cluster, submission.spec.run_id)
-        run = await in_thread(_begin, local, submission, saved, asyncio.get_running_loop())
+        loop = asyncio.get_running_loop()
+
+        def begin(options: RunOptions) -> Run:
+            spec = submission.spec.model_copy(update={"options": options})
+            return _begin(local, replace(submission, spec=spec), saved, loop)
+
+        if saved is not None and saved.replayed:
+            run: Run = await in_thread(SavedRun, local, submission, saved, begin)
+        else:
+            run = await in_thread(begin, submission.spec.options)
     except BaseException:
         cluster.close()
         submission.file.close()
@@ -129,8 +140,8 @@ def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
         return f"Run {run_id} is interrupted. To go on, run it again with this run_id and RunOptions(resume=True)."
     if not embedded:
         return (
-            f"Run {run_id} goes on without this controller. Follow it with `pairwise watch {run_id}`, or stop it with "
-            f"`pairwise cancel {run_id}`. If it was still uploading, submit it again with --run-id {run_id}."
+            f"If run {run_id} was still uploading, submit it again with --run-id {run_id}. Otherwise it goes on "
+            f"by itself: follow it with `pairwise watch {run_id}`, or stop it with `pairwise cancel {run_id}`."
         )
     if submission.store_dir is None:
         return f"Run {run_id} is interrupted. It had no store_dir, so nothing of it is kept."
@@ -145,7 +156,7 @@ def check_own_keys(submission: Submission, settings: Settings) -> None:
 
 async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
     """The submission as it goes on from any earlier run of its id, and that run's file if Redis no longer has it."""
-    found = await in_thread(find, cluster, submission.spec.run_id)
+    found = await in_thread(find_to_go_on, cluster, submission.spec.run_id)
     saved = await in_thread(saved_result, submission.store_dir, submission.spec.run_id)
     fingerprint = found[1].fingerprint if found else saved.facts.fingerprint if saved else None
     if fingerprint and not fingerprint.startswith(FINGERPRINT_PREFIX) and submission.as_first_release is not None:
@@ -192,8 +203,8 @@ def _begin(
     keys = optional_keys(cluster.redis, map(endpoint_of, configs_in(travelling, submission.model_config)))
     loaded, state, replayed = launch(cluster, replace(submission, spec=spec.model_copy(update={"api_keys": keys})))
     spec = loaded.spec
-    run = Run(local, Identity(cluster, spec, state), submission.store_dir, loaded)
-    run.replayed = replayed or (saved is not None and saved.replayed)
+    run = Run(local, Identity(cluster, spec, state.creator), submission.store_dir, loaded)
+    run.replayed = replayed
     if replayed:
         warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
         return run

@@ -15,6 +15,7 @@ from pairwise_workers import (
     InputError,
     RunOptions,
     SaveError,
+    StorageError,
     attach,
     evaluate_pairwise,
     run_pairwise,
@@ -115,6 +116,61 @@ async def test_a_run_can_be_cancelled_with_its_storage_away_and_retried_with_its
     result = await run.result()
     assert result.tally("longer") == (0, 70, 0) and len(started(tmp_path / "journal")) == 72
     assert result.usage.by_variant["a"].calls == 70
+    assert shared.server.client.keys(f"{shared.namespace}:run:{run.id}:wave:*") == []
+
+
+async def test_submitting_a_live_run_again_with_its_storage_away_leaves_it_running(shared, tmp_path):
+    slow = part("Longer", trouble={"t2": "wait"}, cure=tmp_path / "cure")
+    arguments = {"comparators": [slow], "run_id": "live", "settings": shared.settings}
+    run = await submit(*sources(5), **arguments)
+    await until(lambda: shared.decided(run.id) == 4)
+    shared.storage.rename(tmp_path / "unmounted")
+    again = await submit(*sources(5), **arguments)
+    assert not (await again.status()).status.ended
+
+    without = shared.settings.model_copy(update={"storage_url": None})
+    async with await attach("live", settings=without) as reader:
+        (tmp_path / "unmounted").rename(shared.storage)
+        (tmp_path / "cure").touch()
+        with pytest.raises(StorageError, match="PAIRWISE_STORAGE_URL does not name that here"):
+            await reader.result()
+    assert winners(await again.result()) == longer_wins(5)
+
+
+async def test_a_detached_replay_from_the_files_spends_nothing_until_it_is_retried(fleet, tmp_path):
+    journal = tmp_path / "journal"
+    flaky = part("Longer", trouble={"t1": "raise"}, cure=tmp_path / "cure", journal=journal)
+    arguments = {"comparators": [flaky], "store_dir": tmp_path, "settings": fleet.settings}
+    first = await submit(*sources(4), **arguments)
+    saved = await first.result()
+    await first.delete()
+    (tmp_path / "cure").touch()
+
+    async with await submit(*sources(4), **arguments, run_id=first.id) as run:
+        await run.resume()
+        status, result, events = await run.status(), await run.result(), [event async for event in run.events()]
+        assert (status.status, status.done, status.failed, len(events)) == ("complete", 3, 1, 6)
+        assert run.replayed and result.cases == saved.cases and len(started(journal)) == 4
+        await run.retry_failed()
+        assert winners(await run.result()) == longer_wins(4) and len(started(journal)) == 5 and not run.replayed
+
+
+async def test_a_late_reader_does_not_show_an_earlier_runs_answers_beside_new_verdicts(fleet, provider, tmp_path):
+    agents = {f"variant_{side}": part("remote", url=provider.url, model=side) for side in "ab"}
+    arguments = {**agents, "comparators": ["shorter"], "run_id": "answers-vary", "settings": fleet.settings}
+    provider.script = lambda call: "an earlier answer"
+    async with await submit_suite(suite(3), **arguments, store_dir=tmp_path / "old") as run:
+        await run.result()
+        await run.delete()
+    provider.script = lambda call: "a later answer"
+    await run_pairwise(suite(3), **arguments, store_dir=tmp_path / "new")
+
+    for folder, is_whole in (("old", False), ("new", True)):
+        async with await attach("answers-vary", store_dir=tmp_path / folder, settings=fleet.settings) as run:
+            result = await run.result()
+        page = write_report(result, tmp_path / "report.html").read_text()
+        assert "an earlier answer" not in page
+        assert ("a later answer" in page) is is_whole is ("whoever saved it first" not in result.summary())
 
 
 async def test_a_worker_that_cannot_reach_the_storage_stays_out(new_fleet, tmp_path, caplog):
@@ -139,10 +195,15 @@ async def test_objects_go_by_age_and_never_because_someone_read_them(shared, tmp
     await evaluate_pairwise(*sources(3), **arguments, run_id="old")
     waiting = await submit(*sources(1), comparators=[part("Longer", trouble={"*": "hang"})], settings=shared.settings)
     assert any("/old-" in name for name in stored(shared))
+    orphan, foreign = (shared.storage / shared.namespace / name for name in (f"x-{'0' * 16}/pairs/1", "x/pairs/1"))
+    for path in (orphan, foreign):
+        path.parent.mkdir(parents=True)
+        path.touch()
     for path in shared.storage.rglob("*"):
         os.utime(path, (1, 1))
     shared.server.client.delete(*shared.server.client.keys(f"{shared.namespace}:run:old:*"))  # As if it had expired.
-    await until(lambda: not list(shared.storage.glob("*/old-*/run")))
+    await until(lambda: not list(shared.storage.glob("*/old-*/run")) and not orphan.exists())
+    foreign.unlink()
     assert stored(shared) and all(waiting.id in name for name in stored(shared))
 
 
@@ -192,6 +253,16 @@ def test_an_embedded_run_leaves_its_traces_on_disk_once_in_a_file_that_stands_al
         [(traces,)] = file.execute("SELECT total(length(data)) FROM traces")
     assert sorted(keys) == sorted((f"t{n}", variant, 0) for n in range(20) for variant in (0, 1))
     assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) < 1.2 * traces
+
+    async def read_with_the_file_away():
+        (tmp_path / "once.pairs").rename(tmp_path / "away")
+        async with await attach("once", store_dir=tmp_path) as run:
+            with pytest.raises(InputError, match="once.pairs, which is missing"):
+                await run.result()
+            (tmp_path / "away").rename(tmp_path / "once.pairs")
+            return await run.result()
+
+    assert asyncio.run(read_with_the_file_away()).n_cases == 20
 
 
 def test_two_embedded_runs_share_a_store_folder_at_the_same_time(provider, tmp_path):

@@ -8,7 +8,7 @@
 --   wave:<name>    hash    unit -> its outcome, until the wave has been moved to the storage. A wave's name is
 --                          <generation>-<position of its first pair>-<pairs>
 --   results        list    the names of the waves that have ended. Their outcomes are the result
---   held           set     those of them that a stop cut short. They stay here, so stopping needs no storage
+--   held           set     those of them that a stop cut short. They stay until read, so stopping needs no storage
 --   tries          hash    unit -> "<attempts used> <leases lost>", for the few that have either
 --
 -- While the run is running:
