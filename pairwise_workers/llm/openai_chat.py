@@ -26,6 +26,7 @@ _NOT_IN_BODY = {
 }
 _EXPECTED_OUTPUT_TOKENS = 150
 _CONNECT_SECONDS = 10
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class OpenAIRequest:
@@ -46,6 +47,7 @@ class OpenAIRequest:
             **{name: value for name, value in chosen_settings(config).items() if name not in _NOT_IN_BODY},
             **(config.extra_body or {}),
         }
+        self._openings: dict[frozenset[Quirk], str] = {}
         key = config.api_key or os.environ.get("OPENAI_API_KEY")
         headers = {
             "Content-Type": "application/json",
@@ -60,6 +62,15 @@ class OpenAIRequest:
             None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme)
         )
 
+    def opening(self, quirks: frozenset[Quirk]) -> str:
+        """The body as JSON, up to where the messages go."""
+        if quirks not in self._openings:
+            body = {name: value for name, value in self.body.items() if name not in (*quirks, "messages")}
+            if "max_tokens" in quirks and "max_tokens" in self.body:
+                body["max_completion_tokens"] = self.body["max_tokens"]
+            self._openings[quirks] = _to_json(body)[:-1]
+        return self._openings[quirks]
+
     @staticmethod
     def serves(config: ModelConfig) -> bool:
         return type(config) is OpenAIConfig and not config.streaming and is_plain(chosen_settings(config))
@@ -73,11 +84,8 @@ class OpenAIChat(Chat):
 
     async def _say(self, text: str, quirks: frozenset[Quirk]) -> Reply:
         messages = [*self._messages, {"role": "user", "content": text}]
-        body = {name: value for name, value in self._request.body.items() if name not in quirks}
-        if "max_tokens" in quirks and "max_tokens" in self._request.body:
-            body["max_completion_tokens"] = self._request.body["max_tokens"]
         # A lone surrogate is not valid in JSON for most servers, so it goes out as a question mark.
-        data = json.dumps(body | {"messages": messages}, ensure_ascii=False).encode(errors="replace")
+        data = f'{self._request.opening(quirks)}, "messages": {_to_json(messages)}}}'.encode(errors="replace")
         tokens = guess_tokens(len(data)) + _EXPECTED_OUTPUT_TOKENS
         reply = await self._meter.call(self._endpoint, lambda: self._post(data), tokens)
         self._messages = [*messages, {"role": "assistant", "content": reply.text}]
