@@ -255,7 +255,7 @@ class RunFile(Storage):
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"file:{quote(os.fsencode(self.path))}?mode={'rwc' if self.is_draft else 'rw'}"
-        db = sqlite3.connect(uri, _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        db = sqlite3.connect(uri, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         weakref.finalize(self, db.close)
         if self.is_draft:  # Nobody else has it, and a crash leaves nothing worth keeping.
             db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
