@@ -37,6 +37,8 @@ class RunMeter(Meter):
         self._writes: deque[Command] = deque()
         self.closed = False
         """The unit has ended, so whatever is left of its work may make no call."""
+        self.asking = 0
+        """Round trips under way. They may carry a charge, which must land before the run ends."""
         self._has_paid = False
         self._cache_hits = 0
 
@@ -124,8 +126,12 @@ class RunMeter(Meter):
         self._writes.append(charge(self._run, self.column, spend))
 
     async def _ask(self, command: Command) -> Any:
-        with self.off_the_clock():
-            return await self._io.ask([*self.take_writes(), command])
+        self.asking += 1
+        try:
+            with self.off_the_clock():
+                return await self._io.ask([*self.take_writes(), command])
+        finally:
+            self.asking -= 1
 
 
 def _for_model(limit: float | dict[str, float] | None, endpoint: Endpoint) -> float:

@@ -59,7 +59,8 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
     elif status is Status.RUNNING:
         cause = cause if state.stopping else None
         cards = Fleet(redis).workers()
-        served = [_lanes(card, spec, state) for card in cards]
+        # A worker takes a moment to review a new revision, and is not missing meanwhile.
+        served = [review.lanes for card in cards if (review := card.runs.get(spec.run_id))]
         workers = sum(map(bool, served))
         unserved = set() if state.stopping else spec.lanes.difference(*served)
         refusals = _refusals(

@@ -64,7 +64,7 @@ class Job:
     def recall(self) -> None:
         """The job is no longer wanted. Call this again until it has ended."""
         self._recalled_at = self._recalled_at or time.monotonic()
-        in_call = self.isolated or (self.meter is not None and self.meter.calling > 0)
+        in_call = self.isolated or (self.meter is not None and self.meter.calling + self.meter.asking > 0)
         if not in_call or time.monotonic() - self._recalled_at > _LAST_CALL_SECONDS:
             self.abort(Postponed())
 
