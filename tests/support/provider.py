@@ -7,6 +7,7 @@ import re
 import threading
 import time
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from aiohttp import web
 
@@ -75,8 +76,10 @@ class Provider:
         self._keep_bodies = keep_bodies
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        # Ports are used again, and a run that another test left may still be calling this one.
+        self._path = f"/{uuid4().hex[:8]}"
         port = asyncio.run_coroutine_threadsafe(self._start(host), self._loop).result()
-        self.root = f"http://{host}:{port}"
+        self.root = f"http://{host}:{port}{self._path}"
         self.url = f"{self.root}/v1"
 
     @property
@@ -95,8 +98,8 @@ class Provider:
 
     async def _start(self, host):
         app = web.Application(client_max_size=2**28)
-        app.router.add_post("/v1/chat/completions", self._handle)
-        app.router.add_post("/v1/messages", self._handle)
+        app.router.add_post(f"{self._path}/v1/chat/completions", self._handle)
+        app.router.add_post(f"{self._path}/v1/messages", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, host, 0, backlog=2048).start()
