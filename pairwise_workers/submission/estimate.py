@@ -61,7 +61,7 @@ def _calls(component: Component, pair: Pair, plan: Plan) -> list[Spend]:
         calls = component.planned_calls(pair.known_task, plan.config_for(pair))
         return [_spend(call, ANSWER_TOKENS, plan) for call in calls]
     try:
-        calls = component.planned_calls(component.task_of(pair), *traces_of(as_compared(pair, plan)))
+        calls = component.planned_calls(component.task_of(pair), *traces_of(as_compared(pair, plan.spec.keep_thinking)))
     except CaseFailed:
         return []
     return [_spend(call, JUDGE_REPLY_TOKENS, plan) for call in calls]

@@ -10,14 +10,14 @@ from ag2.eval import Trace
 from ag2.events import ToolCallEvent
 
 from ..comparators.judge_prompt import Rules, system_prompt, user_prompts
-from ..model.answers import compared_answers, has_thinking, keeping_thinking, questions
+from ..model.answers import compared_answers, has_thinking, questions
 from ..model.codec import Pair, decode_pair, encode_pair
 from ..model.context import side_context, task_context
 from ..model.disk_list import DiskList
 from ..model.outcome import CaseFailed
 from ..results.wording import count
 from ..sources import FileSource, FileSuite
-from ..worker.work import traces_of
+from ..worker.work import as_compared, traces_of
 from .loading import pairs_from_sources
 from .pairing import pair_sources
 
@@ -29,7 +29,6 @@ Judges = list[tuple[str, Rules]]
 async def examine(
     a: FileSource, b: FileSource, suite: FileSuite | None, judges: Judges, keep_thinking: bool
 ) -> dict[str, Any]:
-
     pairing = await pair_sources(a, b)
     parts = [part for part in (a, b, suite) if part is not None]
     found: dict[str, Any] = {
@@ -63,7 +62,6 @@ async def examine(
 
 async def _survey(pairs: AsyncIterator[Pair], judges: Judges, keep_thinking: bool) -> tuple[Pair | None, list[str]]:
     """The sample pair, if possible one that a judge would be asked about, and the notes on thinking."""
-
     first = asked = None
     thinking = {"A": 0, "B": 0}
     seen = 0
@@ -85,15 +83,10 @@ async def _survey(pairs: AsyncIterator[Pair], judges: Judges, keep_thinking: boo
 
 def _as_sent(pair: Pair, keep_thinking: bool) -> Pair:
     """The pair as a worker gets it. Encoding takes the secrets out of error messages."""
-
-    pair = decode_pair(encode_pair(pair)[0])
-    if keep_thinking:
-        return replace(pair, a=pair.a and keeping_thinking(pair.a), b=pair.b and keeping_thinking(pair.b))
-    return pair
+    return as_compared(decode_pair(encode_pair(pair)[0]), keep_thinking)
 
 
 def _sample(pair: Pair, judges: Judges) -> dict[str, Any]:
-
     task = pair.known_task
     return {
         "task_id": task.task_id,
@@ -108,7 +101,6 @@ def _sample(pair: Pair, judges: Judges) -> dict[str, Any]:
 
 
 def _answer(trace: Trace | None, problem: str | None) -> dict[str, Any]:
-
     if trace is None:
         return {"answers": [], "context": {}, "tool_calls": [], "error": problem}
     return {
@@ -121,7 +113,6 @@ def _answer(trace: Trace | None, problem: str | None) -> dict[str, Any]:
 
 def _prompt(key: str, rules: Rules, pair: Pair) -> dict[str, Any]:
     """`user` holds the message of each call. If there is none, `no_call` says why."""
-
     found: dict[str, Any] = {"key": key, "system": system_prompt(rules), "user": [], "no_call": None}
     task = pair.known_task
     try:

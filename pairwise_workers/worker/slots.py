@@ -99,7 +99,7 @@ class Slots:
             outcome or storages.outcomes_of(spec).earlier(Unit(unit.position, variant), job.lease.generation)
             for variant, outcome in enumerate(claim.produced)
         ]
-        pair = work.as_compared(_pair(claim, produced, storages.of(spec)), plan)
+        pair = work.as_compared(_pair(claim, produced, storages.of(spec)), spec.keep_thinking)
         facts = work.facts_of(pair)
         if cause := next((outcome for outcome in produced if outcome and outcome.mark is Mark.FAILED), None):
             return recorder.settle(spec, meter, _inherited(unit, facts, plan, cause))

@@ -59,9 +59,9 @@ def traces_of(pair: Pair) -> tuple[Trace, Trace]:
     return pair.a, pair.b
 
 
-def as_compared(pair: Pair, plan: Plan) -> Pair:
+def as_compared(pair: Pair, keep_thinking: bool) -> Pair:
     """The choice travels on the traces, so that it reaches a built-in that is inside a user's comparator too."""
-    if not plan.spec.keep_thinking:
+    if not keep_thinking:
         return pair
     return replace(pair, a=pair.a and keeping_thinking(pair.a), b=pair.b and keeping_thinking(pair.b))
 
