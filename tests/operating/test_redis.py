@@ -15,7 +15,7 @@ from tests.operating import rigs
 from tests.operating.rigs import FLOWER_LOGIN, PASSWORD, SECRET, fetch, has_inspected
 from tests.support.parts import Longer, part, started
 from tests.support.samples import longer_wins, sources, winners
-from tests.support.servers import PAIRWISE, ROOT, free_port, until
+from tests.support.servers import PAIRWISE, REDIS_SERVER, ROOT, free_port, until
 
 
 async def judged(provider, settings):
@@ -110,7 +110,7 @@ async def test_a_run_and_flower_outlive_a_sentinel_failover(processes, tmp_path)
         options = {"bind": "127.0.0.1", "port": 0, "tls-port": port, "tls-replication": "yes", "dir": name, **tls}
         lines = [*(f"{key} {value}" for key, value in options.items()), f"requirepass {password}", *lines]
         (tmp_path / f"{name}.conf").write_text("\n".join(lines) + "\n")
-        process = processes.start(name, ["redis-server", tmp_path / f"{name}.conf", *flags])
+        process = processes.start(name, [REDIS_SERVER, tmp_path / f"{name}.conf", *flags])
         return process, redis.Redis("127.0.0.1", port, password=password, ssl=True, protocol=2, **query)
 
     first, first_client = start("master", master, PASSWORD, ["repl-diskless-sync-delay 0"])

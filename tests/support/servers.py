@@ -20,6 +20,7 @@ import redis
 ROOT = Path(__file__).parents[2]
 PAIRWISE = [sys.executable, "-m", "pairwise_workers"]
 # No test may reach a developer's own fleet or account through these.
+REDIS_SERVER = "redis-server" if shutil.which("redis-server") else "valkey-server"
 OWN_VARIABLES = ("PAIRWISE_", "OPENAI_", "ANTHROPIC_", "AWS_")
 
 
@@ -67,7 +68,7 @@ class RedisServer:
         self.start()
 
     def start(self):
-        command = ["redis-server", "--bind", self.host, "--port", str(self.port), "--dir", self.folder, "--save", ""]
+        command = [REDIS_SERVER, "--bind", self.host, "--port", str(self.port), "--dir", self.folder, "--save", ""]
         self.process = subprocess.Popen([*command, "--appendonly", "yes", *self._options], stdout=subprocess.DEVNULL)
         wait_until(self._answers, what="Redis")
 
