@@ -1,1 +1,1 @@
-"""Benchmarks and the soak. `make bench` and `make soak` run them; docs/performance.md has the figures."""
+"""Benchmarks and the soak. `make bench` and `make soak` run them; docs/explanation/performance.md has the figures."""

@@ -105,8 +105,8 @@ def invoke(*arguments, settings=None, **variables):
 
 
 def documented_acl(password):
-    """The arguments for redis-server that make the user of docs/security.md."""
-    line = re.search(r"^user team .*", (ROOT / "docs/security.md").read_text(), re.M)[0]
+    """The arguments for redis-server that make the user of docs/explanation/security.md."""
+    line = re.search(r"^user team .*", (ROOT / "docs/explanation/security.md").read_text(), re.M)[0]
     return f"--{line.replace('PASSWORD', password)}".split()
 
 

@@ -112,6 +112,6 @@ def test_the_alerts_and_the_docs_name_the_metrics_that_exist(unstaffed):
     exported = {"pairwise_" + name.partition(":")[0] for name in metrics(unstaffed)}
     alerts, docs = (
         set(re.findall(r"\bpairwise_[a-z_]+", (ROOT / path).read_text()))
-        for path in ("deploy/prometheus/alerts.yml", "docs/monitoring.md")
+        for path in ("deploy/prometheus/alerts.yml", "docs/how-to/monitoring.md")
     )
     assert alerts < exported == docs

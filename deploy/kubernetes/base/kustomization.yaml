@@ -1,4 +1,4 @@
-# Redis, workers, Flower and the metrics. It needs the secrets that docs/fleet.md creates.
+# Redis, workers, Flower and the metrics. It needs the secrets that docs/how-to/fleet.md creates.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
