@@ -1,26 +1,16 @@
 """The comparators and variants that the user's choices name."""
 
-import re
 from pathlib import Path
 from typing import Any
-
-import ag2.config
 
 from ..comparators.criterion import read_criterion
 from ..comparators.judge import Judge
 from ..comparators.judge_prompt import Rules, checked_rules
 from ..comparators.labels import human_labels
-from ..llm.configs import from_spec
+from ..llm.models import config_of
 from ..model.errors import InputError
 from ..model.refs import Ref, ref
-from ..model.spec import ConfigSpec
 from .choices import Command, RefTable, split_key
-
-_CONFIGS = {
-    name.removesuffix("Config").lower(): name
-    for name in ag2.config.__all__
-    if name.endswith("Config") and name != "ModelConfig"
-}
 
 
 def named(choice: str | RefTable) -> str | Ref:
@@ -58,14 +48,8 @@ def _judges(command: Command) -> list[Judge]:
         return []
     if command.judge_model is None:
         raise InputError(f"A {'criterion' if command.criterion else 'prompt'} needs a judge. Add --judge-model MODEL.")
-    name = _CONFIGS.get(re.sub(r"[-_]", "", command.judge_provider.lower()))
-    if name is None:
-        raise InputError(f"There is no judge provider {command.judge_provider!r}. Use one of {', '.join(_CONFIGS)}.")
-    if command.judge_url is not None and not re.match(r"https?://[^/\s]+", command.judge_url):
-        raise InputError("--judge-url must start with http:// or https://, as in http://127.0.0.1:8000/v1.")
-    url = {} if command.judge_url is None else {"host" if name == "OllamaConfig" else "base_url": command.judge_url}
-    settings = {"model": command.judge_model, "temperature": 0, **url, **command.judge_settings}
-    config = from_spec(ConfigSpec(name=name, settings=settings))
+    settings = {"temperature": 0, **command.judge_settings}
+    config = config_of(command.judge_provider, command.judge_model, command.judge_url, settings)
     return [Judge(config, key, rules, ()) for key, rules in judges]
 
 

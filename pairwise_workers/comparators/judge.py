@@ -5,27 +5,26 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-from ag2.config import ModelConfig, OpenAIConfig
+from ag2.config import ModelConfig
 from ag2.eval import PairwiseOutcome, Task, Trace
 from ag2.middleware.base import MiddlewareFactory
 
 from ..llm import configs
-from ..llm.agent_chat import AgentChat
-from ..llm.chat import Chat
+from ..llm.chat_model import ChatModel
 from ..llm.endpoint import endpoint_of
 from ..llm.meter import Meter, metering
-from ..llm.openai_chat import OpenAIChat, OpenAIRequest
 from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.component import Metering, PairCheck, PlannedCall, RunsOn
+from ..model.conversation import message
 from ..model.digests import sha256
 from ..model.errors import InputError
 from ..model.outcome import CaseFailed, Decider, FailureKind, Judging
 from ..model.packing import pack, unpack
 from ..model.provenance import ComparatorInfo
-from ..model.secrets import redact, remember_secret
+from ..model.secrets import redact
 from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
 from .base import BuiltIn
@@ -52,12 +51,11 @@ class Judge(BuiltIn):
         self.system = system_prompt(rules)
         self._rules = rules
         self._template = own_text(rules.prompt or "", rules.criterion)
-        self._middleware = tuple(middleware)
-        remember_secret(getattr(config, "api_key", None))
+        self._model = ChatModel(config, schema=JudgeReply, middleware=middleware)
 
     @property
     def local_reason(self) -> str | None:
-        return "it has middleware" if self._middleware else configs.local_reason(self.config)
+        return "it has middleware" if self._model.middleware else configs.local_reason(self.config)
 
     def column(self) -> Column:
         rules = self._rules.model_dump(exclude_none=True)  # An unused rule must not change a stored run's fingerprint.
@@ -130,30 +128,22 @@ class Judge(BuiltIn):
         return verdicts
 
     async def _ask(self, meter: Meter, prompt: str) -> JudgeReply:
-        chat = self._chat(meter)
-        for message in [prompt] + [REMINDER] * self._rules.retries:
-            reply = await chat.say(message)
+        messages = [message("system", self.system), message("user", prompt)]
+        last = None
+        for _ in range(1 + self._rules.retries):
+            last = reply = await self._model.ask(meter, messages, last)
             if reply.defect is not None:
                 break
             if verdict := read_verdict(reply.text, prompt, self._template):
                 return verdict
+            messages = [*messages, message("assistant", reply.text), message("user", REMINDER)]
         problem = reply.defect or "held no verdict"
         raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(redact(reply.text), 300)!r}")
-
-    def _chat(self, meter: Meter) -> Chat:
-        if self._request is not None:
-            return OpenAIChat(meter, self._request, self.system)
-        return AgentChat(meter, self.config, self.system, JudgeReply, self._middleware)
-
-    @cached_property
-    def _request(self) -> OpenAIRequest | None:
-        direct = not self._middleware and OpenAIRequest.serves(self.config)
-        return OpenAIRequest(cast(OpenAIConfig, self.config), JudgeReply) if direct else None
 
     @cached_property
     def _identity(self) -> bytes | None:
         """All that shapes a reply, the user's prompt aside. Middleware could change anything, so it has none."""
-        settings = None if self._middleware else configs.cache_identity(self.config)
+        settings = None if self._model.middleware else configs.cache_identity(self.config)
         if settings is None:
             return None
         return json.dumps([endpoint_of(self.config).url, settings, self.system], sort_keys=True, default=str).encode()

@@ -4,47 +4,48 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from ag2 import Agent, AgentReply, Middleware
+from ag2 import Agent, AgentReply, MemoryStream, Middleware
 from ag2.config import ModelConfig
 from ag2.middleware.base import MiddlewareFactory
 from pydantic import BaseModel
 
+from ..model.conversation import Message
 from .chat import Chat, Quirk, Reply
 from .configs import chosen_settings
 from .endpoint import endpoint_of, is_provider_config
+from .history import history_of, inputs_of, system_texts
 from .meter import Meter
-from .middleware import Metered
+from .middleware import Metered, tokens_of
 
 
 class AgentChat(Chat):
     def __init__(
-        self,
-        meter: Meter,
-        config: ModelConfig,
-        system: str,
-        schema: type[BaseModel],
-        middleware: Sequence[MiddlewareFactory],
+        self, config: ModelConfig, schema: type[BaseModel] | None, middleware: Sequence[MiddlewareFactory]
     ) -> None:
-        super().__init__(meter, endpoint_of(config))
+        super().__init__(endpoint_of(config))
         self._config = config
-        self._system = system
         self._schema = schema
-        self._middleware = [*middleware, Middleware(Metered, meter=meter, endpoint=self._endpoint)]
-        self._last: AgentReply[Any, Any] | None = None
+        self._middleware = middleware
 
-    async def _say(self, text: str, quirks: frozenset[Quirk]) -> Reply:
-        if self._last is None:
-            agent: Agent[Any] = Agent(
-                "judge",
-                self._system,
-                config=self._meter.clients.prepare(_adapted(self._config, quirks)),
-                middleware=self._middleware,
-                response_schema=None if "response_format" in quirks else self._schema,
-            )
-            self._last = await agent.ask(text)
-        else:
-            self._last = await self._last.ask(text)
-        return Reply(self._last.response.content or "", self._last.response.finish_reason)
+    async def _send(
+        self, meter: Meter, messages: Sequence[Message], last: Reply | None, quirks: frozenset[Quirk]
+    ) -> Reply:
+        if last is not None and last.conversation is not None:  # With the same client, which may have a state.
+            return self._reply(await last.conversation.ask(*inputs_of(messages[-1])))
+        agent: Agent[Any] = Agent(
+            "judge" if self._schema else "assistant",
+            system_texts(messages),
+            config=meter.clients.prepare(_adapted(self._config, quirks)),
+            middleware=[*self._middleware, Middleware(Metered, meter=meter, endpoint=self.endpoint)],
+            response_schema=None if "response_format" in quirks else self._schema,
+        )
+        stream = MemoryStream()
+        await stream.history.replace(history_of(messages[:-1]))
+        return self._reply(await agent.ask(*inputs_of(messages[-1]), stream=stream))
+
+    def _reply(self, said: AgentReply[Any, Any]) -> Reply:
+        tokens = tokens_of(said.response.usage, self.endpoint.provider)
+        return Reply(said.response.content or "", said.response.finish_reason, tokens, said)
 
 
 def _adapted(config: ModelConfig, quirks: frozenset[Quirk]) -> ModelConfig:

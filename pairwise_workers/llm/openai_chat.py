@@ -3,6 +3,7 @@
 import json
 import os
 import urllib.request
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 from ag2.config import ModelConfig, OpenAIConfig
 from pydantic import BaseModel
 
+from ..model.conversation import Message
 from ..model.packing import is_plain
 from ..model.secrets import redact
 from ..model.text import shorten
@@ -32,18 +34,14 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode
 class OpenAIRequest:
     """The parts of a request that a config fixes."""
 
-    def __init__(self, config: OpenAIConfig, schema: type[BaseModel]) -> None:
+    def __init__(self, config: OpenAIConfig, schema: type[BaseModel] | None) -> None:
         self.endpoint = endpoint_of(config)
         self.url = f"{self.endpoint.url}/chat/completions"
         self.timeout = config.timeout if isinstance(config.timeout, int | float) else None
         self.query = {name: str(value) for name, value in (config.default_query or {}).items()} or None
-        strict = {"name": schema.model_config.get("title") or schema.__name__, "strict": True}
         self.body = {
             "stream": False,
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": strict | {"schema": schema.model_json_schema() | {"additionalProperties": False}},
-            },
+            **({} if schema is None else {"response_format": _response_format(schema)}),
             **{name: value for name, value in chosen_settings(config).items() if name not in _NOT_IN_BODY},
             **(config.extra_body or {}),
         }
@@ -76,27 +74,31 @@ class OpenAIRequest:
         return type(config) is OpenAIConfig and not config.streaming and is_plain(chosen_settings(config))
 
 
-class OpenAIChat(Chat):
-    def __init__(self, meter: Meter, request: OpenAIRequest, system: str) -> None:
-        super().__init__(meter, request.endpoint)
-        self._request = request
-        self._messages = [{"role": "system", "content": system}]
+def _response_format(schema: type[BaseModel]) -> dict[str, Any]:
+    strict = {"name": schema.model_config.get("title") or schema.__name__, "strict": True}
+    closed = schema.model_json_schema() | {"additionalProperties": False}
+    return {"type": "json_schema", "json_schema": strict | {"schema": closed}}
 
-    async def _say(self, text: str, quirks: frozenset[Quirk]) -> Reply:
-        messages = [*self._messages, {"role": "user", "content": text}]
+
+class OpenAIChat(Chat):
+    def __init__(self, request: OpenAIRequest) -> None:
+        super().__init__(request.endpoint)
+        self._request = request
+
+    async def _send(
+        self, meter: Meter, messages: Sequence[Message], last: Reply | None, quirks: frozenset[Quirk]
+    ) -> Reply:
         # A lone surrogate is not valid in JSON for most servers, so it goes out as a question mark.
         data = f'{self._request.opening(quirks)}, "messages": {_to_json(messages)}}}'.encode(errors="replace")
         tokens = guess_tokens(len(data)) + _EXPECTED_OUTPUT_TOKENS
-        reply = await self._meter.call(self._endpoint, lambda: self._post(data), tokens)
-        self._messages = [*messages, {"role": "assistant", "content": reply.text}]
-        return reply
+        return await meter.call(self.endpoint, lambda: self._post(meter, data), tokens)
 
-    async def _post(self, data: bytes) -> Answer[Reply]:
+    async def _post(self, meter: Meter, data: bytes) -> Answer[Reply]:
         import aiohttp
 
         request = self._request
         try:
-            async with self._meter.clients.session.post(
+            async with meter.clients.session.post(
                 request.url,
                 data=data,
                 params=request.query,
@@ -125,14 +127,14 @@ def _answer(document: dict[str, Any], headers: Any) -> Answer[Reply]:
     content = message.get("content") or ""
     if isinstance(content, list):
         content = "".join(part.get("text", "") for part in content)
+    tokens = None
+    if usage := document.get("usage"):
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
+        tokens = Tokens(*(int(count or 0) for count in counts))
     refusal = message.get("refusal")
-    reply = Reply(str(refusal), "refusal") if refusal else Reply(str(content), choice.get("finish_reason"))
-    usage = document.get("usage")
-    if not usage:
-        return Answer(reply, None, headers)
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
-    return Answer(reply, Tokens(*(int(count or 0) for count in counts)), headers)
+    reply = Reply(str(refusal or content), "refusal" if refusal else choice.get("finish_reason"), tokens)
+    return Answer(reply, tokens, headers)
 
 
 def _error_text(content: bytes) -> str:

@@ -68,6 +68,14 @@ class Component:
         """The configs that it is known to use, in a run whose `model_config` holds those given."""
         return []
 
+    def own_urls(self) -> list[str]:
+        """Where it sends requests, other than through a model config."""
+        return []
+
+    def secret_variables(self) -> list[str]:
+        """The variables that it names as holding secrets."""
+        return []
+
     def pair_checks(self) -> list[PairCheck]:
         """New ones, for one run."""
         return []

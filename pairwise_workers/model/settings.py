@@ -32,6 +32,8 @@ class Settings(BaseSettings):
     """Modules below which a worker may import a `ref`."""
     allow_endpoints: Annotated[tuple[str, ...], NoDecode] = ()
     """If set, the only URLs to which a run's model configs may send a worker's calls, and so its API keys."""
+    allow_keys: Annotated[tuple[str, ...], NoDecode] = ()
+    """The variables that a run may name as holding a key or a header's secret, besides providers' usual ones."""
     keep_seconds: int = Field(7 * 24 * 3600, ge=10)
     """How long Redis keeps an ended run."""
     cache_mb: float = Field(256, gt=0)
@@ -59,6 +61,7 @@ class Settings(BaseSettings):
             "storage_url": self.storage_url or "",
             "include": ",".join(self.include),
             "allow_endpoints": ",".join(self.allow_endpoints),
+            "allow_keys": ",".join(self.allow_keys),
         }
         return {f"PAIRWISE_{name.upper()}": str(value) for name, value in values.items()}
 
@@ -72,7 +75,7 @@ class Settings(BaseSettings):
             )
         return url
 
-    @field_validator("include", "allow_endpoints", mode="before")
+    @field_validator("include", "allow_endpoints", "allow_keys", mode="before")
     @classmethod
     def _split(cls, modules: object) -> object:
         return modules.replace(",", " ").split() if isinstance(modules, str) else modules

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ..ledger.ledger import Ledger
 from ..ledger.record import RunRecord
+from ..llm.allowance import Allowance
 from ..model.code import loaded_otherwise
 from ..model.errors import InputError, RunError
 from ..model.refs import home_module
@@ -46,7 +47,9 @@ class LocalWorkers:
             raise InputError("Another process is using this store folder. Wait until it has ended.")
         self.check_own_code(spec)
         if self.cluster.embedded:
-            plan = make_plan(spec.model_copy(update={"code": {}}), "", self._live, None, serve_fleet=True)
+            plan = make_plan(
+                spec.model_copy(update={"code": {}}), "", self._live, None, serve_fleet=True, allowance=Allowance()
+            )
             if plan.refusal:
                 raise InputError(plan.refusal)
 

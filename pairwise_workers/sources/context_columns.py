@@ -46,7 +46,7 @@ class ContextColumns:
 
     def read_beside(self, task: Task, row: dict[str, Any], record: Record) -> None:
         """For a row that is AG2's task. The judge finds the context among its inputs where it is."""
-        shown = ("input", "turns", *task.metadata.get(NAMED_FIELDS, ()))
+        shown = (*_QUESTION_KEYS, *task.metadata.get(NAMED_FIELDS, ()))
         for key, value in task.inputs.items():
             if key not in shown and not context_kind(key):
                 self._leave_out(key, value)

@@ -12,11 +12,14 @@ from ag2.eval import Suite, Task
 
 from ..model.answers import questions
 from ..model.context import task_context
+from ..model.conversation import message, text_of
 from ..model.disk_list import DiskList
 from ..model.errors import InputError
+from .chat import Chat, is_messages
 from .columns import TASK_NAMES, Columns, CountedRows, Names
 from .context import content_key, named_in, with_context
 from .context_columns import ContextColumns, note_what_is_left_out
+from .messages import as_messages
 from .options import ReadOptions
 from .paths import DATA_SUFFIXES, PathLike, find_files, plain_name
 from .questions import around_question, read_labels, read_question
@@ -147,24 +150,44 @@ def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tu
     reading, record = columns.reading, Record()
     if isinstance(row.get("inputs"), dict) and "input" not in columns.named:
         task = _as_ag2_has_it(row, columns, numbered_id(reading.position))
+        chat = Chat().add(task.inputs["messages"]) if is_messages(task.inputs.get("messages")) else Chat()
         context.read_beside(task, row, record)
     else:
-        task = _from_columns(row, columns, numbered_id(reading.position))
+        chat = read_question(row, columns)
+        task = _from_columns(row, columns, chat, numbered_id(reading.position))
         context.read(row, record, around_question(row, columns))
     named = named_in(reading)
-    return with_context(task, record.context, named) if record.context or named else task, task
+    whole = with_context(task, record.context, named) if record.context or named else task
+    return _with_messages(whole, chat), task
 
 
-def _from_columns(row: dict[str, Any], columns: Columns, number: str) -> Task:
+def _with_messages(task: Task, chat: Chat) -> Task:
+    """A judge is shown `input` and `turns`, which are text. A variant needs the messages, where they say more."""
+    if chat.steps and not questions(task):
+        asked = to_task(_asking(chat), task.task_id)
+        task = replace(
+            task, inputs=task.inputs | asked.inputs, reference_outputs=task.reference_outputs or asked.reference_outputs
+        )
+    messages = as_messages(chat)
+    if not messages or ("messages" not in task.inputs and all(m == message("user", text_of(m)) for m in messages)):
+        return task
+    return replace(task, inputs={**task.inputs, "messages": messages})
+
+
+def _asking(chat: Chat) -> Record:
+    """A final answer is taken off the conversation, as the reference."""
+    record = Record()
+    if len(chat.steps) > 1 and chat.steps[-1][0] == SAID:
+        record.reference = {"answer": chat.steps.pop()[1]}
+    return (chat.ask if any(step[0] == SAID for step in chat.steps) else chat.fill)(record)
+
+
+def _from_columns(row: dict[str, Any], columns: Columns, chat: Chat, number: str) -> Task:
     reading = columns.reading
     if row.get("inputs") is not None and "reference_outputs" in row and not reading.ids_are_cells:
         raise BadRecord('\'inputs\' must be an object, such as {"input": "What is 2+2?"}')
     task_id = as_id(columns.get(row, "id"), cell=reading.ids_are_cells)
-    record = Record()
-    chat = read_question(row, columns)
-    if len(chat.steps) > 1 and chat.steps[-1][0] == SAID:
-        record.reference = {"answer": chat.steps.pop()[1]}
-    (chat.ask if any(step[0] == SAID for step in chat.steps) else chat.fill)(record)
+    record = _asking(chat)
     if task_id is None and not record.questions:
         raise BadRecord("the task has neither an id nor a question")
     read_labels(row, columns, record)

@@ -10,7 +10,7 @@ from ag2.config import ModelConfig
 from ..comparators import registry as comparators
 from ..comparators.comparator import Comparator
 from ..llm import configs
-from ..llm.allowance import check_allowed
+from ..llm.allowance import Allowance, secret_from
 from ..llm.endpoint import missing_key
 from ..model.code import loaded_otherwise, note_imports
 from ..model.codec import Pair
@@ -41,8 +41,7 @@ class Plan:
     """By column: those that this worker can run."""
     model_config: ModelConfigs = None
     refusal: str | None = None
-    endpoints: Collection[str] = ()
-    """Those that configs from Redis may name. Empty is any."""
+    allowance: Allowance = field(default_factory=Allowance)
 
     @property
     def lanes(self) -> list[Lane]:
@@ -58,7 +57,7 @@ class Plan:
     def config_for(self, pair: Pair) -> ModelConfig | None:
         if pair.config is not None:
             config = configs.from_spec(ConfigSpec(**pair.config))
-            check_allowed(config, self.endpoints)
+            self.allowance.check_config(config)
             return config
         return self.model_config.get(pair.task.task_id) if isinstance(self.model_config, dict) else self.model_config
 
@@ -70,27 +69,35 @@ def make_plan(
     include: Collection[str] | None,
     *,
     serve_fleet: bool,
-    endpoints: Collection[str] = (),
+    allowance: Allowance,
 ) -> Plan:
     """Build what this worker is to run. It takes all of the fleet lane, or none of it, with the reason."""
     components, model_config = dict(live.components), live.model_config
     try:
         if serve_fleet:
             if spec.config is not None:
-                check_allowed(sent := configs.from_spec(spec.config), endpoints)
+                allowance.check_config(sent := configs.from_spec(spec.config))
                 model_config = sent
             fleet = _build_with_same_code(spec, include)
             for number, component in fleet.items():
                 if spec.columns[number].ref is None:  # A ref's configs are the worker's own.
-                    for config in component.model_configs(()):
-                        check_allowed(config, endpoints)
+                    _check_allowed(component, allowance)
             check_keys(fleet.values(), model_config)
             if absent := [name for name in spec.api_keys if not os.environ.get(name)]:
                 raise InputError(f"{absent[0]} is not set here, and other workers have it. Set it.")
             components |= fleet
     except InputError as error:
-        return Plan(spec, revision, components, model_config, str(error), endpoints)
-    return Plan(spec, revision, components, model_config, None, endpoints)
+        return Plan(spec, revision, components, model_config, str(error), allowance)
+    return Plan(spec, revision, components, model_config, None, allowance)
+
+
+def _check_allowed(component: Component, allowance: Allowance) -> None:
+    for config in component.model_configs(()):
+        allowance.check_config(config)
+    for url in component.own_urls():
+        allowance.check_endpoint("endpoint", url)
+    for variable in component.secret_variables():
+        allowance.check_key(variable)
 
 
 def _build_with_same_code(spec: RunSpec, include: Collection[str] | None) -> dict[int, Component]:
@@ -133,3 +140,6 @@ def check_keys(components: Collection[Component], model_config: ModelConfigs) ->
     for config in configs_in(components, model_config):
         if problem := missing_key(config):
             raise InputError(problem)
+    for component in components:
+        for variable in component.secret_variables():
+            secret_from(variable)

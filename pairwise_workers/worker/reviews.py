@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from ..ledger.connection import Connection
 from ..ledger.fleet import RunReview
 from ..ledger.record import RunRecord
+from ..llm.allowance import Allowance
 from ..model.errors import Disconnected, StorageError
 from ..model.secrets import describe
 from ..model.settings import Settings
@@ -103,9 +104,9 @@ class Reviews:
             refusal = version_conflict(__version__, version) if version else GONE
             spec = None if refusal else record.spec()
             if spec is not None:
-                allowed = self._redis.settings.allow_endpoints
+                allowed = Allowance.of(self._redis.settings)
                 plan = make_plan(
-                    spec, revision, role.live, role.include, serve_fleet=role.serve_fleet, endpoints=allowed
+                    spec, revision, role.live, role.include, serve_fleet=role.serve_fleet, allowance=allowed
                 )
                 refusal = plan.refusal
         except Disconnected:

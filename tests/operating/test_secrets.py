@@ -5,7 +5,7 @@ import pytest
 from ag2.config import OpenAIConfig
 
 from pairwise_workers import RunOptions, Settings, evaluate_pairwise, ref, run_pairwise, write_report
-from pairwise_workers.llm.allowance import check_allowed
+from pairwise_workers.llm.allowance import Allowance
 from pairwise_workers.model.errors import InputError, RunRefusedError
 from pairwise_workers.model.logs import Formatter
 from tests.operating.rigs import API_KEY, FLOWER_LOGIN, SECRET, fetch
@@ -98,7 +98,7 @@ async def test_workers_send_no_call_to_an_endpoint_that_is_not_allowed(guarded, 
 )
 def test_only_an_exact_endpoint_is_allowed(settings):
     allowed = Settings(allow_endpoints="https://llm.example/v1/, https://second.example").allow_endpoints
-    check_allowed(OpenAIConfig("m"), allowed)
-    check_allowed(OpenAIConfig("m", base_url="https://llm.example/v1"), allowed)
+    Allowance(allowed).check_config(OpenAIConfig("m"))
+    Allowance(allowed).check_config(OpenAIConfig("m", base_url="https://llm.example/v1"))
     with pytest.raises(InputError):
-        check_allowed(OpenAIConfig("m", **settings), allowed)
+        Allowance(allowed).check_config(OpenAIConfig("m", **settings))

@@ -43,7 +43,12 @@ def test_a_column_of_questions_is_numbered(tmp_path, text):
 def test_messages_keep_their_history_and_a_last_reply_is_the_reference():
     (task,) = load_suite([{"messages": chat("user", "One", "assistant", "1", "user", "Two", "assistant", "2")}])
     assert (task.inputs, task.reference_outputs) == (
-        {"input": "User: One\n\nAssistant: 1\n\nUser: Two"},
+        {
+            "input": "User: One\n\nAssistant: 1\n\nUser: Two",
+            "messages": [
+                {"role": role, "content": text} for role, text in (("user", "One"), ("assistant", "1"), ("user", "Two"))
+            ],
+        },
         {"answer": "2"},
     )
 

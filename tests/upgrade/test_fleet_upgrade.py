@@ -1,4 +1,4 @@
-"""The upgrade that docs/how-to/fleet.md describes, with real workers and controllers of release 0.1.0 on the same Redis."""
+"""The upgrade in docs/how-to/fleet.md, with real workers and controllers of release 0.1.0 on the same Redis."""
 
 import asyncio
 import io

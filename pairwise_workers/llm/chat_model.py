@@ -1,0 +1,43 @@
+"""The one way in for the calls that this package makes itself: a judge's, and a prompt variant's."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import cast
+
+from ag2.config import ModelConfig, OpenAIConfig
+from ag2.middleware.base import MiddlewareFactory
+from pydantic import BaseModel
+
+from ..model.conversation import Message
+from ..model.secrets import remember_secret
+from .agent_chat import AgentChat
+from .chat import Chat, Reply
+from .meter import Meter
+from .openai_chat import OpenAIChat, OpenAIRequest
+
+
+class ChatModel:
+    def __init__(
+        self,
+        config: ModelConfig,
+        *,
+        schema: type[BaseModel] | None = None,
+        middleware: Iterable[MiddlewareFactory] = (),
+        exactly: bool = False,
+    ) -> None:
+        """`exactly` is for a variant, whose settings are what is being compared: none is dropped to get a reply."""
+        self.config = config
+        self.schema = schema
+        self.middleware = tuple(middleware)
+        self.exactly = exactly
+        remember_secret(getattr(config, "api_key", None))
+
+    async def ask(self, meter: Meter, messages: Sequence[Message], last: Reply | None = None) -> Reply:
+        """The final message is the user's. `last` is the reply that stands before it, if this model gave that."""
+        return await self._chat.ask(meter, messages, last, exactly=self.exactly)
+
+    @cached_property
+    def _chat(self) -> Chat:
+        if not self.middleware and OpenAIRequest.serves(self.config):
+            return OpenAIChat(OpenAIRequest(cast(OpenAIConfig, self.config), self.schema))
+        return AgentChat(self.config, self.schema, self.middleware)
