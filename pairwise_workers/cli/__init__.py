@@ -55,3 +55,6 @@ def main() -> None:
     except PairwiseError as error:
         typer.echo(printable(redact(f"Error: {error}")), err=True)
         sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.RUN_FAILED)
+    except MemoryError:  # Python's own status would be that of a gate that was not passed.
+        typer.echo("Error: memory ran out. Allow the process more, or give it smaller input.", err=True)
+        sys.exit(Exit.RUN_FAILED)

@@ -62,15 +62,16 @@ def _lines(found: dict[str, Any]) -> list[str]:
     if len(found["skipped"]) > _SHOWN_SKIPS:
         lines.append(f"{len(found['skipped'])} records were skipped in all; --json lists them.")
     if pair := found["sample"]:
-        lines += _sample_lines(pair)
+        lines += _sample_lines(pair, has_suite="suite" in found)
         lines += [line for prompt in pair["prompts"] for line in _prompt_lines(prompt)]
     return lines
 
 
-def _sample_lines(pair: dict[str, Any]) -> list[str]:
+def _sample_lines(pair: dict[str, Any], *, has_suite: bool) -> list[str]:
     lines = ["", f"Sample pair: {pair['task_id']}"]
     lines += [_excerpt("context", f"{field}: {text}") for field, text in pair["context"].items()]
-    lines += [_excerpt("question", text) for text in pair["questions"] or ["(not in the files; give a --suite)"]]
+    absent = "(in neither the files nor the suite)" if has_suite else "(not in the files; give a --suite)"
+    lines += [_excerpt("question", text) for text in pair["questions"] or [absent]]
     lines += [
         _excerpt(name, json.dumps(pair[name], ensure_ascii=False)) for name in ("reference", "tags") if pair[name]
     ]

@@ -22,6 +22,9 @@ IdField = Annotated[str | None, _flag("--id-field", "PATH", "The column or span 
 InputField = Annotated[str | None, _flag("--input-field", "PATH", "The column or span attribute with the question.")]
 OutputField = Annotated[str | None, _flag("--output-field", "PATH", "The column or span attribute with the answer.")]
 ReferenceField = Annotated[str | None, _flag("--reference-field", "PATH", "The column with the reference answer.")]
+ReferenceFile = Annotated[
+    str | None, _flag("--reference-file", "FILE", "Reference answers to the suite's tasks, matched by id.")
+]
 ContextField = Annotated[
     list[str] | None, _flag("--context-field", "PATH", "Show the judge this column too. Repeatable.")
 ]

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .matching import align
-    from .opening import open_pair, open_source
+    from .opening import FileVariants, open_pair, open_source
     from .options import ReadOptions
     from .source import FileSource
     from .suite import FileSuite, load_suite
 
-__all__ = ["FileSource", "FileSuite", "ReadOptions", "align", "load_suite", "open_pair", "open_source"]
+__all__ = ["FileSource", "FileSuite", "FileVariants", "ReadOptions", "align", "load_suite", "open_pair", "open_source"]
 
 _HOMES = {
     "FileSource": "source",
     "FileSuite": "suite",
+    "FileVariants": "opening",
     "ReadOptions": "options",
     "align": "matching",
     "load_suite": "suite",

@@ -1,8 +1,8 @@
 """Which column of a table holds the id, the question, the answer and the rest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 from ..model.errors import InputError
@@ -10,13 +10,16 @@ from .reading import Reading, listing
 from .tables import table_rows
 from .tables.header import Rows
 from .text import DataFile
-from .values import MISSING, alternatives, lookup, squeezed
+from .values import MISSING, alternatives, lookup, squeezed, unpacked
 
 CountedRows = Iterator[tuple[str, dict[str, Any], int]]
 """Each row with its place, and the number of broken rows just before it."""
 
 Names = dict[str, tuple[str, ...]]
 """For each role, groups of usual names, the surest group first. Names in a group are separated by spaces."""
+
+_RIGHT = "reference ref expected ground_truth gt gold golden gold_standard correct true target ideal desired accepted"
+_THING = "answer answers output outputs response responses completion result text value"
 
 TASK_NAMES: Names = {
     "id": (
@@ -34,6 +37,7 @@ TASK_NAMES: Names = {
         "query user_input user_prompt user_message input_text problem",
         "turns",
         "request body",
+        "user_question user_query question_text prompt_text",
     ),
     "instruction": ("instruction",),
     "messages": ("messages", "conversation conversations"),
@@ -43,6 +47,9 @@ TASK_NAMES: Names = {
         "reference reference_answer reference_output",
         "expected expected_output expected_answer expected_response ground_truth gold gold_answer correct_answer",
         "target ideal",
+        " ".join(map("_".join, product(_RIGHT.split(), _THING.split()))),
+        "references ground_truths targets gold_label gold_standard golden truth gt answer_key acceptable_answers "
+        "possible_answers canonical_solution",
     ),
     "category": ("category",),
     "tags": ("tags tag",),
@@ -52,9 +59,13 @@ _SURE_OUTPUT = (
     "output response completion prediction generation model_output model_response model_answer actual_output "
     "generated_text generated_answer final_answer output_text reply"
 )
+_ALSO_OUTPUT = (
+    "actual_answer actual_response predicted_answer predicted_output generated_response generated_output llm_answer "
+    "llm_output llm_response agent_answer agent_output agent_response assistant_response response_text answer_text"
+)
 ANSWER_NAMES: Names = {
     **TASK_NAMES,
-    "output": (_SURE_OUTPUT, "answer", "outputs choices"),
+    "output": (_SURE_OUTPUT, "answer", "outputs choices", _ALSO_OUTPUT),
     "last_resort": ("result text content",),
     "variant": ("variant", "generator", "model", "model_id model_name", "agent"),
     "error": ("error", "exception error_message"),
@@ -71,6 +82,11 @@ _FLAGS = {"id": "--id-field", "output": "--output-field"}
 _SAMPLED_ROWS = 20
 
 
+def every_name(names: Names, *roles: str) -> frozenset[str]:
+    """Squeezed."""
+    return frozenset(squeezed(name) for role in roles for group in names[role] for name in group.split())
+
+
 class Columns:
     """The roles of one file's columns. Rows of JSON differ in their keys, so the columns are learnt as rows come."""
 
@@ -82,11 +98,25 @@ class Columns:
         self.roles: dict[str, str] = {}
         self.usual = {role: [list(map(squeezed, group.split())) for group in usual[role]] for role in usual}
         self._known = {name for groups in self.usual.values() for group in groups for name in group}
+        self.packed: set[str] = set()
+        """The roles whose text is read as the lists and objects that it spells."""
+        self.has_turns = False
+        """A list in the question's column has a text for each turn."""
+        self.other_answer: str | None = None
+        """In a row that holds both variants: the other side's column."""
+        self.rescan: Callable[[], Iterable[dict[str, Any]]] | None = None
+        """Gives all rows once more, if there are more than the sample."""
         self._sample: list[tuple[str, dict[str, Any]]] = []
+        self._latest: dict[str, tuple[str, Any]] = {}
 
     def read(self, file: DataFile, also_known: Iterable[str] = ()) -> CountedRows:
         named = [path.split(".")[0] for field in self.named.values() for path in alternatives(field)]
-        return self.watch(table_rows(file, self.reading, [*self._known, *named, *also_known]))
+        known = [*self._known, *named, *also_known]
+        rows = self.watch(table_rows(file, self.reading, known))
+        if len(self._sample) == _SAMPLED_ROWS:
+            quiet = Reading(self.label, self.reading.options.model_copy(update={"skip_bad_records": True}))
+            self.rescan = lambda: (row for _, row in table_rows(file.unwatched(), quiet, known))
+        return rows
 
     def watch(self, table: Rows) -> CountedRows:
         """The same rows. The roles are settled before this returns."""
@@ -102,6 +132,10 @@ class Columns:
         if path is None:
             return None
         value = row[path] if path in row else MISSING if path in self.seen else lookup(row, path)
+        if role in self.packed and isinstance(value, str):
+            if role not in self._latest or self._latest[role][0] is not value:
+                self._latest[role] = value, unpacked(value)
+            return self._latest[role][1]
         return None if value is MISSING else value
 
     def sampled(self, role: str) -> list[Any]:
@@ -110,6 +144,11 @@ class Columns:
 
     def column(self, name: str) -> str | None:
         return next((key for key in self.seen if squeezed(key) == squeezed(name)), None)
+
+    def expect(self, role: str, groups: list[list[str]]) -> None:
+        """Look for a role under these squeezed names from now on."""
+        self.usual[role] = groups
+        self._known.update(name for group in groups for name in group)
 
     def require(self, role: str, flag: str) -> None:
         """A field that the user named must exist."""
@@ -123,11 +162,12 @@ class Columns:
 
     def resolve(self) -> None:
         roles = {role: path for role, field in self.named.items() if (path := self._find(field))}
+        names = {key: squeezed(key) for key in self.seen if key != self.other_answer}
         for role, groups in self.usual.items():
             if role in self.named:
                 continue
             for group in groups:
-                found = [key for key in self.seen if squeezed(key) in group and key not in roles.values()]
+                found = [key for key, name in names.items() if name in group and key not in roles.values()]
                 if len(found) > 1 and role in _FLAGS:
                     raise InputError(f"{self.label}: {listing(found)} could each be the {role}. Use {_FLAGS[role]}.")
                 if found:

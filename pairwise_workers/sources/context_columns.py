@@ -11,12 +11,13 @@ from .chat import reply_messages
 from .columns import Columns
 from .reading import Reading, listing
 from .record import Record
+from .structure import question_key
 from .values import MISSING, alternatives, as_text, is_null, lookup, plain, squeezed, storable, unpacked
 
 _IMAGE = re.compile(
     r"(\w+_)?(image|img|picture|photo|screenshot)s?(_?(url|uri|path|file|bytes|base64|b64|data|\d+)s?)?"
 )
-_MARKS = (("a", "1", "baseline", "model_a"), ("b", "2", "candidate", "model_b"))
+_USUAL_WORDS = (("a", "1", "baseline"), ("b", "2", "candidate"))
 _SETTINGS = frozenset({"temperature", "top_p", "seed", "max_tokens", "num_ctx", "num_predict"})
 _QUESTION_KEYS = ("input", "turns", "messages")
 _MOST_NAMES = 1000  # Records that each have keys of their own must not fill the memory.
@@ -46,7 +47,7 @@ class ContextColumns:
 
     def read_beside(self, task: Task, row: dict[str, Any], record: Record) -> None:
         """For a row that is AG2's task. The judge finds the context among its inputs where it is."""
-        shown = (*_QUESTION_KEYS, *task.metadata.get(NAMED_FIELDS, ()))
+        shown = (*_QUESTION_KEYS, question_key(task.inputs), *task.metadata.get(NAMED_FIELDS, ()))
         for key, value in task.inputs.items():
             if key not in shown and not context_kind(key):
                 self._leave_out(key, value)
@@ -97,8 +98,10 @@ class ContextColumns:
         """The side and the name of a column such as `context_a`, in a row that holds both variants."""
         if not self._reading.two_columns or squeezed(column) in self._taken():
             return None
-        for side, marks in enumerate(_MARKS):
-            for mark in marks:
+        words = self._reading.side_words
+        for side in (0, 1):
+            usual = [word for word in _USUAL_WORDS[side] if word not in words[1 - side]]
+            for mark in (mark for word in (*words[side], *usual) for mark in (word, f"model_{word}")):
                 for stem in (plain(column).removesuffix(f"_{mark}"), plain(column).removeprefix(f"{mark}_")):
                     if stem != plain(column) and (context_kind(stem) or squeezed(stem) in self._named):
                         if mark.isdecimal() and not self._answers_are_numbered():
@@ -110,7 +113,7 @@ class ContextColumns:
         return None
 
     def _answers_are_numbered(self) -> bool:
-        return self._columns.roles.get("output", "").endswith(("1", "2"))
+        return self._columns.roles.get("output", "").endswith(("0", "1", "2"))
 
     def _read_inputs(self, inputs: Mapping[str, Any], record: Record) -> None:
         # The other keys of a request's body are its settings, which nobody expects the judge to see.
@@ -118,7 +121,7 @@ class ContextColumns:
         for key, value in inputs.items():
             if context_kind(key) and is_context(key, value):
                 add_context(record, key, value, self._reading)
-            elif key not in _QUESTION_KEYS and not is_request:
+            elif key not in (*_QUESTION_KEYS, question_key(inputs)) and not is_request:
                 self._leave_out(key, value)
 
     def _leave_out(self, key: object, value: Any) -> None:
@@ -177,7 +180,7 @@ def is_context(name: str, value: Any) -> bool:
 
 def holds_reply(choices: Any) -> bool:
     if isinstance(choices := unpacked(choices), str):
-        return "'finish_reason'" in choices  # As pandas writes a list into a cell.
+        return "'finish_reason'" in choices  # A list with objects in it that do not print as data.
     has_turns = isinstance(choices, list) and bool(choices) and isinstance(choices[0], dict) and "turns" in choices[0]
     return has_turns or reply_messages(choices) is not None
 

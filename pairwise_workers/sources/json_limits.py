@@ -1,5 +1,7 @@
 """JSON as the sources take it: lenient about its form, and within the limits."""
 
+import re
+from itertools import islice
 from typing import IO, Any
 
 from ..model.json_cursor import LENIENT, JsonCursor, why_not_json
@@ -8,10 +10,12 @@ from .reading import BadRecord
 from .text import BAD_BYTES, has_bad_bytes
 
 _CONTAINERS = frozenset({dict, list})
+_TEXT_OR_OPENING = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
 
 
 def parse(text: str) -> Any:
     """One complete JSON value."""
+    _check_count(text)
     try:
         value = LENIENT.decode(text)
     except RecursionError:
@@ -35,13 +39,24 @@ class LimitedCursor(JsonCursor):
             raise BadRecord(limits.TOO_DEEP) from None
 
     def _accept(self, value: Any, end: int) -> None:
-        _check(self._text[self._at : end], value)
+        _check_count(text := self._text[self._at : end])
+        _check(text, value)
         self._advance(end)
 
     def _growth(self, length: int) -> int:
         if length > limits.MAX_RECORD:
             raise BadRecord(limits.TOO_LARGE)
+        _check_count(self._text[self._at :])
         return min(length, limits.MAX_RECORD - length)
+
+
+def _check_count(text: str) -> None:
+    """Before the text is parsed, since that is what would fill the memory."""
+    most = limits.MAX_CONTAINERS
+    if len(text) > most and text.count("{") + text.count("[") > most:
+        openings = (found for found in _TEXT_OR_OPENING.finditer(text) if found[1])
+        if next(islice(openings, most, None), None):
+            raise BadRecord(limits.TOO_MANY)
 
 
 def _check(text: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """Everything that a user can say about how files are read."""
 
+import os
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -28,6 +29,7 @@ class ReadOptions(BaseModel):
     b_value: str | None = Field(default=None, description="The variant to take as B, by name or as '#2'.")
     suite_id_field: str | None = Field(default=None, description="The suite's column of task ids.")
     suite_input_field: str | None = Field(default=None, description="The suite's column of questions.")
+    reference_file: str | None = Field(default=None, description="A file of reference answers to the suite's tasks.")
     pair_by: Literal["id", "input", "position"] | None = Field(
         default=None, description="What makes a pair. If unset: the id, or identical input where there are no ids."
     )
@@ -44,6 +46,11 @@ class ReadOptions(BaseModel):
     @classmethod
     def _listed(cls, names: object) -> object:
         return (names,) if isinstance(names, str) else names
+
+    @field_validator("reference_file", mode="before")
+    @classmethod
+    def _path(cls, path: object) -> object:
+        return os.fspath(path) if isinstance(path, os.PathLike) else path
 
     @field_validator("format")
     @classmethod

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from .chat import Chat, is_messages
+from .chat import Chat, is_messages, reply_messages
 from .columns import Columns
 from .reading import BadRecord
-from .record import USER, Record
+from .record import SAID, USER, Record
+from .structure import listed_turns, question_key, refuse_if_cut_short
 from .values import as_tag, as_tags, as_text, is_null, squeezed, storable, unpacked
-
-_QUESTION_KEYS = ("messages", "turns", "input", "question", "prompt", "query")
 
 
 def read_question(row: dict[str, Any], columns: Columns) -> Chat:
@@ -30,7 +29,9 @@ def read_question(row: dict[str, Any], columns: Columns) -> Chat:
 
 def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
     value, name = columns.get(row, "input"), squeezed(columns.roles.get("input", ""))
-    if isinstance(value, dict) and (key := _question_key(value)):
+    if isinstance(value, str) and "input" in columns.packed:
+        refuse_if_cut_short(value, columns.roles["input"])
+    if isinstance(value, dict) and (key := question_key(value)):
         value, name = value[key], key
     instruction = None if "input" in columns.named else columns.get(row, "instruction")
     # Alpaca's data has a question in two parts, of which the second is often empty.
@@ -41,22 +42,16 @@ def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
     listed = unpacked(value) if isinstance(value, str) and value.startswith("[") else value
     if is_messages(listed):
         chat.add(listed)
-    elif name == "turns" and isinstance(listed, list):
+    elif (columns.has_turns or name == "turns") and isinstance(listed, list):
         chat.steps += [(USER, turn_text(turn)) for turn in listed]
     else:
         chat.say("user", as_text(value))
 
 
-def _question_key(inputs: dict[str, Any]) -> str | None:
-    """Where in this object the question is. None if the whole object is the question."""
-    key = next((key for key in _QUESTION_KEYS if key in inputs), None)
-    return key if len(inputs) == 1 or key in ("messages", "turns", "input") else None
-
-
 def around_question(row: dict[str, Any], columns: Columns) -> dict[str, Any] | None:
     """The object of which the question is only one key, if there is one."""
     value = columns.get(row, "input")
-    return value if isinstance(value, dict) and _question_key(value) else None
+    return value if isinstance(value, dict) and question_key(value) else None
 
 
 def turn_text(turn: Any) -> str:
@@ -67,17 +62,32 @@ def turn_text(turn: Any) -> str:
     return as_text(text)
 
 
+def as_reference(value: Any, turns: int) -> dict[str, Any] | None:
+    """The `reference_outputs` of a task with this many turns."""
+    if is_null(value) or value == "":
+        return None
+    if not isinstance(value, dict | list):
+        return {"answer": as_text(value)}
+    if (listed := listed_turns(value)) is not None:
+        value = list(map(turn_text, listed))
+        turns = len(value)
+        if turns == 1:
+            return {"answer": value[0]}
+    elif (messages := reply_messages(value)) and (said := [s[1] for s in Chat().add(messages).steps if s[0] == SAID]):
+        return {"answer": said[-1]}
+    if isinstance(value, dict):
+        if "answer_start" in value and "text" in value:  # SQuAD, and the sets that follow it.
+            return {"answer": storable(value["text"])}
+        return {as_text(key): storable(item) for key, item in value.items()}
+    if len(value) == turns > 1:
+        # MT-Bench has one for each turn. A list under "answer" would mean that any of them is right.
+        return {"answer": storable(value[-1]), "turns": storable(value)}
+    return {"answer": storable(value)}
+
+
 def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
     """The reference and the tags."""
-    reference = columns.get(row, "reference")
-    if not is_null(reference) and reference != "":
-        if isinstance(reference, dict):
-            record.reference = {as_text(key): storable(value) for key, value in reference.items()}
-        elif isinstance(reference, list) and len(reference) == len(record.questions) > 1:
-            # MT-Bench has one for each turn. A list under "answer" would mean that any of them is right.
-            record.reference = {"answer": storable(reference[-1]), "turns": storable(reference)}
-        else:
-            record.reference = {"answer": storable(reference) if isinstance(reference, list) else as_text(reference)}
+    record.reference = as_reference(columns.get(row, "reference"), len(record.questions)) or record.reference
     category = columns.get(row, "category")
     if isinstance(category, list):
         record.tags = as_tags(category)

@@ -37,6 +37,10 @@ class Reading:
     """The place of the latest row of a table, counted over all files, broken rows included."""
     two_columns: bool = False
     """Each row holds both variants."""
+    side_words: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    """In such a row, the words that mark A's columns and B's."""
+    sides_are_places: bool = False
+    """Those words only say where an answer stands in its row, as `a` and `b` do."""
     ids_are_cells: bool = False
     """The ids went through a spreadsheet, which may have written 1 as 1.0."""
     decimal_comma: bool = False
@@ -50,6 +54,10 @@ class Reading:
     unused: dict[str, None] = field(default_factory=dict)
     """The columns that hold something and that nothing reads."""
     has_images: bool = False
+    opened: set[str] = field(default_factory=set)
+    """The shapes (see `structure`) of the answers and references that were text, and were read as structure."""
+    meant: set[str] = field(default_factory=set)
+    """The shapes that the answers are meant to have, on this side or the other. Text of such a shape stays text."""
 
     def file(self, path: Path) -> DataFile:
         return DataFile(path, self.options.encoding, self.note)
@@ -67,7 +75,12 @@ class Reading:
             )
 
         with progress(f"Reading {self.label}", total) as tell:
-            yield map(file, paths, accumulate(sizes, initial=0), sizes)
+            try:
+                yield map(file, paths, accumulate(sizes, initial=0), sizes)
+            except MemoryError:
+                raise InputError(
+                    f"Memory ran out while {self.label} was read. Look for a huge record in it, or allow more memory."
+                ) from None
 
     def note(self, text: str) -> None:
         if (line := f"{self.label}: {text}") not in self.notes:

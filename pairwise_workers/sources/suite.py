@@ -25,11 +25,14 @@ from .paths import DATA_SUFFIXES, PathLike, find_files, plain_name
 from .questions import around_question, read_labels, read_question
 from .reading import BadRecord, Reading, listing
 from .record import SAID, Record, to_task
+from .references import with_references
 from .repeats import repeats_caution
+from .structure import find_structure, question_key
 from .text import DataFile
 from .values import as_id, as_tags, numbered_id, whole_number_ids
 
-_NAMES: Names = {**TASK_NAMES, "reference": (*TASK_NAMES["reference"], "answer solution")}
+_NAMES: Names = {**TASK_NAMES, "reference": (*TASK_NAMES["reference"], "answer solution answers")}
+_INLINE = "The suite"
 _FILE_SUFFIXES = (*DATA_SUFFIXES, ".gz", ".txt", ".yaml", ".yml", ".toml", ".xls")
 _PATH = re.compile(r"(\.{0,2}/|~/|\.{1,2}\\|[A-Za-z]:\\)\S+|[\w.-]+(/[\w.*-]+)*/([\w.*-]*[.*][A-Za-z*]+)?")
 
@@ -50,6 +53,14 @@ class FileSuite(Suite):
         self.skipped = reading.skipped
         self.keep_thinking = reading.options.keep_thinking
 
+    def keep_as_text(self, shapes: set[str]) -> None:
+        """Answers of these shapes are meant to be JSON. References like them are then one answer, and no choice."""
+        if self.reading.opened & shapes and self.reading.label != _INLINE:
+            again = _from_path(Reading(self.reading.label, self.reading.options, meant=self.reading.meant | shapes))
+            FileSuite.__init__(
+                self, list(again), name=self.name, source=self.source, reading=again.reading, plain=again._plain
+            )
+
     def without_context(self) -> "FileSuite":
         """The tasks as release 0.1.0 read them, for a run that it stored."""
         return FileSuite(self._plain, name=self.name, source=self.source, reading=self.reading)
@@ -61,17 +72,12 @@ def load_suite(
     """A suite whose ids are text and distinct. A string is one prompt, unless it is or looks like a file name."""
     options = (options or ReadOptions()).model_copy(update={"format": None})  # The format is that of the answers.
     if isinstance(suite, os.PathLike) or (isinstance(suite, str) and _names_a_file(suite)):
-        reading = Reading(os.fspath(suite), options)
-        with reading.files(find_files(suite)) as files:
-            found = [task for file in files for task in _from_file(file, reading)]
-        if not found:
-            raise InputError(f"{reading.label} holds no usable task. Check that it is the right file, and complete.")
-        return _suite(found, reading, plain_name(Path(suite)).stem, str(Path(suite)))
+        return _from_path(Reading(os.fspath(suite), options))
     if isinstance(suite, FileSuite):
         return suite
     if isinstance(suite, Suite | str):  # These have no columns to name.
-        options = ReadOptions(context_field=options.context_field, keep_thinking=options.keep_thinking)
-    reading = Reading("The suite", options)
+        options = ReadOptions(**options.model_dump(include={"context_field", "keep_thinking", "reference_file"}))
+    reading = Reading(_INLINE, options)
     if isinstance(suite, str):
         if not suite.strip():
             raise InputError("The suite is an empty text. Give a file, a list of tasks, or a prompt.")
@@ -80,6 +86,15 @@ def load_suite(
         raise InputError(f"The suite is a {type(suite).__name__}. Give a Suite, a file, a list of dicts, or a prompt.")
     name, source = (suite.name, suite.source) if isinstance(suite, Suite) else ("inline", "inline")
     return _suite(list(_from_items(list(suite), reading)), reading, name, source)
+
+
+def _from_path(reading: Reading) -> FileSuite:
+    with reading.files(find_files(reading.label)) as files:
+        found = [task for file in files for task in _from_file(file, reading)]
+    if not found:
+        raise InputError(f"{reading.label} holds no usable task. Check that it is the right file, and complete.")
+    path = Path(reading.label)
+    return _suite(found, reading, plain_name(path).stem, str(path))
 
 
 def _names_a_file(text: str) -> bool:
@@ -106,7 +121,13 @@ def _columns(label: str, reading: Reading) -> Columns:
 
 def _from_file(file: DataFile, reading: Reading) -> Iterator[Found]:
     columns = _columns(str(file), reading)
-    return _from_rows(columns.read(file), columns)
+    rows = columns.read(file)
+    _settle(columns)
+    if columns.column("inputs"):  # A data set of LangSmith's kind has its references under this name.
+        columns.expect("reference", [*columns.usual["reference"], ["outputs"]])
+        columns.resolve()
+    find_structure(columns)
+    return _from_rows(rows, columns)
 
 
 def _from_items(items: list[Any], reading: Reading) -> Iterator[Found]:
@@ -120,11 +141,13 @@ def _from_items(items: list[Any], reading: Reading) -> Iterator[Found]:
         if not isinstance(item, Mapping | str):
             raise InputError(f"{where} is a {type(item).__name__}. Give a dict such as {{'input': 'What is 2+2?'}}.")
         rows.append((where, {"input": item} if isinstance(item, str) else {str(k): v for k, v in item.items()}))
-    columns = _columns("The suite", reading)
-    return _from_rows(columns.watch(iter(rows)), columns)
+    columns = _columns(_INLINE, reading)
+    watched = columns.watch(iter(rows))
+    _settle(columns)
+    return _from_rows(watched, columns)
 
 
-def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
+def _settle(columns: Columns) -> None:
     reading = columns.reading
     for role, own in (("id", reading.options.suite_id_field), ("input", reading.options.suite_input_field)):
         if own:
@@ -137,7 +160,15 @@ def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
             f"{columns.label} has no field that is known to hold a question or an id. "
             f"Its fields are {listing(columns.seen)}. Name them with --suite-input-field and --suite-id-field."
         )
-    context = ContextColumns(columns)
+    if columns.seen and not columns.roles.keys() & {"input", "instruction", "messages"}:
+        reading.note(
+            f"the suite has no field that is known to hold the question. Its fields are {listing(columns.seen)}. "
+            "If one of them is the question, name it with --suite-input-field."
+        )
+
+
+def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
+    reading, context = columns.reading, ContextColumns(columns)
     for where, row, gap in rows:
         reading.position += 1 + gap
         if tasks := reading.attempt(where, _tasks, row, columns, context):
@@ -151,6 +182,8 @@ def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tu
     if isinstance(row.get("inputs"), dict) and "input" not in columns.named:
         task = _as_ag2_has_it(row, columns, numbered_id(reading.position))
         chat = Chat().add(task.inputs["messages"]) if is_messages(task.inputs.get("messages")) else Chat()
+        if (key := question_key(task.inputs)) and not questions(task) and isinstance(task.inputs[key], str):
+            chat.say("user", task.inputs[key])
         context.read_beside(task, row, record)
     else:
         chat = read_question(row, columns)
@@ -225,6 +258,8 @@ def _suite(found: list[Found], reading: Reading, name: str, source: str) -> File
         places[task_id] = where
         for listed, task in zip((tasks, plain), both, strict=True):
             listed.append(task if task_id == task.task_id else replace(task, task_id=str(task_id)))
+    if reading.options.reference_file:
+        tasks = with_references(tasks, reading)
     note_what_is_left_out(reading)
     _note_repeats(tasks, reading)
     return FileSuite(tasks, name=name, source=source, reading=reading, plain=plain)

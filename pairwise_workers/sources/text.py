@@ -1,6 +1,7 @@
 """From bytes to text: gzip, byte-order marks and encodings, for every reader."""
 
 import codecs
+import copy
 import gzip
 import io
 import re
@@ -91,6 +92,12 @@ class DataFile:
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def unwatched(self) -> "DataFile":
+        """For a further pass over the file, which must not move the progress bar."""
+        twin = copy.copy(self)
+        twin.on_read = lambda count: None
+        return twin
 
     def open_raw(self, on_read: Callable[[float], None] | None = None) -> io.BufferedReader:
         return io.BufferedReader(_Counted(self.path, on_read or self.on_read), _BUFFER)

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,7 @@ from ..model.disk_list import DiskList
 from ..model.disk_sort import agreed
 from ..model.ids import id_text
 from .json_limits import parse
+from .printed import PRINTED_OBJECT, parse_printed
 from .reading import BadRecord
 
 MISSING: Any = object()
@@ -29,6 +31,13 @@ class Unreadable:
     """Stands for a cell without a usable value. It is an error only in a column that is used."""
 
     cause: str
+    shown: str | None = None
+    """What a spreadsheet shows in its place."""
+
+
+def spreadsheet_error(shown: str, cell: str) -> Unreadable:
+    cause = f"{cell} holds the spreadsheet error {shown}; text that begins with = or - needs a cell formatted as text"
+    return Unreadable(cause if shown == "#NAME?" else cause.partition(";")[0], shown)
 
 
 @lru_cache(maxsize=4096)
@@ -40,7 +49,7 @@ def plain(name: str) -> str:
 
 def squeezed(name: str) -> str:
     """The form in which names are compared, so that "TASKID" is task_id too."""
-    return plain(name).replace("_", "")
+    return name.lower() if name.isascii() and name.isalnum() else plain(name).replace("_", "")
 
 
 def lookup(value: Any, path: str) -> Any:
@@ -76,13 +85,16 @@ def first_of(value: Any, paths: Iterable[str]) -> Any:
 
 
 def unpacked(value: Any) -> Any:
-    """Cells and span attributes hold lists and objects as JSON text."""
-    if isinstance(value, str) and value.startswith(("[", "{")):
-        try:
-            return parse(value)
-        except BadRecord:
-            pass
+    """Cells and span attributes hold lists and objects as text: as JSON, or as Python prints them."""
+    if looks_packed(value):
+        for read in (parse, parse_printed):
+            with suppress(BadRecord):
+                return read(value)
     return value
+
+
+def looks_packed(value: Any) -> bool:
+    return isinstance(value, str) and (value.startswith(("[", "{")) or PRINTED_OBJECT.match(value) is not None)
 
 
 def is_null(value: Any) -> bool:
@@ -147,6 +159,8 @@ def as_count(value: Any, *, decimal_comma: bool = False) -> int | None:
 
 def as_error(value: Any) -> str | None:
     """The message in an error field. Tables spell "no error" in many ways."""
+    if isinstance(value, Unreadable):
+        value = value.shown or value
     if is_null(value) or (text := as_text(value)).strip().casefold() in _NOTHING:
         return None
     return as_text(value["message"]) if isinstance(value, dict) and value.get("message") else text

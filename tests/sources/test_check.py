@@ -144,3 +144,10 @@ def test_the_command_is_light_to_import():
     heavy = "{'ag2', 'pydantic', 'numpy', 'openpyxl'}"
     code = f"import sys, pairwise_workers.cli.check, pairwise_workers.sources; print({heavy} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_suite_without_a_known_question_is_said_to_be_that(tmp_path):
+    both = write(tmp_path / "both.csv", "id,output_a,output_b\n1,Pear.,Fig.\n")
+    shown = run(both, "--suite", write(tmp_path / "suite.csv", "id,text\n1,Name a fruit.\n")).output
+    assert "the suite has no field that is known to hold the question. Its fields are 'id', 'text'" in shown
+    assert "give a --suite" not in shown

@@ -5,27 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...model.errors import InputError
-from ..chat import Chat, read_usage, reply_messages
+from ..chat import read_usage
 from ..columns import ANSWER_NAMES, Columns
 from ..context_columns import ContextColumns, holds_reply
-from ..questions import around_question, read_labels, read_question, turn_text
+from ..questions import around_question, read_labels, read_question
 from ..reading import BadRecord, Reading, listing
-from ..record import ANSWER, SAID, USER, Record
+from ..record import Record
+from ..replies import add_reply
+from ..sides import answer_columns, take_side, two_columns
+from ..structure import find_structure
 from ..text import DataFile
-from ..values import as_count, as_error, as_id, as_tag, as_text, is_null, unpacked
+from ..values import as_count, as_error, as_id, as_tag, is_null, squeezed, unpacked
 
-_ENDINGS = (("a", "b"), ("1", "2"))
-_STEMS = ("output", "response", "answer", "completion", "prediction", "conversation", "messages")
-_TWO_COLUMNS = [
-    *((f"{stem}_{a}", f"{stem}_{b}") for stem in _STEMS for a, b in _ENDINGS),
-    *((f"{a}_{stem}", f"{b}_{stem}") for stem in _STEMS for a, b in (("a", "b"), ("baseline", "candidate"))),
-    *((f"model_a_{stem}", f"model_b_{stem}") for stem in _STEMS),
-    ("baseline", "candidate"),
-    ("a", "b"),
-]
 _POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d\d0")
 _COSTS = frozenset({"usage", "duration", "input_tokens", "output_tokens"})
-_FAILED_TURN = "$ERROR$"  # What MT-Bench's and Arena-Hard's scripts write in place of an answer.
+_SAYS_MODEL = re.compile(r"(model|actual|generated|predict|llm|agent).+")
 
 
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
@@ -39,8 +33,9 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     }
     for file in files:
         columns = Columns(str(file), reading, ANSWER_NAMES, named)
-        rows = columns.read(file, [name for pair in _TWO_COLUMNS for name in pair])
+        rows = columns.read(file, () if reading.side is None else answer_columns())
         _settle(columns, reading)
+        find_structure(columns)
         context = ContextColumns(columns)
         for where, row, gap in rows:
             reading.position += 1 + gap
@@ -56,8 +51,9 @@ def _settle(columns: Columns, reading: Reading) -> None:
     if not columns.seen:
         return
     if reading.side is not None:
-        _take_side(columns, reading, reading.side)
+        take_side(columns, reading.side)
     _pass_over_options(columns)
+    _find_reference(columns)
     for role in ("id", "input", "output", "variant"):
         columns.require(role, f"--{role}-field")
     roles = columns.roles
@@ -68,7 +64,7 @@ def _settle(columns: Columns, reading: Reading) -> None:
         columns.resolve()
         reading.note(f"the answer is taken from {roles['last_resort']!r}. If that is wrong, use --output-field.")
     elif not roles.keys() & {"output", "messages", "tool_calls", "error"}:
-        both = " It holds two variants: give it alone, as the only file." if _two_columns(columns) else ""
+        both = " It holds two variants: give it alone, as the only file." if two_columns(columns) else ""
         raise InputError(
             f"{columns.label} has no field that is known to hold the answer.{both} "
             f"Its fields are {listing(columns.seen)}. "
@@ -81,6 +77,16 @@ def _settle(columns: Columns, reading: Reading) -> None:
         )
 
 
+def _find_reference(columns: Columns) -> None:
+    """Beside the model's answer, a column such as `solution` is the right one. So is `answer`, beside `prediction`."""
+    is_model = columns.other_answer or _SAYS_MODEL.fullmatch(squeezed(columns.roles.get("output", "")))
+    if "output" in columns.roles:
+        columns.expect(
+            "reference", [*columns.usual["reference"], [*(["answer"] if is_model else []), "answers", "solution"]]
+        )
+        columns.resolve()
+
+
 def _pass_over_options(columns: Columns) -> None:
     """`choices` is the answer in a provider's response, and the options in a multiple-choice task."""
     if "output" in columns.named or columns.roles.get("output", "").casefold() != "choices":
@@ -89,35 +95,6 @@ def _pass_over_options(columns: Columns) -> None:
     if lists and not any(map(holds_reply, lists)):
         columns.usual["output"] = [[name for name in group if name != "choices"] for group in columns.usual["output"]]
         columns.resolve()
-
-
-def _two_columns(columns: Columns) -> list[tuple[str, str]]:
-    return [(a, b) for left, right in _TWO_COLUMNS if (a := columns.column(left)) and (b := columns.column(right))]
-
-
-def _take_side(columns: Columns, reading: Reading, side: int) -> None:
-    """Where a row holds both variants, read the columns of one."""
-    options = reading.options
-    if options.a_field and options.b_field:
-        pair = (options.a_field, options.b_field)
-    elif options.output_field or options.variant_field or not (pairs := _two_columns(columns)):
-        return
-    elif len(pairs) > 1 and pairs[1] not in [(columns.column(a), columns.column(b)) for a, b in _TWO_COLUMNS[-2:]]:
-        raise InputError(
-            f"{columns.label}: {listing(pairs[0])} or {listing(pairs[1])} could be the answers. "
-            "Name them with --a-field and --b-field."
-        )
-    else:
-        pair = pairs[0]
-    columns.named["output"] = pair[side]
-    endings = [ending[side] for ending in _ENDINGS if pair[side].lower().endswith(ending[side])]
-    for role in ("variant", "error", "duration", "usage", "input_tokens", "output_tokens", "tool_calls"):
-        # A column that is not marked for a side cannot be said to be this side's.
-        names = [f"{name}_{end}" for group in ANSWER_NAMES[role] for name in group.split() for end in endings]
-        columns.usual[role] = [[name.replace("_", "") for name in names]]
-    columns.resolve()
-    columns.require("output", f"--{'ab'[side]}-field")
-    reading.two_columns = True
 
 
 def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> Record:
@@ -130,11 +107,7 @@ def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> R
     chat = read_question(row, columns)
     if "tool_calls" in roles and isinstance(calls := unpacked(columns.get(row, "tool_calls")), list):
         chat.add([{"role": "assistant", "tool_calls": [{"name": c} if isinstance(c, str) else c for c in calls]}])
-    output = columns.get(row, "output")
-    if not is_null(output) and not (output == "" and record.error):
-        _add_output(chat, output, record, columns)
-    elif "output" in roles and record.error is None:
-        raise BadRecord(f"the answer ({roles['output']!r}) is missing or null, and no error is given")
+    add_reply(chat, row, columns, record)
     chat.fill(record)
     if not record.has_answer and record.error is None:
         raise BadRecord("the record has no answer and no error (if it is in an unusual field, use --output-field)")
@@ -157,56 +130,3 @@ def _read_costs(row: dict[str, Any], columns: Columns, record: Record) -> None:
                 reading.note(f"{columns.roles[role]!r} has values that are not plain numbers; they count as unknown.")
             elif isinstance(value, str) and _POINT_OR_THOUSANDS.fullmatch(value):
                 reading.note(f"in {columns.roles[role]!r} the point is read as a decimal point: 1.200 is about 1.")
-
-
-def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> None:
-    if isinstance(output, str) and output.startswith("[{") and columns.reading.ids_are_cells:
-        output = unpacked(output) if reply_messages(unpacked(output)) else output
-    if isinstance(output, dict):
-        read_usage(output.get("usage"), record)
-        if len(output) == 1 and output.keys() <= {"answer", "output", "content", "text", "response"}:
-            (output,) = output.values()
-            if is_null(output):
-                return
-    if not isinstance(output, dict | list):
-        _add_answer(chat, as_text(output), columns)
-    elif isinstance(output, list) and output and isinstance(output[0], dict) and "turns" in output[0]:
-        if len(output) > 1:
-            columns.reading.note("some records have several choices; the first is used.")
-        _add_turns(chat, [turn_text(turn) for turn in output[0]["turns"]], record)
-    elif (messages := reply_messages(output)) is not None:
-        reply = Chat().add(messages)
-        if any(step[0] == USER for step in reply.steps):  # The whole conversation, question included.
-            chat.steps = []
-        chat.steps += reply.steps
-        chat.system = chat.system or reply.system
-        chat.has_images |= reply.has_images
-    elif columns.roles["output"] == "choices" and "output" not in columns.named:
-        raise BadRecord("'choices' holds no model reply; name the answer with --output-field")
-    elif len(output) == len(chat.steps) > 1 and isinstance(output, list) and all(s[0] == USER for s in chat.steps):
-        _add_turns(chat, [turn_text(turn) for turn in output], record)
-    else:
-        _add_answer(chat, as_text(output), columns)  # Structured output is compared as its JSON.
-
-
-def _add_answer(chat: Chat, answer: str, columns: Columns) -> None:
-    if len(chat.steps) > 1 and chat.steps[-1][0] == chat.steps[-2][0] == USER:
-        raise BadRecord("the question has several turns, but there is only one answer")
-    ends_in_reply = chat.steps and chat.steps[-1][0] == SAID
-    if ends_in_reply and chat.steps.pop()[1].strip() != answer.strip() and "output" not in columns.named:
-        raise InputError(
-            f"{columns.label}: the messages end in a reply, and {columns.roles['output']!r} holds another. "
-            "One may be the reference: name the variant's answer with --output-field."
-        )
-    chat.steps.append((SAID, answer))
-
-
-def _add_turns(chat: Chat, answers: list[str], record: Record) -> None:
-    asked = [step for step in chat.steps if step[0] == USER]
-    if asked and len(asked) != len(answers):
-        raise BadRecord(f"there are {len(asked)} turns and {len(answers)} answers")
-    chat.steps = []
-    for turn, answer in enumerate(answers):
-        chat.steps += [*asked[turn : turn + 1], (ANSWER, answer)]
-    if _FAILED_TURN in answers:
-        record.error = f"turn {answers.index(_FAILED_TURN) + 1} is {_FAILED_TURN}"

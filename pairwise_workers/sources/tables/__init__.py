@@ -56,7 +56,9 @@ def read_rows(
             yield (
                 where,
                 {
-                    spelling.get(squeezed(key)) or plain(key) or key: None if isinstance(value, Unreadable) else value
+                    spelling.get(squeezed(key)) or plain(key) or key: value.shown
+                    if isinstance(value, Unreadable)
+                    else value
                     for key, value in row.items()
                 },
             )

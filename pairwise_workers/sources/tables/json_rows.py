@@ -32,7 +32,7 @@ def _wrapper(file: DataFile, known: frozenset[str]) -> str | None:
         return None
     sample = first_object(file, WRAPPERS)
     key = next((key for key in sample if key in WRAPPERS and _holds_rows(sample, key)), None)
-    is_row = any(squeezed(name) in known - _ABOUT_THE_FILE for name in sample if name != key)
+    is_row = not known.isdisjoint({squeezed(name) for name in sample if name != key} - _ABOUT_THE_FILE)
     return None if is_row else key
 
 

@@ -1,5 +1,6 @@
 """Parquet, with the `parquet` extra."""
 
+from contextlib import suppress
 from typing import Any
 
 from ...model.errors import InputError
@@ -7,6 +8,7 @@ from .. import limits
 from ..archive import damage_reported
 from ..reading import Reading
 from ..text import DataFile, size_of
+from ..values import Unreadable
 from .header import Rows
 
 _BATCH_ROWS = 64  # Small, because a row may hold a very long answer.
@@ -28,13 +30,40 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
             raise InputError(f"{file}: {limits.TOO_PACKED}")
         batches = table.iter_batches(_BATCH_ROWS, use_threads=False)
         row_size = size_of(file.path) / max(table.metadata.num_rows, 1)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+        for number, row in enumerate((row for batch in batches for row in _rows(batch)), 1):
             if number % _BATCH_ROWS == 0:
                 file.on_read(number * row_size)
             if any(isinstance(value, str | bytes) and len(value) > limits.MAX_RECORD for value in row.values()):
                 reading.bad(f"{file}, row {number}", limits.TOO_LARGE)
             else:
                 yield f"{file}, row {number}", {name: _value(value) for name, value in row.items()}
+
+
+def _rows(batch: Any) -> list[dict[str, Any]]:
+    columns = [_values(name, column) for name, column in zip(batch.schema.names, batch.columns, strict=True)]
+    return [dict(zip(batch.schema.names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _values(name: str, column: Any) -> Any:
+    """Python has no nanoseconds, no year 10000 and not every time zone. A column with those may not even be used."""
+    from pyarrow import ArrowException
+
+    with suppress(ArrowException, ValueError, OverflowError, KeyError):
+        return column.to_pylist()
+    try:
+        return column.cast(_with_times_as_text(column.type)).to_pylist()
+    except (ArrowException, ValueError, OverflowError) as error:
+        return [Unreadable(f"the column {name!r} cannot be read ({str(error)[:100]})")] * len(column)
+
+
+def _with_times_as_text(kind: Any) -> Any:
+    import pyarrow as arrow
+
+    if arrow.types.is_struct(kind):
+        return arrow.struct([field.with_type(_with_times_as_text(field.type)) for field in kind])
+    if arrow.types.is_list(kind) or arrow.types.is_large_list(kind):
+        return arrow.large_list(_with_times_as_text(kind.value_type))
+    return arrow.string() if arrow.types.is_temporal(kind) else kind
 
 
 def _value(value: Any) -> Any:

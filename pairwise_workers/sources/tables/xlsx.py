@@ -12,7 +12,7 @@ from ...model.errors import InputError
 from ..archive import damage_reported, member_names
 from ..reading import Reading, listing
 from ..text import DataFile
-from ..values import Unreadable
+from ..values import Unreadable, spreadsheet_error
 from .header import SEARCHED_ROWS, Cells, Rows, filled, find_header, named_rows
 
 _LAST_ROW = 2**20  # Excel's own limit. A damaged row number would otherwise be padded with empty rows for hours.
@@ -84,6 +84,8 @@ def _value(cell: Any) -> Any:
     value = cell.value
     if value is None:
         return ""
+    if cell.data_type == "e":
+        return spreadsheet_error(value, f"the cell {cell.coordinate}")
     if isinstance(value, str):
         return _ESCAPED_CONTROL.sub(lambda code: chr(int(code[1], 16)), value).replace("\r\n", "\n")
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
