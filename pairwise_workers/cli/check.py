@@ -72,6 +72,7 @@ def _sample_lines(pair: dict[str, Any], *, has_suite: bool) -> list[str]:
     lines += [_excerpt("context", f"{field}: {text}") for field, text in pair["context"].items()]
     absent = "(in neither the files nor the suite)" if has_suite else "(not in the files; give a --suite)"
     lines += [_excerpt("question", text) for text in pair["questions"] or [absent]]
+    lines += [_excerpt("image", image) for image in pair["images"]]
     lines += [
         _excerpt(name, json.dumps(pair[name], ensure_ascii=False)) for name in ("reference", "tags") if pair[name]
     ]
@@ -80,6 +81,7 @@ def _sample_lines(pair: dict[str, Any], *, has_suite: bool) -> list[str]:
         lines += [_excerpt(f"{name} context", f"{field}: {text}") for field, text in answer["context"].items()]
         lines += [_excerpt(f"{name} tools", ", ".join(answer["tool_calls"]))] if answer["tool_calls"] else []
         lines += [_excerpt(name, text) for text in answer["answers"] or ["(no answer)"]]
+        lines += [_excerpt(f"{name} image", image) for image in answer["images"]]
         lines += [] if answer["error"] is None else [_excerpt(f"{name} error", answer["error"])]
     return lines
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _PATHS = ("a", "b", "suite", "labels", "store_dir", "judge_prompt", "reference_file")
 # Names that a criterion may have although they are settings: ordinary words, and what an earlier release allowed.
 _ALSO_CRITERIA = {"format", "swap", "judge_prompt", "context_field", "keep_thinking", "allow_missing", "reference_file"}
+_ALSO_CRITERIA |= {"ignore_images"}
 _KEYED = re.compile(r"([\w.-]+)=(.+)", re.S)
 _PRICE = re.compile(r"(.+)=\s*([^,\s]+)\s*,\s*(\S+)")
 

@@ -40,7 +40,7 @@ def compare(
         name: READING[name]
         for name in (
             *("suite_id_field", "suite_input_field", "reference_field", "context_field", "keep_thinking"),
-            *("encoding", "sheet", "skip_bad_records", "reference_file"),
+            *("encoding", "sheet", "skip_bad_records", "reference_file", "ignore_images"),
         )
     },
 )

@@ -31,6 +31,9 @@ ContextField = Annotated[
 KeepThinking = Annotated[
     bool | None, _flag("--keep-thinking", None, "Compare <think> text as part of the answer. Normally it is left out.")
 ]
+IgnoreImages = Annotated[
+    bool | None, _flag("--ignore-images", None, "Send no image to a judge or a variant, which then get only the text.")
+]
 AField = Annotated[str | None, _flag("--a-field", "PATH", "The column with A's answer, if it is not B's.")]
 BField = Annotated[str | None, _flag("--b-field", "PATH", "The column with B's answer, if it is not A's.")]
 VariantField = Annotated[str | None, _flag("--variant-field", "PATH", "The column that names a record's variant.")]

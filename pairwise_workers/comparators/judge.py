@@ -21,6 +21,7 @@ from ..model.component import Metering, PairCheck, PlannedCall, RunsOn
 from ..model.conversation import message
 from ..model.digests import sha256
 from ..model.errors import InputError
+from ..model.images import IMAGE_TOKENS
 from ..model.outcome import CaseFailed, Decider, FailureKind, Judging
 from ..model.packing import pack, unpack
 from ..model.provenance import ComparatorInfo
@@ -29,7 +30,7 @@ from ..model.spec import Column, ConfigSpec
 from ..model.text import shorten
 from .base import BuiltIn
 from .comparator import JudgedOutcome
-from .judge_prompt import REMINDER, Rules, Side, checked_rules, shown_first, system_prompt, user_prompts
+from .judge_prompt import REMINDER, Prompt, Rules, Side, checked_rules, shown_first, system_prompt, user_prompts
 from .judge_reply import JudgeReply, read_verdict
 from .judge_template import own_text
 
@@ -82,21 +83,23 @@ class Judge(BuiltIn):
         return [_QuestionsShown()]
 
     def planned_calls(self, task: Task, a: Trace, b: Trace) -> list[PlannedCall]:
-        prompts = self.prompts(task, a, b, task.reference_outputs)
+        prompts = user_prompts(self._rules, task, a, b, task.reference_outputs)
         if isinstance(prompts, PairwiseOutcome):
             return []
-        return [PlannedCall(self.config, len(self.system) + len(prompt)) for prompt in prompts]
+        sizes = (len(prompt.text) + 4 * IMAGE_TOKENS * len(prompt.images) for prompt in prompts)
+        return [PlannedCall(self.config, len(self.system) + size) for size in sizes]
 
     def prompts(
         self, task: Task, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None
     ) -> list[str] | PairwiseOutcome:
-        """The prompt of each order, or the outcome if no call is needed."""
-        return user_prompts(self._rules, task, a, b, reference_outputs)
+        """The text of each order's prompt, or the outcome if no call is needed."""
+        prompts = user_prompts(self._rules, task, a, b, reference_outputs)
+        return prompts if isinstance(prompts, PairwiseOutcome) else [prompt.text for prompt in prompts]
 
     async def compare(
         self, *, task: Task, trace_a: Trace, trace_b: Trace, reference_outputs: dict[str, Any] | None
     ) -> PairwiseOutcome:
-        prompts = self.prompts(task, trace_a, trace_b, reference_outputs)
+        prompts = user_prompts(self._rules, task, trace_a, trace_b, reference_outputs)
         if isinstance(prompts, PairwiseOutcome):
             return prompts
         async with metering() as meter:
@@ -113,11 +116,13 @@ class Judge(BuiltIn):
             judging=Judging(Decider.JUDGE, firsts[0], picks, not self._rules.swap),
         )
 
-    async def _verdicts(self, meter: Meter, prompts: list[str]) -> list[JudgeReply]:
+    async def _verdicts(self, meter: Meter, prompts: list[Prompt]) -> list[JudgeReply]:
         """One order after the other, so that `concurrency` also bounds calls, and a failure saves the second."""
         if self._identity is None:
             return [await self._ask(meter, prompt) for prompt in prompts]
-        digests = [sha256(self._identity + pack(prompt))[:20] for prompt in prompts]
+        digests = [
+            sha256(self._identity + b"".join(map(pack, (prompt.text, *prompt.images))))[:20] for prompt in prompts
+        ]
         verdicts = []
         for prompt, digest, cached in zip(prompts, digests, await meter.recall(digests), strict=True):
             if cached is None:
@@ -127,14 +132,14 @@ class Judge(BuiltIn):
                 verdicts.append(JudgeReply.model_validate(unpack(cached)))
         return verdicts
 
-    async def _ask(self, meter: Meter, prompt: str) -> JudgeReply:
-        messages = [message("system", self.system), message("user", prompt)]
+    async def _ask(self, meter: Meter, prompt: Prompt) -> JudgeReply:
+        messages = [message("system", self.system), prompt.as_message()]
         last = None
         for _ in range(1 + self._rules.retries):
             last = reply = await self._model.ask(meter, messages, last)
             if reply.defect is not None:
                 break
-            if verdict := read_verdict(reply.text, prompt, self._template):
+            if verdict := read_verdict(reply.text, prompt.text, self._template):
                 return verdict
             messages = [*messages, message("assistant", reply.text), message("user", REMINDER)]
         problem = reply.defect or "held no verdict"

@@ -3,24 +3,27 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ag2.eval import PairwiseOutcome, Task, Trace
 from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, ToolResultEvent
 
 from ..model.answers import compared_answers, questions
 from ..model.context import side_context, task_context
+from ..model.conversation import Message, message, parts_of
 from ..model.digests import sha256
 from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.ids import id_text
+from ..model.images import Turns, answer_images, described, flat, is_sendable, only_images, question_images
+from ..model.outcome import CaseFailed, FailureKind
 from .base import answer_of, forfeit
 from .criterion import refuse_file_name
 from .judge_template import checked_template, fill, placed
 
 Side = Literal["a", "b"]
-Sections = list[tuple[str, str]]
-"""Each is a tag's name, which is always ours, and the text that it encloses."""
+Sections = list[tuple[str, str | list[str]]]
+"""Each is a tag's name, which is always ours, and the text or the images that it encloses."""
 
 REPLY_FORMAT = (
     'Reply with one JSON object and nothing else: {"reasoning": <one to three sentences>, '
@@ -36,6 +39,26 @@ _CONTEXT = (
     "A context section holds what both assistants were given with the task. A first-context or second-context "
     "section holds what that assistant alone was given, and is no part of its answer."
 )
+
+_IMAGES = (
+    "Images follow the text, each after a tag with its number. A section whose name has 'images' lists the numbers "
+    "of those that belong to the task, or to that assistant's answer. Text in an image is material too."
+)
+
+
+class Prompt(NamedTuple):
+    """The user's message of one call."""
+
+    text: str
+    images: tuple[str, ...] = ()
+    code: str = ""
+
+    def as_message(self) -> Message:
+        if not self.images:
+            return message("user", self.text)
+        tagged = (message("user", f"<image-{n}-{self.code}>", [image]) for n, image in enumerate(self.images, 1))
+        parts = [part for said in (message("user", self.text), *tagged) for part in parts_of(said)]
+        return {"role": "user", "content": parts}
 
 
 class Rules(Frozen):
@@ -110,16 +133,23 @@ def shown_first(rules: Rules, task: Task, a: Trace, b: Trace) -> list[Side]:
 
 def user_prompts(
     rules: Rules, task: Task, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None
-) -> list[str] | PairwiseOutcome:
+) -> list[Prompt] | PairwiseOutcome:
     """The prompt of each call, in the order of `shown_first`, or the outcome if no call is needed."""
     if outcome := forfeit(a, b):
         return outcome
-    side_a, side_b = _side(a, "A", rules), _side(b, "B", rules)
+    asked, given_a, given_b = question_images(task, a, b)
+    made_a, made_b = answer_images(a), answer_images(b)
+    side_a, side_b = _side(a, "A", rules, given_a, made_a), _side(b, "B", rules, given_b, made_b)
+    _require_readable(made_a + made_b)  # Two files of one name need not be one image.
     if side_a == side_b and not rules.include_trace:
+        if made_a != made_b:
+            raise CaseFailed(FailureKind.MISSING_DATA, "The answers differ only in what is left out, such as audio.")
         return PairwiseOutcome(winner="tie", reasoning="The answers are identical.", detail={"identical": True})
+    _require_readable(asked)
+    turns = _turns(questions(task, a, b), "task", "task-turn")
     shared = {
         "context": _context(task_context(task)),
-        "question": _turns(questions(task, a, b), "task", "task-turn"),
+        "question": turns + _images(asked, "task-images", is_numbered=len(turns) > 1),
         "reference": [],
     }
     if reference_outputs and rules.include_reference:
@@ -128,11 +158,30 @@ def user_prompts(
     return [_user_prompt(rules, shared, *orders[side]) for side in shown_first(rules, task, a, b)]
 
 
-def _user_prompt(rules: Rules, shared: dict[str, Sections], first: Sections, second: Sections) -> str:
-    parts = shared | {
-        "first_answer": [(f"first-{name}", text) for name, text in first],
-        "second_answer": [(f"second-{name}", text) for name, text in second],
+def _require_readable(images: Turns) -> None:
+    """A judge that is not shown the image would still give a verdict."""
+    for image in only_images(flat(images)):
+        if not is_sendable(image):
+            raise CaseFailed(
+                FailureKind.MISSING_DATA,
+                f"The judge cannot be shown an image ({described(image)}). Put it in the input's folder, or give it "
+                "as data or as a web address. --ignore-images judges the text alone.",
+            )
+
+
+def _user_prompt(rules: Rules, shared: dict[str, Sections], first: Sections, second: Sections) -> Prompt:
+    numbers: dict[str, int] = {}
+
+    def as_text(content: str | list[str]) -> str:
+        if isinstance(content, str):
+            return content
+        return ", ".join(f"image {numbers.setdefault(image, len(numbers) + 1)}" for image in content)
+
+    given = shared | {
+        "first_answer": [(f"first-{name}", content) for name, content in first],
+        "second_answer": [(f"second-{name}", content) for name, content in second],
     }
+    parts = {placeholder: [(name, as_text(content)) for name, content in part] for placeholder, part in given.items()}
     sections = [section for part in parts.values() for section in part]
     # The code is a digest of the very texts that it encloses, so none of them can contain it. Being no random
     # number, it also leaves the prompt the same from run to run, which the cache needs.
@@ -144,17 +193,32 @@ def _user_prompt(rules: Rules, shared: dict[str, Sections], first: Sections, sec
     blocks = [f"CODE is {code}"]
     if any(name.endswith("context") for name, _ in sections):
         blocks.append(_CONTEXT)
+    if numbers:
+        blocks.append(_IMAGES)
     in_template = placed(rules.prompt or "")
     blocks += [text for placeholder, text in tagged.items() if text and placeholder not in in_template]
     if rules.prompt is not None:
         values = {placeholder: text or "(none)" for placeholder, text in tagged.items()}
         blocks.append(fill(rules.prompt, values | {"criterion": rules.criterion}))
-    return "\n\n".join(blocks)
+    return Prompt("\n\n".join(blocks), tuple(numbers), code)
 
 
-def _side(trace: Trace, side: str, rules: Rules) -> Sections:
+def _side(trace: Trace, side: str, rules: Rules, given: Turns, made: Turns) -> Sections:
     steps = [("steps", _steps(trace))] if rules.include_trace else []
-    return [*_context(side_context(trace)), *steps, *_turns(answer_of(trace, side), "answer", "answer-to-turn")]
+    answers = _turns(answer_of(trace, side), "answer", "answer-to-turn")
+    context = _context(side_context(trace)) + _images(given, "images-as-context", is_numbered=False)
+    return [*context, *steps, *answers, *_images(made, "images", is_numbered=len(answers) > 1)]
+
+
+def _images(turns: Turns, name: str, *, is_numbered: bool) -> Sections:
+    if not turns:
+        return []
+    named = [(f"{name}-turn-{turn}", images) for turn, images in enumerate(turns, 1)]
+    return [
+        (tag, shown)
+        for tag, images in (named if is_numbered else [(name, flat(turns))])
+        if (shown := only_images(images))
+    ]
 
 
 def _context(fields: dict[str, str]) -> Sections:

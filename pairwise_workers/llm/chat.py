@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..model.conversation import Message
+from ag2.exceptions import UnsupportedInputError
+
+from ..model.conversation import Message, images_of
 from ..model.outcome import CaseFailed, FailureKind
 from .endpoint import Endpoint
 from .faults import Remedy, diagnose
@@ -77,13 +79,15 @@ class Chat(ABC):
         while True:
             try:
                 reply = await self._send(meter, messages, last, frozenset(quirks))
+            except UnsupportedInputError as error:
+                raise self._refusal(str(error), messages) from error
             except Exception as error:
                 fault = diagnose(error)
                 if fault is None or fault.remedy is not Remedy.GIVE_UP:
                     raise
                 named = {quirk for quirk in optional if _COMPLAINTS[quirk].search(fault.message)}
                 if named <= quirks:
-                    raise CaseFailed(FailureKind.PROVIDER_ERROR, f"{self.endpoint}: {fault.message}") from error
+                    raise self._refusal(fault.message, messages) from error
                 quirks |= named
             else:
                 # Learned only once it has helped: an error can quote a prompt that is about temperature.
@@ -91,6 +95,12 @@ class Chat(ABC):
                     learned.add(quirk)
                     logger.warning("%s refuses %s, so its calls go without it.", self.endpoint, quirk)
                 return reply
+
+    def _refusal(self, cause: str, messages: Sequence[Message]) -> CaseFailed:
+        """A request is never sent again without its images: the reply would be a blind one."""
+        if any(map(images_of, messages)):
+            cause += " (The request had images. If this model takes none, choose another, or pass --ignore-images.)"
+        return CaseFailed(FailureKind.PROVIDER_ERROR, f"{self.endpoint}: {cause}")
 
     @abstractmethod
     async def _send(

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ag2 import Context
-from ag2.events import BaseEvent, ModelResponse, Usage, render_for_prompt
+from ag2.events import BaseEvent, BinaryInput, ModelRequest, ModelResponse, UrlInput, Usage, render_for_prompt
 from ag2.middleware import BaseMiddleware, LLMCall
 
+from ..model.images import IMAGE_TOKENS
 from .clients import seen_headers
 from .endpoint import Endpoint
 from .faults import ProviderError
@@ -35,6 +36,8 @@ class Metered(BaseMiddleware):
             return Answer(response, tokens_of(response.usage, self._endpoint.provider), headers)
 
         characters = sum(map(len, context.prompt)) + sum(len(render_for_prompt(event)) for event in events)
+        parts = (part for event in events if isinstance(event, ModelRequest) for part in event.parts)
+        characters += 4 * IMAGE_TOKENS * sum(isinstance(part, (BinaryInput, UrlInput)) for part in parts)
         response = await self._meter.call(self._endpoint, send, guess_tokens(characters) + _EXPECTED_OUTPUT_TOKENS)
         await self._meter.flush()
         return response

@@ -12,6 +12,7 @@ from ag2.config import ModelConfig, OpenAIConfig
 from pydantic import BaseModel
 
 from ..model.conversation import Message
+from ..model.images import extra_characters
 from ..model.packing import is_plain
 from ..model.secrets import redact
 from ..model.text import shorten
@@ -90,7 +91,7 @@ class OpenAIChat(Chat):
     ) -> Reply:
         # A lone surrogate is not valid in JSON for most servers, so it goes out as a question mark.
         data = f'{self._request.opening(quirks)}, "messages": {_to_json(messages)}}}'.encode(errors="replace")
-        tokens = guess_tokens(len(data)) + _EXPECTED_OUTPUT_TOKENS
+        tokens = guess_tokens(len(data) + extra_characters(messages)) + _EXPECTED_OUTPUT_TOKENS
         return await meter.call(self.endpoint, lambda: self._post(meter, data), tokens)
 
     async def _post(self, meter: Meter, data: bytes) -> Answer[Reply]:

@@ -19,11 +19,15 @@ def final_answer(trace: Trace) -> str | None:
     return None
 
 
+def answering_responses(trace: Trace) -> list[ModelResponse]:
+    """One for each turn where the source marked turns; otherwise the last, if it has a text."""
+    responses = trace.events_of(ModelResponse)
+    turns = [response for response in responses if response.content is not None and TURN in response.metadata]
+    return turns or [response for response in responses[-1:] if response.content is not None]
+
+
 def answers(trace: Trace) -> list[str]:
-    """One answer for each turn where the source marked turns; otherwise the final answer, or nothing."""
-    turns = [e.content for e in trace.events_of(ModelResponse) if e.content is not None and TURN in e.metadata]
-    final = final_answer(trace)
-    return turns or ([] if final is None else [final])
+    return [response.content or "" for response in answering_responses(trace)]
 
 
 class _KeepsThinking(Trace):

@@ -1,53 +1,80 @@
-"""Chat messages as OpenAI, Anthropic, Gemini, ShareGPT, LangChain, Inspect and OpenTelemetry write them."""
+"""Chat messages as OpenAI, Anthropic, Gemini, Bedrock, ShareGPT, LangChain, Inspect and OpenTelemetry write them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
+from ..model.images import ONLY_IMAGES, left_out, only_images
+from .chat_parts import (
+    Call,
+    Media,
+    Part,
+    Result,
+    Text,
+    image_at,
+    is_item,
+    is_lone_call,
+    read_call,
+    read_part,
+    read_result,
+    role_name,
+    role_of,
+    unwrapped,
+)
 from .reading import BadRecord
 from .record import ANSWER, CALL, FAULT, RESULT, SAID, USER, Record, Step
-from .values import as_count, as_error, as_text, first_of, is_null
+from .values import as_count, as_text, first_of, is_null, squeezed
 
-_ROLES = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "gpt", "model", "bot"), "assistant"),
-    **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
-}
-_CALLS = ("tool_use", "tool_call", "function_call")
-_RESULTS = ("tool_result", "tool_call_response", "function_call_output")
-_TOOL_PARTS = (*_CALLS, *_RESULTS)
-_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
+_PLAIN_ROLES = ("user", "assistant", "system")
+_CONTENT_KEYS = ("content", "parts", "value", "refusal")
+_CACHED_APART = (
+    *("cachereadinputtokens", "cachecreationinputtokens", "cachewriteinputtokens"),  # Anthropic and Bedrock
+    *("inputtokenscacheread", "inputtokenscachewrite"),  # Inspect
+)
+_RESPONSE_KEYS = ("choices", "candidates", "promptFeedback", "stop_reason", "stopReason", "status")
+_STOP_PATHS = (
+    *("incomplete_details.reason", "choices.0.finish_reason", "stop_reason"),
+    *("candidates.0.finish_reason", "prompt_feedback.block_reason"),
+)
+_NORMAL_STOPS = ("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call")
 
 
 @dataclass
 class Chat:
     system: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    has_images: bool = False
 
     def add(self, messages: list[Any]) -> "Chat":
         for message in messages:
             self._add_message(message)
         return self
 
-    def say(self, role: str, text: str) -> None:
+    def say(self, role: str, text: str, images: Sequence[str] = ()) -> None:
         if role == "system":
             self.system.append(text)
-        elif role == "user" and self.steps and self.steps[-1][0] == USER:  # One turn, sent as several messages.
-            self.steps[-1] = (USER, f"{self.steps[-1][1]}\n\n{text}")
-        else:
-            self.steps.append((USER if role == "user" else SAID, text))
+            if not images:
+                return
+            role, text = "user", ""  # Providers take images only from the user.
+        if role == "user" and self.steps and self.steps[-1][0] == USER:  # One turn, sent as several messages.
+            _, earlier, *shown = self.steps.pop()
+            texts = [part for part in (earlier, text) if part not in ("", ONLY_IMAGES) or not (shown or images)]
+            text, images = "\n\n".join(texts), [*shown, *images]
+        self.steps.append((USER if role == "user" else SAID, text or (ONLY_IMAGES if images else ""), *images))
 
     def fill(self, record: Record) -> Record:
         """Give the record this conversation. A turn's answer is the model's last text before the user speaks again."""
-        record.has_images |= self.has_images
-        record.questions = [step[1] for step in self.steps if step[0] == USER]
+        asked = [step for step in self.steps if step[0] == USER]
+        record.questions, steps = [step[1] for step in asked], self.steps
         record.prompt = self._with_system(record.questions[0] if record.questions else "") if self.system else None
-        if len(self.steps) == 2 and self.steps[0][0] == USER and self.steps[1][0] == SAID:  # The usual case, quickly.
-            record.steps = [self.steps[0], (ANSWER, self.steps[1][1])]
+        if any(len(step) > 2 for step in asked):
+            record.images = [list(step[2:]) for step in asked]
+            steps = [step[:2] if step[0] == USER else step for step in steps]
+        if len(steps) == 2 and steps[0][0] == USER and steps[1][0] == SAID:  # The usual case, quickly.
+            record.steps = [steps[0], (ANSWER, *steps[1][1:])]
             return record
         turns: list[list[Step]] = [[]]
-        for step in self.steps:
+        for step in steps:
             if step[0] == USER:
                 turns.append([])
             turns[-1].append(step)
@@ -60,11 +87,12 @@ class Chat:
     def ask(self, record: Record) -> Record:
         """Give the record these messages as its question. Earlier answers are then context, so they are quoted."""
         spoken = [step for step in self.steps if step[0] in (USER, SAID)]
-        record.has_images |= self.has_images
+        if images := [image for step in spoken for image in step[2:]]:
+            record.images = [images]
         if len(spoken) == 1:
             record.questions, record.prompt = [spoken[0][1]], self._with_system(spoken[0][1])
         elif spoken:
-            quoted = "\n\n".join(f"{'User' if kind == USER else 'Assistant'}: {text}" for kind, text in spoken)
+            quoted = "\n\n".join(map(_quoted, spoken))
             record.questions, record.prompt = [quoted], self._with_system(quoted, label="")
         return record
 
@@ -75,56 +103,86 @@ class Chat:
     def _add_message(self, message: Any) -> None:
         if not isinstance(message, dict):
             raise BadRecord("a chat message is not an object")
-        if message.get("type") in (*_TOOL_PARTS, *_THOUGHTS) and not message.get("role"):
-            self._add_parts("assistant", [message])  # The Responses API lists these beside the messages.
-            return
-        role = _role(message)
+        if len(message) == 2 and message.get("role") in _PLAIN_ROLES and isinstance(message.get("content"), str):
+            return self.say(message["role"], message["content"])  # The usual case, quickly.
+        if is_item(message):
+            return self._add_parts("assistant", read_part(message))
+        message = unwrapped(message)
+        # Gemini lets a lone message go without a role.
+        role = role_of(message) or ("user" if message.keys() == {"parts"} else None)
         if role is None:
-            raise BadRecord(f"a chat message has the unknown role {str(_role_name(message))[:40]!r}")
-        content = next((message[key] for key in ("content", "parts", "value", "refusal") if _has(message, key)), None)
-        calls = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
-        if role == "tool" and not _has_type(content, _RESULTS):
-            self._add_result({**message, "content": content})
-        elif content is not None and (content or not calls):
-            self._add_parts(role, content if isinstance(content, list) else [content])
-        for call in calls:
-            self._add_call(call)
+            raise BadRecord(f"a chat message has the unknown role {role_name(message)[:40]!r}")
+        content = next((message[key] for key in _CONTENT_KEYS if not is_null(message.get(key))), None)
+        listed = content if isinstance(content, list) else [] if content is None else [content]
+        parts = [found for part in listed for found in read_part(part)]
+        if role == "tool" and not any(isinstance(part, Result) for part in parts):
+            return self._add_parts(role, [read_result({**message, "content": content})])
+        # LangChain repeats the calls that are among the parts.
+        made = {part.id for part in parts if isinstance(part, Call)} - {None}
+        calls = [call for call in map(read_call, _calls_in(message)) if call.id not in made]
+        self._add_parts(role, [*(parts if content or not calls else ()), *_media_beside(message), *calls])
 
-    def _add_parts(self, role: str, parts: list[Any]) -> None:
-        self.has_images = self.has_images or any(map(_is_image, parts))
-        tools = [part for part in parts if _has_type([part], _TOOL_PARTS)]
-        texts = [
-            text for part in parts if not _has_type([part], _TOOL_PARTS) and (text := _part_text(part)) is not None
-        ]
-        for part in tools:
-            if part["type"] in _RESULTS:
-                self._add_result(part)
-        if texts:
-            self.say(role, "\n".join(texts))
-        for part in tools:
-            if part["type"] in _CALLS:
-                self._add_call(part)
+    def _add_parts(self, role: str, parts: list[Part]) -> None:
+        """A tool that the provider ran stands within the message, between what was said before it and after."""
+        for are_results, group in groupby(parts, lambda part: isinstance(part, Result)):
+            run = list(group)
+            if not are_results:
+                self._add_speech(role, run)
+            for part in run:
+                if isinstance(part, Call):
+                    self.steps.append((CALL, part.id or f"call-{len(self.steps)}", part.name, part.arguments))
+                elif isinstance(part, Result):
+                    self.steps.append((FAULT if part.failed else RESULT, self._call_of(part), part.text))
 
-    def _add_call(self, call: dict[str, Any]) -> None:
-        name = first_of(call, ("function.name", "name", "function"))
-        arguments = first_of(call, ("function.arguments", "arguments", "input", "args"))
-        call_id = first_of(call, ("call_id", "id")) or f"call-{len(self.steps)}"
-        self.steps.append((CALL, as_text(call_id), as_text(name or ""), as_text(arguments or {})))
+    def _add_speech(self, role: str, parts: list[Part]) -> None:
+        shown = (part.placeholder if isinstance(part, Media) else getattr(part, "text", None) for part in parts)
+        texts = [text for text in shown if text is not None]
+        images = [part.image for part in parts if isinstance(part, Media)]
+        if texts or images:
+            is_cited = any(isinstance(part, Text) and part.is_cited for part in parts)
+            self.say(role, ("" if is_cited else "\n").join(texts), images)
 
-    def _add_result(self, result: dict[str, Any]) -> None:
-        latest = next((step[1] for step in reversed(self.steps) if step[0] == CALL), "")
-        call_id = as_text(first_of(result, ("tool_call_id", "tool_use_id", "call_id", "id")) or latest)
-        content = first_of(result, ("content", "response", "result", "output"))
-        parts = content if _has_type(content, ("text",)) else [] if content is None else [as_text(content)]
-        text = "\n".join(filter(None, map(_part_text, parts)))
-        error = as_error(result.get("error"))
-        self.steps.append((FAULT if error or result.get("is_error") else RESULT, call_id, error or text))
+    def _call_of(self, result: Result) -> str:
+        """Gemini's results have no id. Each belongs to the earliest open call of its name."""
+        if result.call_id:
+            return result.call_id
+        calls = [step for step in self.steps if step[0] == CALL]
+        done = {step[1] for step in self.steps if step[0] in (RESULT, FAULT)}
+        named = (step[1] for step in calls if step[2] == result.name and step[1] not in done)
+        return next(named, calls[-1][1] if calls else "")
+
+
+def _calls_in(message: dict[str, Any]) -> list[Any]:
+    for holder in (message, message.get("additional_kwargs")):
+        if isinstance(holder, dict) and (holder.get("tool_calls") or holder.get("function_call")):
+            return list(holder.get("tool_calls") or [holder["function_call"]])
+    return []
+
+
+def _media_beside(message: dict[str, Any]) -> list[Part]:
+    """Ollama and OpenRouter list images beside the content, and OpenAI puts a spoken reply there."""
+    images = message.get("images")
+    found: list[Part] = [Media(at) for image in images if (at := image_at(image))] if isinstance(images, list) else []
+    if isinstance(audio := message.get("audio"), dict):
+        found.append(Media(left_out("audio", as_text(audio.get("data"))), audio.get("transcript") or "[audio]"))
+    return found
+
+
+def _quoted(step: Step) -> str:
+    marks = f" {ONLY_IMAGES}" * (len(only_images(step[2:])) - (step[1] == ONLY_IMAGES))
+    return f"{'User' if step[0] == USER else 'Assistant'}: {step[1]}{marks}"
 
 
 def _with_answer(turn: list[Step], *, is_last: bool) -> list[Step]:
     said = [index for index, step in enumerate(turn) if step[0] in (SAID, ANSWER)]
     if said:
-        return [(ANSWER, step[1]) if index == said[-1] else step for index, step in enumerate(turn)]
+        # The user got every image of the turn, whether it came before the last text or after.
+        images = [image for index in said for image in turn[index][2:]]
+        texts = [turn[index][1] for index in said if turn[index][1] != ONLY_IMAGES] or [ONLY_IMAGES]
+        return [
+            (ANSWER, texts[-1], *images) if index == said[-1] else step[:2] if index in said else step
+            for index, step in enumerate(turn)
+        ]
     if turn and turn[-1][0] == CALL:  # In a function-calling task the call is the answer, and a judge must see it.
         return [*turn, (ANSWER, "\n".join(f"{step[2]}({step[3]})" for step in turn if step[0] == CALL))]
     return turn if is_last else [*turn, (ANSWER, "")]  # Later answers must stay beside their questions.
@@ -133,71 +191,97 @@ def _with_answer(turn: list[Step], *, is_last: bool) -> list[Step]:
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
+    value = unwrapped(value)
     has_content = any(key in value for key in ("content", "parts", "value", "tool_calls"))
-    return (has_content and _role(value) is not None) or value.get("type") == "function_call"
+    return (has_content and role_of(value) is not None) or is_lone_call(value)
 
 
 def is_messages(value: Any) -> bool:
     return isinstance(value, list) and any(map(is_message, value))
 
 
+def is_parts(value: Any) -> bool:
+    """Whether this is the content of one message."""
+    objects = [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return any(map(_is_surely_a_part, objects)) and not any(map(role_of, objects))
+
+
+def _is_surely_a_part(item: dict[str, Any]) -> bool:
+    """Structured output may well have a type of "image", but hardly the data as well."""
+    if item.get("type") in ("text", "input_text", "output_text", "image_url", "input_image"):
+        return True
+    return not is_item(item) and any(
+        isinstance(part, Media) and part.image.startswith("data:image/") for part in read_part(item)
+    )
+
+
 def reply_messages(value: Any) -> list[Any] | None:
-    """The messages in a provider's response, a list of messages or a list of text parts. None for anything else."""
+    """The messages in a provider's response, a list of messages or a list of parts. None for anything else."""
+    if is_parts(value):
+        return [{"role": "assistant", "content": value}]
     if is_messages(value):
         return list(value)
-    if _has_type(value, ("text", "output_text")):
-        return [{"role": "assistant", "content": value}]
     if is_message(value):
         return [value]
     if isinstance(value, dict):
-        if is_messages(listed := value.get("messages") or value.get("output")):
+        listed = value.get("messages") or value.get("output")
+        if is_messages(listed) or (isinstance(listed, list) and value.get("object") == "response"):
             return list(listed or ())
+        # Ollama has one message, Bedrock has it under `output`, and Google's ADK under `content`.
+        for said in ((listed if isinstance(listed, dict) else value).get("message"), value.get("content")):
+            if is_message(said):
+                return [said]
         value = value.get("choices") or value.get("candidates")
     if isinstance(value, list) and value and isinstance(choice := value[0], dict):
         if isinstance(message := choice.get("message") or choice.get("content"), dict):
-            return [{"role": "assistant", **message}]
+            return [{**message, "role": message.get("role") or "assistant"}]
         if "text" in choice and ("finish_reason" in choice or "index" in choice):
             return [{"role": "assistant", "content": choice["text"]}]
     return None
 
 
-def read_usage(usage: Any, record: Record) -> None:
-    if isinstance(usage, dict):
-        record.input_tokens = as_count(first_of(usage, ("prompt_tokens", "input_tokens", "prompt")))
-        record.output_tokens = as_count(first_of(usage, ("completion_tokens", "output_tokens", "completion")))
-
-
-def _role_name(message: dict[str, Any]) -> Any:
-    return message.get("role") or message.get("from") or message.get("type")
-
-
-def _role(message: dict[str, Any]) -> str | None:
-    return _ROLES.get(str(_role_name(message)).strip().lower())
-
-
-def _has(message: dict[str, Any], key: str) -> bool:
-    return not is_null(message.get(key))
-
-
-def _has_type(parts: Any, types: tuple[str, ...]) -> bool:
-    return isinstance(parts, list) and any(isinstance(part, dict) and part.get("type") in types for part in parts)
-
-
-def _is_image(part: Any) -> bool:
-    if not isinstance(part, dict):
-        return False
-    media = part.get("inline_data") or part.get("inlineData") or part.get("file_data") or part.get("fileData") or part
-    kinds = [media.get(key) for key in ("type", "modality", "mime_type", "mimeType")] if isinstance(media, dict) else []
-    return "image" in part or any(isinstance(kind, str) and "image" in kind for kind in kinds)
-
-
-def _part_text(part: Any) -> str | None:
-    if not isinstance(part, dict):
-        return as_text(part)
-    kind = part.get("type")
-    if kind in _THOUGHTS or part.get("thought") is True:
+def reply_error(value: Any) -> str | None:
+    """Why a provider's response holds no answer, if it was cut off, filtered or refused before it had one."""
+    if not isinstance(value, dict) or value.keys().isdisjoint(_RESPONSE_KEYS):
         return None
-    for key in ("text", "content", "answer", "refusal"):  # Arena-Hard keeps the text under "answer".
-        if isinstance(text := part.get(key), str) and kind not in ("blob", "image"):
-            return text
-    return f"[{kind}]" if isinstance(kind, str) else as_text(part)  # An image or a file: the reader sees that it was.
+    reason = first_of(value, _STOP_PATHS)
+    if reason is None and value.get("object") == "response" and value.get("status") not in (None, "completed"):
+        reason = value["status"]
+    if not isinstance(reason, str) or reason.lower() in _NORMAL_STOPS:
+        return None
+    if (messages := reply_messages(value)) is None and not value.keys() & {"candidates", "promptFeedback"}:
+        return None  # A record of the user's own, which happens to have such a field.
+    if any(step[0] == SAID and step[1].strip() for step in Chat().add(messages or []).steps):
+        return None
+    return f"the reply ended with no answer ({reason[:100]})"
+
+
+def usage_in(reply: Any) -> Any:
+    """The token counts of a provider's response, or of a LangChain message."""
+    if not isinstance(reply, dict) or "eval_count" in reply:  # Ollama has them at the top.
+        return reply
+    reply = unwrapped(reply)
+    return reply.get("usage") or reply.get("usageMetadata") or reply.get("usage_metadata")
+
+
+def read_usage(usage: Any, record: Record) -> None:
+    """Cached input is input, and thinking is output."""
+    if not isinstance(usage, dict):
+        return
+    counts = {squeezed(str(name)): value for name, value in usage.items()}
+
+    def count(*names: str) -> int | None:
+        return next((as_count(counts[name]) for name in names if not is_null(counts.get(name))), None)
+
+    given = count("prompttokens", "inputtokens", "prompt", "prompttokencount", "promptevalcount")
+    output = count("completiontokens", "outputtokens", "completion", "candidatestokencount", "evalcount")
+    if given is None and output is None:
+        return
+    cached = sum(count(name) or 0 for name in _CACHED_APART)
+    # Gateways copy Anthropic's names beside OpenAI's, whose count has the cached tokens in it. So had Inspect's once.
+    is_in_count = "prompttokens" in counts or count("totaltokens") == (given or 0) + (output or 0)
+    if given is not None:
+        given += (0 if is_in_count and cached <= given else cached) + (count("tooluseprompttokencount") or 0)
+    if thinking := count("thoughtstokencount"):
+        output = (output or 0) + thinking
+    record.input_tokens, record.output_tokens = given, output

@@ -9,14 +9,12 @@ from ag2.eval import Task
 from ..model.context import NAMED_FIELDS, context_kind
 from .chat import reply_messages
 from .columns import Columns
+from .image_columns import ImageColumns
 from .reading import Reading, listing
 from .record import Record
 from .structure import question_key
 from .values import MISSING, alternatives, as_text, is_null, lookup, plain, squeezed, storable, unpacked
 
-_IMAGE = re.compile(
-    r"(\w+_)?(image|img|picture|photo|screenshot)s?(_?(url|uri|path|file|bytes|base64|b64|data|\d+)s?)?"
-)
 _USUAL_WORDS = (("a", "1", "baseline"), ("b", "2", "candidate"))
 _SETTINGS = frozenset({"temperature", "top_p", "seed", "max_tokens", "num_ctx", "num_predict"})
 _QUESTION_KEYS = ("input", "turns", "messages")
@@ -30,6 +28,7 @@ class ContextColumns:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self._reading = columns.reading
+        self._images = ImageColumns(columns)
         self._met: set[str] = set()
         self._names: dict[str, str] = {}
         """For each column of context, the name under which it is shown."""
@@ -63,12 +62,16 @@ class ContextColumns:
                 self._others.append(column)
         if self._named:
             read_named(record, self._reading, lambda path: self._find(path, row, inputs or {}))
+        self._images.read({**inputs, **row} if inputs else row, record)
 
     def finish(self, also_used: Iterable[str] = ()) -> None:
         used = {*self._taken(), *map(squeezed, also_used)}
         for column in self._others:
             if squeezed(column) not in used and squeezed(column) not in self._named_roots:
                 self._reading.unused[column] = None
+        for name in self._images.used:
+            for path in (name, f"{self._columns.roles.get('input', 'inputs')}.{name}"):
+                self._reading.unused.pop(path, None)
 
     def _taken(self) -> set[str]:
         """The columns that have another role. The system prompt is context too, for where a suite has the question."""
@@ -186,15 +189,11 @@ def holds_reply(choices: Any) -> bool:
 
 
 def note_what_is_left_out(reading: Reading) -> None:
-    """One note for the columns that nothing reads, and for images."""
-    images = [name for name in reading.unused if _IMAGE.fullmatch(plain(name))]
-    parts = []
-    if unused := [name for name in reading.unused if name not in images]:
-        parts.append(f"not used: {listing(unused, _SHOWN_NAMES)}. To show one to the judge, use --context-field.")
-    if places := [*(["the messages"] if reading.has_images else []), *([listing(images, 3)] if images else [])]:
-        parts.append(f"{'The' if parts else 'the'} images in {' and '.join(places)} are left out: no judge sees them.")
-    if parts:
-        reading.note(" ".join(parts))
+    """One note for the columns that nothing reads."""
+    if reading.unused:
+        reading.note(
+            f"not used: {listing(reading.unused, _SHOWN_NAMES)}. To show one to the judge, use --context-field."
+        )
 
 
 def _root(path: str) -> str:

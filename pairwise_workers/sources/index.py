@@ -4,6 +4,7 @@ Every format then has the same cheap random access, compressed or not, and a fil
 cannot change the run.
 """
 
+import copy
 import unicodedata
 from collections.abc import Awaitable, Callable
 from functools import cached_property
@@ -13,6 +14,7 @@ from ag2.eval import Trace
 
 from ..model.disk_list import DiskList, Records
 from ..model.disk_sort import Table
+from ..model.images import Turns, flat, image_kind
 from ..model.scratch import Scratch
 from .record import ANSWER, Record
 
@@ -25,6 +27,11 @@ def fingerprint(texts: list[str]) -> int:
     if not joined.isascii():
         joined = unicodedata.normalize("NFC", joined).replace("\xa0", " ")
     return int.from_bytes(blake2b(joined.encode(errors="surrogatepass"), digest_size=8).digest()) if joined else 0
+
+
+def question_key(questions: list[str], images: Turns) -> int:
+    """The same words about another image are another question."""
+    return fingerprint([*questions, *flat(images)] if images else questions)
 
 
 class Index:
@@ -44,6 +51,8 @@ class Index:
         self.variants: dict[str | None, int] = {}
         self.variant_ranks: dict[str | None, int] = {}
         self.has_tests = False
+        self.image_kinds: set[str] = set()
+        """The ways in which the images that count in `inputs` are given."""
         self.replay: Replay | None = None
         self._records = Records(scratch)
 
@@ -54,7 +63,9 @@ class Index:
         """`skipped` is the number of broken records so far."""
         row = self._records.append(tuple(vars(record).values()))
         self.ids.append(record.task_id)
-        self.inputs.append(fingerprint(record.questions))
+        self.inputs.append(question_key(record.questions, record.images))
+        if record.images:
+            self.image_kinds.update(map(image_kind, flat(record.images)))
         self.prompts.append(fingerprint([record.prompt]) if record.prompt else 0)
         self.positions.append(row + skipped if record.position is None else record.position)
         if record.variant not in self.variants:
@@ -70,6 +81,15 @@ class Index:
 
     def record(self, row: int) -> Record:
         return Record(*self._records[row])
+
+    def by_text_alone(self) -> "Index":
+        """The same records, with questions that are equal whatever their images."""
+        if not self.image_kinds:
+            return self
+        index = copy.copy(self)
+        index.inputs = DiskList(fingerprint(self.record(row).questions) for row in range(len(self)))
+        index.image_kinds = set()
+        return index
 
     @cached_property
     def named_rows(self) -> Table[int]:

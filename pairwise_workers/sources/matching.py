@@ -11,9 +11,10 @@ from ..model.disk_list import DiskList
 from ..model.disk_sort import Item, agreed, grouped, look_up, repeating, sorted_on_disk
 from ..model.errors import InputError
 from ..model.ids import id_text
+from ..model.images import flat, image_kind, task_images
 from ..model.progress import progress
 from .context import require_named_fields
-from .index import fingerprint
+from .index import fingerprint, question_key
 from .join import Match
 from .reading import listing
 from .repeats import (
@@ -61,7 +62,7 @@ def assign_ids(source: FileSource) -> None:
 
 def as_first_released(source: FileSource) -> FileSource:
     """The same records with the ids that release 0.1.0 gave them, before `align`."""
-    plain = FileSource(source.index, source.rows, source.reading, source.name)
+    plain = FileSource(source.index.by_text_alone(), source.rows, source.reading, source.name)
     plain.as_first_released = True
     assign_ids(plain)
     return plain
@@ -87,6 +88,9 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
                 "--input-field; or, if both sides list the same tasks in the same order, use --pair-by position."
             )
     check_named_fields(a, b, suite)
+    if a.index.image_kinds.isdisjoint(b.index.image_kinds) and _pass_over_images(a, b):
+        for source in (source for source in (a, b) if source.paired_by == "input"):
+            _pair_by_input(source)
     for source in filter(_has_numbered_tests, (a, b)):
         source.ids = DiskList(source.own(source.index.ids))  # Only these show if the files number alike.
     if a.paired_by == b.paired_by == "position":
@@ -114,6 +118,25 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     _note_hidden_systems(a, b)
     note_repeats(a, b)
     a.aligned_with, a.aligned_suite = b, suite
+
+
+def _pass_over_images(*sources: FileSource) -> bool:
+    """For images that the others lack, or have in another form. Returns whether the text now stands alone."""
+    if not any(source.index.image_kinds for source in sources):
+        return False
+    plain = [source.index.by_text_alone() for source in sources]
+    if any(source.paired_by in ("input", "row") for source in sources):
+        for source, index in zip(sources, plain, strict=True):
+            tasks = zip(source.own(index.inputs), source.own(source.index.inputs), strict=True)
+            if any(task is None for _, task in agreed(tasks)):
+                source.note(
+                    f"{source.path}: some questions differ only in their images, which the other input does not have "
+                    "in the same form (data, a URL or a file). Give it the same images, or give the tasks ids."
+                )
+                return False
+    for source, index in zip(sources, plain, strict=True):
+        source.index = index
+    return True
 
 
 def _has_numbered_tests(source: FileSource) -> bool:
@@ -205,7 +228,10 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
     else:
         tasks = list(suite or ())
         lender, context = "the suite", lambda row: task_context(tasks[row])
-        known = DiskList((row, _question_of(task), id_text(task.task_id)) for row, task in enumerate(tasks))
+        kinds = {image_kind(image) for task in tasks for image in flat(task_images(task))}
+        if by_text := all(kinds.isdisjoint(source.index.image_kinds) for source in borrowers):
+            _pass_over_images(*borrowers)
+        known = DiskList((row, _question_of(task, by_text), id_text(task.task_id)) for row, task in enumerate(tasks))
     if lenders and not known:
         raise InputError(
             f"{borrowers[0].path} has no ids and {lenders[0].path} has no questions, so nothing links them. "
@@ -219,9 +245,10 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
         _take_ids(source, zip(source.own(source.index.inputs), contexts, strict=False), ids, lender)
 
 
-def _question_of(task: Task) -> int:
+def _question_of(task: Task, by_text: bool) -> int:
     turns = task.inputs.get("turns") or [task.inputs.get("input") or ""]
-    return fingerprint([str(turn) for turn in turns] if isinstance(turns, list) else [])
+    texts = [str(turn) for turn in turns] if isinstance(turns, list) else []
+    return question_key(texts, [] if by_text else task_images(task))
 
 
 def _take_ids(

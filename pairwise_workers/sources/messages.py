@@ -1,6 +1,7 @@
 """A suite's conversation as the messages that a variant is sent."""
 
 from ..model.conversation import Message, message
+from ..model.images import ONLY_IMAGES, only_images
 from .chat import Chat
 from .record import CALL, FAULT, RESULT, USER
 
@@ -16,5 +17,9 @@ def as_messages(chat: Chat) -> list[Message]:
         elif kind in (RESULT, FAULT):
             messages.append({"role": "tool", "tool_call_id": parts[0], "content": parts[1]})
         else:
-            messages.append(message("user" if kind == USER else "assistant", parts[0]))
+            messages.append(message("user" if kind == USER else "assistant", _own_text(parts), only_images(parts[1:])))
     return messages
+
+
+def _own_text(parts: list[str]) -> str:
+    return "" if parts[0] == ONLY_IMAGES and len(parts) > 1 else parts[0]

@@ -68,7 +68,6 @@ class FileVariants:
             self._sides = _read_alike([*self._sides, (_read(other), other)])
             (left, reading), (right, other) = self._sides
             reading.unused = {column: None for column in reading.unused if column in other.unused}
-            reading.has_images |= other.has_images
             self._battles = battles_in((left, right), reading)
         note_what_is_left_out(reading)
         self.names = self._names()

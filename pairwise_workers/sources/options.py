@@ -22,6 +22,7 @@ class ReadOptions(BaseModel):
     b_field: str | None = Field(default=None, description="In one file with both variants: the column of B's answer.")
     context_field: tuple[str, ...] = Field(default=(), description="Further columns to show the judge.")
     keep_thinking: bool = Field(default=False, description="Take `<think>` text for part of the answer.")
+    ignore_images: bool = Field(default=False, description="Send no image to a judge or a variant.")
     variant_field: str | None = Field(
         default=None, description="The column or span attribute that names a record's variant."
     )

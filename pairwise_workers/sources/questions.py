@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .chat import Chat, is_messages, reply_messages
+from .chat import Chat, is_messages, is_parts, reply_messages
 from .columns import Columns
 from .reading import BadRecord
 from .record import SAID, USER, Record
@@ -40,7 +40,9 @@ def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
     if is_null(value) or value == "":
         return
     listed = unpacked(value) if isinstance(value, str) and value.startswith("[") else value
-    if is_messages(listed):
+    if is_parts(listed):
+        chat.add([{"role": "user", "content": listed}])
+    elif is_messages(listed):
         chat.add(listed)
     elif (columns.has_turns or name == "turns") and isinstance(listed, list):
         chat.steps += [(USER, turn_text(turn)) for turn in listed]

@@ -53,7 +53,10 @@ class Reading:
     """The fields of `--context-field` that any record has."""
     unused: dict[str, None] = field(default_factory=dict)
     """The columns that hold something and that nothing reads."""
-    has_images: bool = False
+    folder: Path = Path()
+    """That of the file being read: where its images may be."""
+    image_faults: set[str] = field(default_factory=set)
+    """The causes that have been noted for an image not being read."""
     opened: set[str] = field(default_factory=set)
     """The shapes (see `structure`) of the answers and references that were text, and were read as structure."""
     meant: set[str] = field(default_factory=set)
@@ -69,6 +72,7 @@ class Reading:
         total = sum(sizes)
 
         def file(path: Path, before: int, size: int) -> DataFile:
+            self.folder = path.parent
             # The total would end the step, and work goes on after the last byte.
             return DataFile(
                 path, self.options.encoding, self.note, lambda done: tell(min(before + min(done, size), total - 1))

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from ag2.eval import Task, Trace
 from ag2.events import (
     BaseEvent,
+    BinaryType,
     ModelMessage,
     ModelRequest,
     ModelResponse,
@@ -15,11 +17,14 @@ from ag2.events import (
     ToolCallEvent,
     ToolErrorEvent,
     ToolResultEvent,
+    UrlInput,
     Usage,
     UsageEvent,
 )
 
 from ..model.answers import TURN
+from ..model.conversation import message
+from ..model.images import IMAGES, Turns, only_images
 
 E = TypeVar("E", bound=BaseEvent)
 
@@ -27,6 +32,7 @@ Step = tuple[str, ...]
 """(USER, text), (SAID, text), (ANSWER, text), (CALL, id, name, arguments), (RESULT, id, text) or (FAULT, id, text).
 
 SAID is text that the model wrote on its way to a turn's ANSWER. Steps are plain tuples so that they are cheap to store.
+A text may be followed by its images, as `model.images` has them. In a record, only an ANSWER's is.
 """
 USER, SAID, ANSWER, CALL, RESULT, FAULT = "user", "said", "answer", "call", "result", "fault"
 
@@ -40,7 +46,8 @@ class Record:
     """The first question with the instructions around it, where the file has any. They may belong to the variant."""
     context: dict[str, Any] = field(default_factory=dict)
     """Passages, answer options and the like, by name. Whether they are the task's shows only beside the other side."""
-    has_images: bool = False
+    images: Turns = field(default_factory=list)
+    """Those of each question. An answer's are in its step."""
     test: int | None = None
     """Equal for the repeats of one test, in a format that gives each repeat an id of its own."""
     reference: dict[str, Any] | None = None
@@ -74,6 +81,9 @@ def to_task(record: Record, task_id: str, *, with_prompt: bool = True) -> Task:
     inputs: dict[str, Any] = {"input": turns[0]} if turns else {}
     if len(turns) > 1:
         inputs["turns"] = turns
+    if any(map(only_images, record.images)):
+        asked = zip_longest(turns, map(only_images, record.images))
+        inputs["messages"] = [message("user", text or "", images or ()) for text, images in asked]
     return Task(inputs=inputs, task_id=task_id, reference_outputs=record.reference, tags=tuple(record.tags))
 
 
@@ -109,7 +119,9 @@ def to_trace(record: Record) -> Trace:
             events.append(_request(parts=[_text(content=parts[0])]))
         elif kind in (SAID, ANSWER):
             turn += kind == ANSWER
-            metadata = {TURN: turn} if has_turns and kind == ANSWER else {}
+            metadata: dict[str, Any] = {TURN: turn} if has_turns and kind == ANSWER else {}
+            if len(parts) > 1:
+                metadata[IMAGES] = parts[1:]
             events.append(_response(message=_message(content=parts[0], metadata=metadata)))
         elif kind == CALL:
             calls[parts[0]] = ToolCallEvent(parts[1], id=parts[0], arguments=parts[2])
@@ -122,3 +134,14 @@ def to_trace(record: Record) -> Trace:
         events.append(UsageEvent(Usage(prompt_tokens=record.input_tokens, completion_tokens=record.output_tokens)))
     exception = None if record.error is None else RuntimeError(record.error)
     return Trace(events=events, exception=exception, duration_ms=record.duration_ms or 0)
+
+
+def with_question_images(trace: Trace, record: Record) -> Trace:
+    """The images go into the trace too, since the task may come from a suite that does not have them."""
+    events = list(trace.events)
+    if not trace.events_of(ModelRequest):
+        events[:0] = [ModelRequest([TextInput(text)]) for text in record.questions or [""]]
+    requests = (event for event in events if isinstance(event, ModelRequest))
+    for request, images in zip(requests, record.images, strict=False):
+        request.parts += [UrlInput(image, kind=BinaryType.IMAGE) for image in images]
+    return Trace(events=events, exception=trace.exception, duration_ms=trace.duration_ms)

@@ -128,9 +128,9 @@ def merge_repeated_tests(source: FileSource) -> None:
 def merge_repeated_rows(a: FileSource, b: FileSource) -> None:
     """Rows with both answers and no id are samples of one task if nothing but their answers differs.
 
-    A column that is not used, or an image, might be what tells them apart. Such a file only gets `note_repeats`.
+    A column that is not used might be what tells them apart. Such a file only gets `note_repeats`.
     """
-    if a.reading.unused or a.reading.has_images:
+    if a.reading.unused:
         return
 
     def later_samples() -> Iterator[tuple[str, str]]:
@@ -183,4 +183,6 @@ def _task_key(a: FileSource, b: FileSource, match: Match) -> bytes:
         if left.get(name, key) == key and context_kind(name) != "retrieved"
     )
     asked = match.question_a, match.prompt_a, match.question_b, match.prompt_b
-    return blake2b(repr((asked, context, read[0].reference)).encode(), digest_size=16).digest()
+    return blake2b(
+        repr((asked, context, read[0].reference, read[0].images or read[1].images)).encode(), digest_size=16
+    ).digest()

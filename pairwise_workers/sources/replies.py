@@ -5,7 +5,7 @@ from typing import Any
 
 from ..model.context import context_kind
 from ..model.errors import InputError
-from .chat import Chat, is_message, read_usage, reply_messages
+from .chat import Chat, is_message, read_usage, reply_error, reply_messages, usage_in
 from .columns import Columns
 from .context_columns import add_context, is_context
 from .questions import turn_text
@@ -41,7 +41,10 @@ def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> No
         _add_answer(chat, as_text(output), columns)
         return
     if isinstance(output, dict):
-        read_usage(output.get("usage"), record)
+        read_usage(usage_in(output), record)
+        if error := reply_error(output):
+            record.error = record.error or error
+            return
     if wrapper := wrapper_of(output, columns.roles["output"]):
         _keep_context(wrapper[0], record, columns)
         if is_null(output := wrapper[0][wrapper[1]]):
@@ -117,7 +120,6 @@ def _add_messages(chat: Chat, messages: list[Any], record: Record, columns: Colu
         chat.steps = []
     chat.steps += reply.steps
     chat.system = chat.system or reply.system
-    chat.has_images |= reply.has_images
     is_sound = (
         len(reply.system) + len(reply.steps) == len(messages) and bool(reply.steps) and reply.steps[-1][0] != USER
     )
@@ -147,7 +149,8 @@ def _unanswered_turn(messages: list[Any]) -> int | None:
 
 
 def _questions_in(messages: list[Any]) -> list[tuple[str, ...]]:
-    return [(USER, "\n\n".join(step[1] for step in steps if step[0] == USER)) for steps in _turns_in(messages)]
+    asked = ([step for step in steps if step[0] == USER] for steps in _turns_in(messages))
+    return [(USER, "\n\n".join(s[1] for s in steps), *(image for s in steps for image in s[2:])) for steps in asked]
 
 
 def _compare_turns(chat: Chat, other: Any, record: Record, *, is_absent: bool) -> None:

@@ -1,6 +1,7 @@
 """An AG2 `TraceSource` over files that have been read and checked."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from ag2.eval import Suite, Task, Trace, TraceRef
@@ -11,7 +12,7 @@ from .context import Context, named_in
 from .index import Index
 from .join import Entry, Join
 from .reading import Reading
-from .record import Record, to_task, to_trace
+from .record import Record, to_task, to_trace, with_question_images
 from .values import squeezed
 
 T = TypeVar("T")
@@ -86,10 +87,14 @@ class FileSource:
 
     async def trace_of(self, record: Record) -> Trace:
         if record.recorded is not None and self.index.replay is not None:
-            return await self.index.replay(record)
-        return to_trace(record)
+            trace = await self.index.replay(record)
+        else:
+            trace = to_trace(record)
+        return with_question_images(trace, record) if record.images and not self.as_first_released else trace
 
     def task_of(self, record: Record, row: int, task_id: str) -> Task | None:
+        if self.as_first_released:
+            record = replace(record, images=[])
         task = to_task(record, task_id, with_prompt=not (self.own_prompts and self.own_prompts[row]))
         return task if task.inputs or task.reference_outputs or task.tags else None
 

@@ -15,16 +15,18 @@ from ..model.context import task_context
 from ..model.conversation import message, text_of
 from ..model.disk_list import DiskList
 from ..model.errors import InputError
+from ..model.images import flat, task_images
 from .chat import Chat, is_messages
 from .columns import TASK_NAMES, Columns, CountedRows, Names
 from .context import content_key, named_in, with_context
 from .context_columns import ContextColumns, note_what_is_left_out
+from .images import load_chat_images
 from .messages import as_messages
 from .options import ReadOptions
 from .paths import DATA_SUFFIXES, PathLike, find_files, plain_name
 from .questions import around_question, read_labels, read_question
 from .reading import BadRecord, Reading, listing
-from .record import SAID, Record, to_task
+from .record import SAID, USER, Record, to_task
 from .references import with_references
 from .repeats import repeats_caution
 from .structure import find_structure, question_key
@@ -76,7 +78,8 @@ def load_suite(
     if isinstance(suite, FileSuite):
         return suite
     if isinstance(suite, Suite | str):  # These have no columns to name.
-        options = ReadOptions(**options.model_dump(include={"context_field", "keep_thinking", "reference_file"}))
+        kept = {"context_field", "keep_thinking", "reference_file", "ignore_images"}
+        options = ReadOptions(**options.model_dump(include=kept))
     reading = Reading(_INLINE, options)
     if isinstance(suite, str):
         if not suite.strip():
@@ -189,6 +192,9 @@ def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tu
         chat = read_question(row, columns)
         task = _from_columns(row, columns, chat, numbered_id(reading.position))
         context.read(row, record, around_question(row, columns))
+    if record.images and not chat.steps:
+        chat.steps = [(USER, text) for text in questions(task)]
+    load_chat_images(chat, flat(record.images), reading)
     named = named_in(reading)
     whole = with_context(task, record.context, named) if record.context or named else task
     return _with_messages(whole, chat), task
@@ -197,7 +203,7 @@ def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tu
 def _with_messages(task: Task, chat: Chat) -> Task:
     """A judge is shown `input` and `turns`, which are text. A variant needs the messages, where they say more."""
     if chat.steps and not questions(task):
-        asked = to_task(_asking(chat), task.task_id)
+        asked = to_task(replace(_asking(chat), images=[]), task.task_id)
         task = replace(
             task, inputs=task.inputs | asked.inputs, reference_outputs=task.reference_outputs or asked.reference_outputs
         )
@@ -224,8 +230,7 @@ def _from_columns(row: dict[str, Any], columns: Columns, chat: Chat, number: str
     if task_id is None and not record.questions:
         raise BadRecord("the task has neither an id nor a question")
     read_labels(row, columns, record)
-    reading.has_images |= record.has_images
-    task = to_task(record, task_id or number)
+    task = to_task(replace(record, images=[]), task_id or number)  # They come with the messages, once loaded.
     return replace(task, metadata=row["metadata"]) if isinstance(row.get("metadata"), dict) else task
 
 
@@ -268,7 +273,7 @@ def _suite(found: list[Found], reading: Reading, name: str, source: str) -> File
 def _note_repeats(tasks: list[Task], reading: Reading) -> None:
     alike: dict[tuple[str, ...], list[Task]] = defaultdict(list)
     for task in tasks:
-        alike[tuple(questions(task))].append(task)
+        alike[(*questions(task), *flat(task_images(task)))].append(task)
     keys = [
         (asked, frozenset(map(content_key, task_context(task).values())), repr(task.reference_outputs))
         for asked, group in alike.items()

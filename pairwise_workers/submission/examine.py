@@ -14,6 +14,7 @@ from ..model.answers import compared_answers, has_thinking, questions
 from ..model.codec import Pair, decode_pair, encode_pair
 from ..model.context import side_context, task_context
 from ..model.disk_list import DiskList
+from ..model.images import answer_images, described, flat, question_images
 from ..model.outcome import CaseFailed
 from ..results.wording import count
 from ..sources import FileSource, FileSuite
@@ -88,9 +89,11 @@ def _as_sent(pair: Pair, keep_thinking: bool) -> Pair:
 
 def _sample(pair: Pair, judges: Judges) -> dict[str, Any]:
     task = pair.known_task
+    asked = [image for turns in question_images(task, pair.a, pair.b) for image in flat(turns)]
     return {
         "task_id": task.task_id,
         "questions": questions(task, *filter(None, (pair.a, pair.b))),
+        "images": list(map(described, asked)),
         "context": task_context(task),
         "reference": task.reference_outputs,
         "tags": list(task.tags),
@@ -102,9 +105,10 @@ def _sample(pair: Pair, judges: Judges) -> dict[str, Any]:
 
 def _answer(trace: Trace | None, problem: str | None) -> dict[str, Any]:
     if trace is None:
-        return {"answers": [], "context": {}, "tool_calls": [], "error": problem}
+        return {"answers": [], "images": [], "context": {}, "tool_calls": [], "error": problem}
     return {
         "answers": compared_answers(trace),
+        "images": list(map(described, flat(answer_images(trace)))),
         "context": side_context(trace),
         "tool_calls": [call.name for call in trace.events_of(ToolCallEvent)],
         "error": None if trace.exception is None else str(trace.exception),
@@ -119,4 +123,6 @@ def _prompt(key: str, rules: Rules, pair: Pair) -> dict[str, Any]:
         prompts = user_prompts(rules, task, *traces_of(pair), task.reference_outputs)
     except CaseFailed as failure:
         return found | {"no_call": str(failure)}
-    return found | ({"user": prompts} if isinstance(prompts, list) else {"no_call": prompts.reasoning})
+    return found | (
+        {"user": [one.text for one in prompts]} if isinstance(prompts, list) else {"no_call": prompts.reasoning}
+    )

@@ -14,6 +14,7 @@ from ..llm.faults import Remedy, diagnose
 from ..model.codec import Pair
 from ..model.context import SideContext
 from ..model.errors import InputError, PairwiseError
+from ..model.images import flat, is_sendable, task_images
 from ..model.secrets import describe
 from ..model.text import sample
 from ..sources import FileSource, align, open_pair, open_source
@@ -151,6 +152,11 @@ def _merged(a: Task | None = None, b: Task | None = None) -> Task | None:
 
 def check_inputs(tasks: Collection[Task]) -> None:
     require_named_inputs(tasks)
+    if blind := [task.task_id for task in tasks if not all(map(is_sendable, flat(task_images(task))))]:
+        raise InputError(
+            f"These tasks have an image that cannot be read: {sample(blind)}. Put it in the suite's folder, give it "
+            "as data or as a web address, or pass --ignore-images."
+        )
     if missing := [task.task_id for task in tasks if task.inputs.get("input") is None]:
         raise InputError(
             f'These tasks have no input to ask the variants: {sample(missing)}. Give each inputs["input"].'

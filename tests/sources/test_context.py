@@ -13,7 +13,6 @@ from pairwise_workers.model.errors import InputError
 from pairwise_workers.sources import ReadOptions, load_suite, open_pair
 from pairwise_workers.submission import loading
 from tests.sources.files import (
-    chat,
     delimited,
     inspect_log,
     inspect_sample,
@@ -173,23 +172,15 @@ def test_a_named_field_must_be_in_some_input(read):
 
 
 def test_a_tasks_own_inputs_are_shown_or_named_as_unused():
-    task = Task(task_id="1", inputs={"input": "q", "context": "c", "law": "l", "image": "cat.png"})
+    task = Task(task_id="1", inputs={"input": "q", "context": "c", "law": "l"})
     suite = load_suite(Suite([task]))
     assert suite.tasks == (task,)
     (note,) = suite.notes
     assert "not used: 'inputs.law'." in note
-    assert "images in 'inputs.image' are left out" in note
     named = load_suite(Suite([task]), ReadOptions(context_field="law"))
     assert task_context(named.tasks[0]) == {"context": "c", "law": "l"}
-    assert "not used" not in named.notes[0]
+    assert named.notes == []
     assert named.without_context().tasks == (task,)
-
-
-def test_images_are_said_to_be_left_out(read):
-    asked = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": "file:cat.png"}}]
-    notes = read([{"messages": chat("user", asked, "assistant", "A cat.")}], [row(image_path="cat.png")]).notes
-    assert "a.dat: the images in the messages are left out" in notes
-    assert "b.dat: the images in 'image_path' are left out" in notes
 
 
 def passages(side, order, **more):

@@ -26,7 +26,7 @@ class Call:
     @property
     def prompt(self):
         content = next(message["content"] for message in self.body["messages"] if message["role"] == "user")
-        return content if isinstance(content, str) else "".join(part["text"] for part in content)
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
     @property
     def answers(self):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...model.errors import InputError
+from ..images import load_record_images
 from ..index import Index, Replay
 from ..json_values import first_object, is_json
 from ..reading import Reading
@@ -53,7 +54,7 @@ def read_files(paths: list[Path], reading: Reading, index: Index) -> None:
                 )
             index.replay = found.replay or index.replay
             for record in found.read(group, reading):
-                reading.has_images |= record.has_images
+                load_record_images(record, reading)
                 index.add(record, len(reading.skipped))
 
 

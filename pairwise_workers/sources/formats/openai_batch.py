@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..chat import Chat, read_usage, reply_messages
+from ..chat import Chat, read_usage, reply_error, reply_messages, usage_in
 from ..json_values import json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
@@ -36,9 +36,9 @@ def _record(line: dict[str, Any], reading: Reading) -> Record:
     if record.error is None and status >= 300:
         record.error = f"HTTP {status}"
     if record.error is None:
-        Chat().add(reply_messages(body) or []).fill(record)
-        if not record.has_answer:
+        record.error = reply_error(body)
+        if record.error is None and not Chat().add(reply_messages(body) or []).fill(record).has_answer:
             raise BadRecord("the response has no readable answer and no error")
         record.variant = as_text(body["model"]) if body.get("model") else None
-        read_usage(body.get("usage"), record)
+        read_usage(usage_in(body), record)
     return with_named_fields(record, line, reading)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...model.errors import InputError
+from ...model.images import data_url, raster_type
 from .. import limits
 from ..archive import damage_reported
 from ..reading import Reading
@@ -68,4 +69,6 @@ def _with_times_as_text(kind: Any) -> Any:
 
 def _value(value: Any) -> Any:
     """Some writers store text without marking it as text."""
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+    if not isinstance(value, bytes):
+        return value
+    return data_url(value) if raster_type(value) else value.decode(errors="replace")
