@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .comparators.judge import pairwise_judge as pairwise_judge
     from .comparators.labels import add_labels as add_labels, human_labels as human_labels
     from .comparators.scorer import from_scorer as from_scorer
+    from .llm.keys import key_from as key_from
     from .model.errors import (
         InputError as InputError,
         PairwiseError as PairwiseError,
@@ -57,6 +58,7 @@ _EXPORTS = {
     ".api": ("attach", "evaluate_pairwise", "rank", "run_pairwise", "submit", "submit_suite"),
     ".comparators.free": ("Contains", "ExactMatch", "Faster", "FewerTokens", "NoErrors", "Shorter"),
     ".comparators.judge": ("pairwise_judge",),
+    ".llm.keys": ("key_from",),
     ".comparators.labels": ("add_labels", "human_labels"),
     ".comparators.scorer": ("from_scorer",),
     ".runs.handle": ("Run",),

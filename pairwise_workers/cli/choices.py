@@ -50,6 +50,7 @@ class Command(Frozen):
     judge_model: str | None = None
     judge_url: str | None = None
     judge_provider: str = "openai"
+    judge_key_env: str | None = None
     judge_trace: bool = False
     judge_prompt: str | None = None
     swap: bool = True

@@ -7,6 +7,7 @@ from ..comparators.criterion import read_criterion
 from ..comparators.judge import Judge
 from ..comparators.judge_prompt import Rules, checked_rules
 from ..comparators.labels import human_labels
+from ..llm import keys
 from ..llm.models import config_of
 from ..model.errors import InputError
 from ..model.refs import Ref, ref
@@ -48,7 +49,8 @@ def _judges(command: Command) -> list[Judge]:
         return []
     if command.judge_model is None:
         raise InputError(f"A {'criterion' if command.criterion else 'prompt'} needs a judge. Add --judge-model MODEL.")
-    settings = {"temperature": 0, **command.judge_settings}
+    key = {} if command.judge_key_env is None else {keys.SETTING: command.judge_key_env}
+    settings = {"temperature": 0, **command.judge_settings, **key}
     config = config_of(command.judge_provider, command.judge_model, command.judge_url, settings)
     return [Judge(config, key, rules, ()) for key, rules in judges]
 

@@ -18,7 +18,7 @@ from .fleet import CONFIG, settings_from
 if TYPE_CHECKING:
     from ..ops.doctor.finding import Finding
 
-_JUDGE = {name: COMPARATORS[name] for name in ("judge_model", "judge_url", "judge_provider")}
+_JUDGE = {name: COMPARATORS[name] for name in ("judge_model", "judge_url", "judge_provider", "judge_key_env")}
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 

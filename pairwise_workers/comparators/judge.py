@@ -139,9 +139,9 @@ class Judge(BuiltIn):
             last = reply = await self._model.ask(meter, messages, last)
             if reply.defect is not None:
                 break
-            if verdict := read_verdict(reply.text, prompt.text, self._template):
+            if verdict := read_verdict(reply.structured, prompt.text, self._template):
                 return verdict
-            messages = [*messages, message("assistant", reply.text), message("user", REMINDER)]
+            messages = [*messages, message("assistant", reply.structured), message("user", REMINDER)]
         problem = reply.defect or "held no verdict"
         raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(redact(reply.text), 300)!r}")
 
@@ -180,7 +180,7 @@ def pairwise_judge(
     """A comparator that asks a model which answer meets `criterion` better. All arguments but `prompt` are AG2's.
 
     Args:
-        config: Any AG2 model config. Leave its API key out, so that the judge can run on workers.
+        config: Any AG2 model config. Leave its API key out, or use `key_from`, so that the judge can run on workers.
         criterion: The one standard to judge by. It can be left out if `prompt` says what that is.
         key: The name of this comparator in the result.
         include_trace: Also show each side's tool calls and their results.

@@ -10,8 +10,9 @@ from ag2.middleware.base import MiddlewareFactory
 from pydantic import BaseModel
 
 from ..model.conversation import Message
+from .bodies import thinking_in
 from .chat import Chat, Quirk, Reply
-from .configs import chosen_settings
+from .configs import chosen_settings, with_settings
 from .endpoint import endpoint_of, is_provider_config
 from .history import history_of, inputs_of, system_texts
 from .meter import Meter
@@ -31,29 +32,35 @@ class AgentChat(Chat):
         self, meter: Meter, messages: Sequence[Message], last: Reply | None, quirks: frozenset[Quirk]
     ) -> Reply:
         if last is not None and last.conversation is not None:  # With the same client, which may have a state.
-            return self._reply(await last.conversation.ask(*inputs_of(messages[-1])))
+            said, bodies = last.conversation
+            return self._reply(await said.ask(*inputs_of(messages[-1])), bodies)
+        bodies = []
+        metered = Middleware(
+            Metered, meter=meter, endpoint=self.endpoint, on_body=bodies.append, without_system="system" in quirks
+        )
         agent: Agent[Any] = Agent(
             "judge" if self._schema else "assistant",
             system_texts(messages),
             config=meter.clients.prepare(_adapted(self._config, quirks)),
-            middleware=[*self._middleware, Middleware(Metered, meter=meter, endpoint=self.endpoint)],
+            middleware=[*self._middleware, metered],
             response_schema=None if "response_format" in quirks else self._schema,
         )
         stream = MemoryStream()
         await stream.history.replace(history_of(messages[:-1]))
-        return self._reply(await agent.ask(*inputs_of(messages[-1]), stream=stream))
+        return self._reply(await agent.ask(*inputs_of(messages[-1]), stream=stream), bodies)
 
-    def _reply(self, said: AgentReply[Any, Any]) -> Reply:
+    def _reply(self, said: AgentReply[Any, Any], bodies: list[Any]) -> Reply:
         tokens = tokens_of(said.response.usage, self.endpoint.provider)
-        return Reply(said.response.content or "", said.response.finish_reason, tokens, said)
+        thinking = thinking_in(bodies.pop() if bodies else None)
+        return Reply(said.response.content or "", said.response.finish_reason, tokens, (said, bodies), thinking)
 
 
 def _adapted(config: ModelConfig, quirks: frozenset[Quirk]) -> ModelConfig:
     if not quirks or not is_provider_config(config) or not dataclasses.is_dataclass(config):
         return config
     settings = chosen_settings(config)
-    if "temperature" in quirks:
-        settings.pop("temperature", None)
+    for name in quirks & {"temperature", "prompt_cache_options"}:
+        settings.pop(name, None)
     if "max_tokens" in quirks and "max_tokens" in settings and hasattr(config, "max_completion_tokens"):
         settings["max_completion_tokens"] = settings.pop("max_tokens")
-    return type(config)(**settings)
+    return with_settings(type(config), settings)

@@ -11,6 +11,7 @@ from ..model.errors import InputError
 from ..model.secrets import redact, remember_secret
 from ..model.settings import EMBEDDED_STORAGE, Settings
 from .configs import chosen_settings, local_reason
+from .endpoint import endpoint_of
 
 # Settings of AG2's configs that steer a request. Some providers put a region or a location into the host name.
 _STEERING = re.compile(r"url$|host$|^region|^location$|^channel_options$|^profile_name$")
@@ -32,6 +33,9 @@ class Allowance:
         return cls(settings.allow_endpoints, None if is_embedded else settings.allow_keys)
 
     def check_config(self, config: ModelConfig) -> None:
+        endpoint = endpoint_of(config)
+        if endpoint.named_key is not None and endpoint.named_key not in endpoint.usual_key_variables:
+            self.check_key(endpoint.named_key)
         if not self.endpoints:
             return
         if reason := local_reason(config):  # No controller sends such a config. A Host header could redirect the call.

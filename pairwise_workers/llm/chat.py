@@ -1,17 +1,19 @@
 """Asking a model for the next message of a conversation, whatever its provider."""
 
+import json
 import logging
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ag2.exceptions import UnsupportedInputError
 
-from ..model.conversation import Message, images_of
+from ..model.conversation import Message, images_of, message, text_of
 from ..model.outcome import CaseFailed, FailureKind
+from .behaviours import QUIRKS, Ending, Quirk as Quirk, ending_of, quirks_named
 from .endpoint import Endpoint
 from .faults import Remedy, diagnose
 from .meter import Meter
@@ -19,18 +21,12 @@ from .prices import Tokens
 
 logger = logging.getLogger(__name__)
 
-Quirk = Literal["temperature", "response_format", "max_tokens"]
-"""A request field that a model refuses, and that the request can do without or spell another way."""
-
-_COMPLAINTS: dict[Quirk, re.Pattern[str]] = {
-    "temperature": re.compile(r"temperature", re.I),
-    "response_format": re.compile(r"response.format|json.schema|structured.output|output.(config|format)", re.I),
-    "max_tokens": re.compile(r"max_tokens.*max_completion_tokens", re.I | re.S),
-}
 _SPELLINGS: frozenset[Quirk] = frozenset({"max_tokens"})
-"""Those that change how a request is written, and not what it asks."""
-_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
-_REFUSED = {"content_filter", "refusal", "safety", "prohibited_content"}
+"""The quirks that change how a request is written, and not what it asks."""
+# No tokenizer makes one token of two of these, and few make one of over six characters on average.
+_PIECE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|\w{1,12}|[^\w\s]{1,64}")
+_MOST_CHARACTERS_A_TOKEN = 6
+_SMALLEST_CONTEXT = 500
 
 _learned: defaultdict[Endpoint, set[Quirk]] = defaultdict(set)
 
@@ -42,18 +38,26 @@ class Reply:
     tokens: Tokens | None = None
     conversation: Any = None
     """What a `Chat` needs to go on from this reply, if the messages are not enough."""
+    thinking: str = ""
 
     @property
     def is_cut_off(self) -> bool:
-        return self._reason in _CUT_OFF
+        return ending_of(self.finish_reason) is Ending.CUT_OFF
 
     @property
     def is_refusal(self) -> bool:
-        return self._reason in _REFUSED
+        return ending_of(self.finish_reason) is Ending.REFUSED
 
     @property
-    def _reason(self) -> str:
-        return (self.finish_reason or "").lower().rpartition(".")[2]
+    def structured(self) -> str:
+        """The text, where JSON was asked for. Some servers put that where the thinking goes, and nothing with it."""
+        if self.text.strip() or not self.thinking.lstrip().startswith("{"):
+            return self.text
+        try:
+            json.loads(self.thinking, strict=False)
+        except (ValueError, RecursionError):
+            return self.text
+        return self.thinking
 
     @property
     def defect(self) -> str | None:
@@ -62,7 +66,7 @@ class Reply:
             return "was cut off (raise the judge's max_tokens)"
         if self.is_refusal:
             return "was a refusal"
-        return None if self.text.strip() else "was empty"
+        return None if self.structured.strip() else "was empty"
 
 
 class Chat(ABC):
@@ -73,19 +77,20 @@ class Chat(ABC):
 
     async def ask(self, meter: Meter, messages: Sequence[Message], last: Reply | None, *, exactly: bool) -> Reply:
         """If the model refuses a field of the request, send it again without, unless it is wanted `exactly`."""
-        optional = _SPELLINGS if exactly else frozenset(_COMPLAINTS)
+        optional = _SPELLINGS if exactly else QUIRKS
         learned = _learned[self.endpoint]
         quirks = learned & optional
         while True:
             try:
-                reply = await self._send(meter, messages, last, frozenset(quirks))
+                sent = _without_system(messages) if "system" in quirks else messages
+                reply = await self._send(meter, sent, last, frozenset(quirks))
             except UnsupportedInputError as error:
                 raise self._refusal(str(error), messages) from error
             except Exception as error:
                 fault = diagnose(error)
                 if fault is None or fault.remedy is not Remedy.GIVE_UP:
                     raise
-                named = {quirk for quirk in optional if _COMPLAINTS[quirk].search(fault.message)}
+                named = quirks_named(fault.message) & optional
                 if named <= quirks:
                     raise self._refusal(fault.message, messages) from error
                 quirks |= named
@@ -94,6 +99,7 @@ class Chat(ABC):
                 for quirk in quirks - learned:
                     learned.add(quirk)
                     logger.warning("%s refuses %s, so its calls go without it.", self.endpoint, quirk)
+                self._check_all_was_read(messages, reply.tokens)
                 return reply
 
     def _refusal(self, cause: str, messages: Sequence[Message]) -> CaseFailed:
@@ -102,7 +108,29 @@ class Chat(ABC):
             cause += " (The request had images. If this model takes none, choose another, or pass --ignore-images.)"
         return CaseFailed(FailureKind.PROVIDER_ERROR, f"{self.endpoint}: {cause}")
 
+    def _check_all_was_read(self, messages: Sequence[Message], tokens: Tokens | None) -> None:
+        """Ollama drops what does not fit, and only its count shows it: github.com/ollama/ollama/issues/17889."""
+        if tokens is None or tokens.input < _SMALLEST_CONTEXT:
+            return
+        texts, read = [text_of(said) for said in messages], tokens.input + tokens.cache_read
+        characters = sum(map(len, texts))
+        if read * _MOST_CHARACTERS_A_TOKEN < characters and read < 0.75 * len(_PIECE.findall(" ".join(texts))):
+            raise CaseFailed(
+                FailureKind.PROVIDER_ERROR,
+                f"{self.endpoint} read only {tokens.input:,} tokens of a prompt of {characters:,} characters, and "
+                "cut the rest. Raise the server's context length (for Ollama, OLLAMA_CONTEXT_LENGTH).",
+            )
+
     @abstractmethod
     async def _send(
         self, meter: Meter, messages: Sequence[Message], last: Reply | None, quirks: frozenset[Quirk]
     ) -> Reply: ...
+
+
+def _without_system(messages: Sequence[Message]) -> list[Message]:
+    """The system's text opens the first message of the user instead."""
+    first, *rest = (said for said in messages if said["role"] != "system")
+    texts = [text_of(said) for said in messages if said["role"] == "system"]
+    if isinstance(first["content"], list):
+        return [first | {"content": [{"type": "text", "text": "\n\n".join(texts)}, *first["content"]]}, *rest]
+    return [message(first["role"], "\n\n".join([*texts, text_of(first)])), *rest]

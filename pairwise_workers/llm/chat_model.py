@@ -1,8 +1,9 @@
 """The one way in for the calls that this package makes itself: a judge's, and a prompt variant's."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 from ag2.config import ModelConfig, OpenAIConfig
 from ag2.middleware.base import MiddlewareFactory
@@ -12,8 +13,11 @@ from ..model.conversation import Message
 from ..model.secrets import remember_secret
 from .agent_chat import AgentChat
 from .chat import Chat, Reply
+from .configs import chosen_settings
+from .endpoint import endpoint_of, is_provider_config
 from .meter import Meter
 from .openai_chat import OpenAIChat, OpenAIRequest
+from .prices import charges_for_cache_writes
 
 
 class ChatModel:
@@ -38,6 +42,19 @@ class ChatModel:
 
     @cached_property
     def _chat(self) -> Chat:
-        if not self.middleware and OpenAIRequest.serves(self.config):
-            return OpenAIChat(OpenAIRequest(cast(OpenAIConfig, self.config), self.schema))
-        return AgentChat(self.config, self.schema, self.middleware)
+        config = self.config if self.exactly else without_cache_writes(self.config)
+        if not self.middleware and OpenAIRequest.serves(config):
+            return OpenAIChat(OpenAIRequest(cast(OpenAIConfig, config), self.schema))
+        return AgentChat(config, self.schema, self.middleware)
+
+
+def without_cache_writes(config: ModelConfig) -> ModelConfig:
+    """No two of a judge's prompts are alike, so a provider's cache would be paid for and never read."""
+    if not is_provider_config(config) or not dataclasses.is_dataclass(config):
+        return config
+    changes: dict[str, Any] = {"prompt_caching": False} if hasattr(config, "prompt_caching") else {}
+    endpoint = endpoint_of(config)
+    is_open = hasattr(config, "prompt_cache_options") and "prompt_cache_options" not in chosen_settings(config)
+    if is_open and endpoint.model.startswith("gpt-") and charges_for_cache_writes(endpoint):
+        changes["prompt_cache_options"] = {"mode": "explicit"}
+    return dataclasses.replace(config, **changes)

@@ -1,19 +1,48 @@
 """HTTP clients that the cases on one event loop share. Making one for each call costs more than the call."""
 
 import dataclasses
-import os
+import json
+from collections.abc import AsyncIterator
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl
 
 from ag2.config import ModelConfig
 
-from .endpoint import endpoint_of, is_provider_config
+from ..model.secrets import describe
+from .endpoint import api_key, azure_headers, endpoint_of, is_provider_config
+from .faults import ReplyTooLarge
+from .headers import Headers
+from .interruptions import Refused
+from .transport import LARGEST_REPLY, tls
 
 if TYPE_CHECKING:
     import aiohttp
 
-seen_headers: ContextVar[dict[str, str] | None] = ContextVar("seen_headers", default=None)
-"""Set around a call through AG2, which passes on no response headers, to receive them."""
+
+class Seen:
+    """The HTTP response behind a call through AG2, which passes on only some of it."""
+
+    def __init__(self, *, without_system: bool) -> None:
+        self.response: Any = None
+        self.without_system = without_system
+        """The model refuses a system message, and AG2 sends one even if it is empty."""
+
+    @property
+    def headers(self) -> Headers:
+        return {} if self.response is None else self.response.headers
+
+    def document(self) -> Any:
+        """None for a stream, an error's status, or an SDK that does not use our client."""
+        try:
+            return json.loads(self.response.content) if self.response and self.response.status_code < 400 else None
+        except (ValueError, RuntimeError):
+            return None
+
+
+seen: ContextVar[Seen | None] = ContextVar("seen", default=None)
+"""Set around a call through AG2."""
 
 
 class Clients:
@@ -37,18 +66,26 @@ class Clients:
         if not is_provider_config(config) or not dataclasses.is_dataclass(config):
             return config
         endpoint = endpoint_of(config)
-        changes: dict[str, Any] = {}
+        changes: dict[str, Any] = {"max_retries": 0} if hasattr(config, "max_retries") else {}
         if endpoint.provider in ("openai", "anthropic"):
-            changes = {"max_retries": 0, "http_client": getattr(config, "http_client", None) or self._shared()}
-        if endpoint.may_be_keyless and not getattr(config, "api_key", None) and not os.environ.get("OPENAI_API_KEY"):
-            changes["api_key"] = "none"  # The SDK insists on one.
+            changes["http_client"] = getattr(config, "http_client", None) or self._shared()
+        if own := getattr(config, "botocore_config", None):
+            changes["botocore_config"] = own.merge(type(own)(retries={"total_max_attempts": 1}))
+        if endpoint.provider == "openai":
+            changes |= _openai_settings(config)
+        elif endpoint.named_key:
+            changes["api_key"] = api_key(config) or "unset"
         return dataclasses.replace(config, **changes)
 
     def _shared(self) -> Any:
         if self._sdk_client is None:
             import openai
 
-            self._sdk_client = openai.DefaultAsyncHttpxClient(event_hooks={"response": [_note_headers]})
+            hooks: Any = {"request": [_drop_system], "response": [_see]}
+            try:
+                self._sdk_client = openai.DefaultAsyncHttpxClient(verify=tls(), event_hooks=hooks)
+            except (ImportError, ValueError) as error:
+                raise Refused(f"The proxy that the environment names cannot be used: {describe(error)}") from None
         return self._sdk_client
 
     async def close(self) -> None:
@@ -58,6 +95,53 @@ class Clients:
             await self._sdk_client.aclose()
 
 
-async def _note_headers(response: Any) -> None:
-    if (seen := seen_headers.get()) is not None:
-        seen.update(response.headers)
+def _openai_settings(config: Any) -> dict[str, Any]:
+    endpoint = endpoint_of(config)
+    key = api_key(config)
+    settings: dict[str, Any] = {}
+    if key or endpoint.may_be_keyless:
+        settings["api_key"] = key or "none"  # The SDK insists on one.
+    if isinstance(key, str) and (headers := azure_headers(endpoint, key)):
+        settings["default_headers"] = headers | dict(config.default_headers or {})
+    base, _, query = endpoint.url.partition("?")
+    if query:
+        settings |= {"base_url": base, "default_query": dict(parse_qsl(query)) | dict(config.default_query or {})}
+    return settings
+
+
+async def _drop_system(request: Any) -> None:
+    if (watcher := seen.get()) is not None and watcher.without_system and request.url.path.endswith("/completions"):
+        import httpx2
+
+        body = json.loads(request.content)
+        body["messages"] = [said for said in body["messages"] if said != {"role": "system", "content": ""}]
+        data = json.dumps(body).encode()
+        request.stream, request.headers["Content-Length"] = httpx2.ByteStream(data), str(len(data))
+
+
+async def _see(response: Any) -> None:
+    if (watcher := seen.get()) is not None:
+        watcher.response = response
+    if "event-stream" not in response.headers.get("content-type", ""):  # A stream's events are not kept.
+        response.stream = _limited_stream()(response.stream)
+
+
+@cache
+def _limited_stream() -> Any:
+    import httpx2
+
+    class LimitedStream(httpx2.AsyncByteStream):
+        def __init__(self, inner: Any) -> None:
+            self._inner = inner
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            size = 0
+            async for chunk in self._inner:
+                if (size := size + len(chunk)) > LARGEST_REPLY:
+                    raise ReplyTooLarge(LARGEST_REPLY)
+                yield chunk
+
+        async def aclose(self) -> None:
+            await self._inner.aclose()
+
+    return LimitedStream

@@ -1,6 +1,7 @@
 """AG2's model configs as plain data, for those that hold no secret and no object."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import ag2.config
@@ -11,18 +12,21 @@ from ..model.packing import is_plain
 from ..model.secrets import SECRET_NAME, describe, redact_strings, remember_secret
 from ..model.spec import ConfigSpec
 from .endpoint import is_provider_config
+from .keys import SETTING, NamedKey
 
 _PRIVATE = ("headers", "default_query")
-_HOW_NOT_WHAT = ("timeout", "timeout_ms", "request_timeout", "max_retries", "streaming")
+_HOW_NOT_WHAT = ("timeout", "timeout_ms", "request_timeout", "max_retries", "streaming", SETTING)
 
 
 def chosen_settings(config: ModelConfig) -> dict[str, Any]:
-    """The fields of one of AG2's configs that differ from their defaults."""
+    """The fields of one of AG2's configs that differ from their defaults. A named key is given as its name."""
     chosen = {}
     for field in dataclasses.fields(config):  # type: ignore[arg-type]
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         value = getattr(config, field.name)
-        if value is not default and value != default:
+        if isinstance(value, NamedKey):
+            chosen[SETTING] = value.variable
+        elif value is not default and value != default:
             chosen[field.name] = value
     return chosen
 
@@ -34,7 +38,7 @@ def local_reason(config: ModelConfig) -> str | None:
     for name, value in chosen_settings(config).items():
         if SECRET_NAME.search(name):
             remember_secret(value)
-            return f"its config has its own {name} (leave it out, and workers read it from their environment)"
+            return f"its config has its own {name} (leave it out, or name its variable with key_from)"
         if name.endswith(_PRIVATE) or not is_plain(value) or repr(redact_strings(value)) != repr(value):
             return f"its config's {name} is an object, or may hold a secret"
     return None
@@ -48,10 +52,16 @@ def from_spec(spec: ConfigSpec) -> ModelConfig:
     if spec.name not in ag2.config.__all__ or not spec.name.endswith("Config"):
         raise InputError(f"{spec.name!r} is not one of AG2's model configs.")
     try:
-        config: ModelConfig = getattr(ag2.config, spec.name)(**spec.settings)
+        config = with_settings(getattr(ag2.config, spec.name), spec.settings)
     except (ImportError, TypeError) as error:
         raise InputError(f"Cannot build {spec.name}: {describe(error)}") from error
     return config
+
+
+def with_settings(kind: type[ModelConfig], settings: Mapping[str, Any]) -> ModelConfig:
+    """The inverse of `chosen_settings`."""
+    key = {"api_key": NamedKey(settings[SETTING])} if SETTING in settings else {}
+    return kind(**{name: value for name, value in settings.items() if name != SETTING}, **key)
 
 
 def cache_identity(config: ModelConfig) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ Headers = Mapping[str, str]
 
 _LONGEST_WAIT = 3600.0
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+_RETRY_DELAY = re.compile(r"(?:retryDelay\W+|Please retry in )(\d+(?:\.\d+)?)s\b")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 # OpenAI's spelling, which most compatible servers follow, and Anthropic's.
 _SPELLINGS = ("x-ratelimit-{part}-{what}", "anthropic-ratelimit-{what}-{part}")
@@ -28,6 +29,12 @@ def retry_after(headers: Headers) -> float | None:
     milliseconds = _seconds(headers.get("retry-after-ms"))
     seconds = _seconds(headers.get("retry-after")) if milliseconds is None else milliseconds / 1000
     return None if seconds is None else min(seconds, _LONGEST_WAIT)
+
+
+def retry_delay(error: str) -> float | None:
+    """Gemini's wait, which is in an error's body. Its words give the fraction that its field may drop."""
+    waits = [float(seconds) for seconds in _RETRY_DELAY.findall(error)]
+    return min(max(waits), _LONGEST_WAIT) if waits else None
 
 
 def stated_limits(headers: Headers) -> Limits:

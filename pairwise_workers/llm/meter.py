@@ -8,14 +8,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..model.options import RunOptions
 from ..model.outcome import CaseFailed, FailureKind
 from .clients import Clients
 from .endpoint import Endpoint
-from .faults import Fault, Remedy, diagnose
-from .headers import Headers, retry_after
+from .faults import Fault, ProviderError, Remedy, diagnose
+from .headers import Headers
 from .interruptions import Refused
 from .prices import Tokens
 
@@ -27,6 +27,9 @@ T = TypeVar("T")
 _FIRST_BACKOFF = {Remedy.RETRY: 1.0, Remedy.SLOW_DOWN: 2.0}
 _LONGEST_BACKOFF = 60.0
 
+HARMLESS_PROMPT = "Reply with OK."
+_PROBE_TOKENS = 300
+
 
 @dataclass(frozen=True, slots=True)
 class Answer(Generic[T]):
@@ -34,6 +37,15 @@ class Answer(Generic[T]):
     tokens: Tokens | None
     """None if the provider gave no counts."""
     headers: Headers
+
+
+class Probe(NamedTuple):
+    """For an error that may be one request's or the whole account's. Whether another request succeeds tells which."""
+
+    send: Callable[[], Awaitable[Answer[Any]]]
+    """Sends `HARMLESS_PROMPT`, in the same way as the request."""
+    request: Callable[[], str]
+    """The text of the request."""
 
 
 class Meter:
@@ -44,21 +56,36 @@ class Meter:
         self.clients = clients
         self.attempts = attempts
         """Failed attempts since the last answer."""
+        self.under_way = 0
+        """Calls that have begun, and may be waiting. A comparator can make several at once."""
         self.calling = 0
         self.waiting = 0
         self.seconds_waited = 0.0
         self.interruption: Exception | None = None
         """The last error of ours. It is kept here as well as raised, since the user's code may swallow it."""
 
-    async def call(self, endpoint: Endpoint, send: Callable[[], Awaitable[Answer[T]]], tokens: int) -> T:
+    async def call(
+        self, endpoint: Endpoint, send: Callable[[], Awaitable[Answer[T]]], tokens: int, probe: Probe | None = None
+    ) -> T:
         """Make one model call of about so many tokens. Errors that no retry would mend pass through."""
+        self.under_way += 1
+        try:
+            return await self._call(endpoint, send, tokens, probe)
+        finally:
+            self.under_way -= 1
+
+    async def _call(
+        self, endpoint: Endpoint, send: Callable[[], Awaitable[Answer[T]]], tokens: int, probe: Probe | None
+    ) -> T:
         while True:
             turn = await self._admit(endpoint, tokens)
             self.calling += 1
             try:
                 answer = await send()
             except Exception as error:
-                fault = diagnose(error)
+                if isinstance(error, ProviderError) and error.tokens is not None:
+                    self._answered(endpoint, turn, Answer(None, error.tokens, error.headers), tokens)
+                fault = diagnose(error, own_call=True)
                 if fault is None or fault.remedy is Remedy.GIVE_UP:
                     raise
             else:
@@ -67,8 +94,19 @@ class Meter:
                 return answer.value
             finally:
                 self.calling -= 1
+            if fault.remedy is Remedy.END_RUN and probe and fault.may_be_the_requests(probe.request()):
+                await self._probe(endpoint, probe)
+                raise self.interrupt(CaseFailed(FailureKind.PROVIDER_ERROR, f"{endpoint}: {fault.message}"))
             excused = fault.remedy is Remedy.SLOW_DOWN and await self._refused(endpoint, turn, fault)
             await self._back_off(self.backoff(fault, str(endpoint), excused=excused))
+
+    async def _probe(self, endpoint: Endpoint, probe: Probe) -> None:
+        """Raises `Refused` if the account is at fault."""
+        try:
+            await self._call(endpoint, probe.send, _PROBE_TOKENS, None)
+        except Exception as error:
+            if diagnose(error, own_call=True) is None:
+                raise
 
     def backoff(self, fault: Fault, culprit: str, *, excused: bool = False) -> float:
         """Count a failed attempt. Returns how long to wait before the next, or raises if there is to be none."""
@@ -77,9 +115,8 @@ class Meter:
         self.attempts += not excused
         if self.attempts >= self.options.max_attempts:
             raise self.interrupt(CaseFailed(FailureKind.TRANSIENT, f"{culprit}: {fault.message}"))
-        asked = retry_after(fault.headers)
-        if asked is not None:
-            wait = asked + random.uniform(0, 0.1 * 2 ** min(self.attempts, 8))
+        if fault.wait is not None:
+            wait = fault.wait + random.uniform(0, 0.1 * 2 ** min(self.attempts, 8))
         else:
             doublings = min(max(self.attempts - 1, 0), 8)
             wait = min(_LONGEST_BACKOFF, _FIRST_BACKOFF[fault.remedy] * 2**doublings) * random.uniform(0.6, 1)

@@ -1,16 +1,28 @@
 """Putting an AG2 agent's model calls through a meter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from ag2 import Context
-from ag2.events import BaseEvent, BinaryInput, ModelRequest, ModelResponse, UrlInput, Usage, render_for_prompt
+from ag2.events import (
+    BaseEvent,
+    BinaryInput,
+    ModelRequest,
+    ModelResponse,
+    TextInput,
+    UrlInput,
+    Usage,
+    render_for_prompt,
+)
 from ag2.middleware import BaseMiddleware, LLMCall
 
 from ..model.images import IMAGE_TOKENS
-from .clients import seen_headers
+from .bodies import raise_if_failed, tokens_in
+from .clients import Seen, seen
 from .endpoint import Endpoint
 from .faults import ProviderError
-from .meter import Answer, Meter
+from .meter import HARMLESS_PROMPT, Answer, Meter, Probe
 from .prices import Tokens, guess_tokens
 
 _EXPECTED_OUTPUT_TOKENS = 300
@@ -19,28 +31,51 @@ _EXPECTED_OUTPUT_TOKENS = 300
 class Metered(BaseMiddleware):
     """Goes innermost, so that a retried call leaves no mark on the trace."""
 
-    def __init__(self, event: BaseEvent, context: Context, *, meter: Meter, endpoint: Endpoint) -> None:
+    def __init__(
+        self,
+        event: BaseEvent,
+        context: Context,
+        *,
+        meter: Meter,
+        endpoint: Endpoint,
+        on_body: Callable[[Any], None] = lambda document: None,
+        without_system: bool = False,
+    ) -> None:
         super().__init__(event, context)
         self._meter = meter
         self._endpoint = endpoint
+        self._on_body = on_body
+        self._without_system = without_system
 
     async def on_llm_call(self, call_next: LLMCall, events: Sequence[BaseEvent], context: Context) -> ModelResponse:
-        async def send() -> Answer[ModelResponse]:
-            headers: dict[str, str] = {}
-            seen_headers.set(headers)
-            response = await call_next(events, context)
-            if self._endpoint.url and not (
-                response.message or response.tool_calls or response.finish_reason or response.usage
-            ):
-                raise ProviderError(502, "the reply is no completion", headers)  # A gateway's error, sent with a 200.
-            return Answer(response, tokens_of(response.usage, self._endpoint.provider), headers)
-
-        characters = sum(map(len, context.prompt)) + sum(len(render_for_prompt(event)) for event in events)
+        texts = [*context.prompt, *map(render_for_prompt, events)]
+        send = partial(self._send, call_next, context)
+        probe = Probe(lambda: send([ModelRequest([TextInput(HARMLESS_PROMPT)])]), lambda: "\n".join(texts))
         parts = (part for event in events if isinstance(event, ModelRequest) for part in event.parts)
-        characters += 4 * IMAGE_TOKENS * sum(isinstance(part, (BinaryInput, UrlInput)) for part in parts)
-        response = await self._meter.call(self._endpoint, send, guess_tokens(characters) + _EXPECTED_OUTPUT_TOKENS)
+        images = sum(isinstance(part, (BinaryInput, UrlInput)) for part in parts)
+        tokens = guess_tokens(sum(map(len, texts))) + IMAGE_TOKENS * images + _EXPECTED_OUTPUT_TOKENS
+        response = await self._meter.call(self._endpoint, partial(send, events), tokens, probe)
         await self._meter.flush()
         return response
+
+    async def _send(self, call_next: LLMCall, context: Context, events: Sequence[BaseEvent]) -> Answer[ModelResponse]:
+        seen.set(http := Seen(without_system=self._without_system))
+        try:
+            response = await call_next(events, context)
+        except Exception:
+            raise_if_failed(http.document(), None, http.headers, None)  # AG2 may have tripped over an error's shape.
+            raise
+        document = http.document()
+        tokens = tokens_of(response.usage, self._endpoint.provider)
+        if tokens and self._endpoint.provider == "openai" and (own := tokens_in(document)):
+            tokens = own._replace(cache_read=tokens.cache_read)
+        raise_if_failed(document, response.finish_reason, http.headers, tokens)
+        if self._endpoint.url and not (
+            response.message or response.tool_calls or response.finish_reason or response.usage
+        ):
+            raise ProviderError(502, "the reply is no completion", http.headers)  # A gateway's error, sent with a 200.
+        self._on_body(document)
+        return Answer(response, tokens, http.headers)
 
 
 def tokens_of(usage: Usage, provider: str) -> Tokens | None:
@@ -50,6 +85,7 @@ def tokens_of(usage: Usage, provider: str) -> Tokens | None:
     read, written = int(usage.cache_read_input_tokens or 0), int(usage.cache_creation_input_tokens or 0)
     if provider in ("anthropic", "bedrock"):  # These count cached tokens apart from the prompt's.
         prompt += read + written
-    if provider in ("gemini", "vertexai"):  # These count thinking apart from the output, and bill it as output.
+    if provider in ("gemini", "vertexai", "xai"):  # These count thinking apart from the output, and bill it as output.
         output += int(usage.thinking_tokens or 0)
+    output = max(output, int(usage.total_tokens or 0) - prompt)  # So do some servers that speak OpenAI's API.
     return Tokens(prompt, output, read, written)

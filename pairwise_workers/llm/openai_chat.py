@@ -2,33 +2,32 @@
 
 import json
 import os
-import urllib.request
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode
 
 from ag2.config import ModelConfig, OpenAIConfig
 from pydantic import BaseModel
 
-from ..model.conversation import Message
+from ..model.conversation import Message, message
 from ..model.images import extra_characters
 from ..model.packing import is_plain
-from ..model.secrets import redact
-from ..model.text import shorten
+from .bodies import raise_if_failed, thinking_in, tokens_in
 from .chat import Chat, Quirk, Reply
 from .configs import chosen_settings
-from .endpoint import endpoint_of
+from .endpoint import api_key, azure_headers, endpoint_of
 from .faults import ProviderError
-from .meter import Answer, Meter
-from .prices import Tokens, guess_tokens
+from .headers import Headers
+from .keys import SETTING
+from .meter import HARMLESS_PROMPT, Answer, Meter, Probe
+from .prices import guess_tokens
+from .transport import post, proxy_for
 
 _NOT_IN_BODY = {
     *("api_key", "base_url", "websocket_base_url", "organization", "project", "timeout", "max_retries"),
-    *("default_headers", "default_query", "extra_body"),
+    *("default_headers", "default_query", "extra_body", SETTING),
 }
 _EXPECTED_OUTPUT_TOKENS = 150
-_CONNECT_SECONDS = 10
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -37,9 +36,10 @@ class OpenAIRequest:
 
     def __init__(self, config: OpenAIConfig, schema: type[BaseModel] | None) -> None:
         self.endpoint = endpoint_of(config)
-        self.url = f"{self.endpoint.url}/chat/completions"
+        self.url = self.endpoint.at("/chat/completions")
+        if config.default_query:
+            self.url += ("&" if "?" in self.url else "?") + urlencode(config.default_query)
         self.timeout = config.timeout if isinstance(config.timeout, int | float) else None
-        self.query = {name: str(value) for name, value in (config.default_query or {}).items()} or None
         self.body = {
             "stream": False,
             **({} if schema is None else {"response_format": _response_format(schema)}),
@@ -47,19 +47,17 @@ class OpenAIRequest:
             **(config.extra_body or {}),
         }
         self._openings: dict[frozenset[Quirk], str] = {}
-        key = config.api_key or os.environ.get("OPENAI_API_KEY")
+        key = api_key(config)
         headers = {
             "Content-Type": "application/json",
-            "Authorization": key and f"Bearer {key.strip()}",
+            "Authorization": key and f"Bearer {key}",
+            **azure_headers(self.endpoint, key),
             "OpenAI-Organization": config.organization or os.environ.get("OPENAI_ORG_ID"),
             "OpenAI-Project": config.project or os.environ.get("OPENAI_PROJECT_ID"),
             **(config.default_headers or {}),
         }
         self.headers = {name: value for name, value in headers.items() if value}
-        parts = urlsplit(self.url)
-        self.proxy = (
-            None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme)
-        )
+        self.proxy = proxy_for(self.url)
 
     def opening(self, quirks: frozenset[Quirk]) -> str:
         """The body as JSON, up to where the messages go."""
@@ -72,7 +70,9 @@ class OpenAIRequest:
 
     @staticmethod
     def serves(config: ModelConfig) -> bool:
-        return type(config) is OpenAIConfig and not config.streaming and is_plain(chosen_settings(config))
+        if type(config) is not OpenAIConfig or config.streaming or not is_plain(chosen_settings(config)):
+            return False
+        return (proxy_for(endpoint_of(config).url) or "http").startswith("http")  # aiohttp does not speak SOCKS.
 
 
 def _response_format(schema: type[BaseModel]) -> dict[str, Any]:
@@ -89,67 +89,38 @@ class OpenAIChat(Chat):
     async def _send(
         self, meter: Meter, messages: Sequence[Message], last: Reply | None, quirks: frozenset[Quirk]
     ) -> Reply:
-        # A lone surrogate is not valid in JSON for most servers, so it goes out as a question mark.
-        data = f'{self._request.opening(quirks)}, "messages": {_to_json(messages)}}}'.encode(errors="replace")
+        data = self._encoded(messages, quirks)
         tokens = guess_tokens(len(data) + extra_characters(messages)) + _EXPECTED_OUTPUT_TOKENS
-        return await meter.call(self.endpoint, lambda: self._post(meter, data), tokens)
+        harmless = [message("user", HARMLESS_PROMPT)]
+        probe = Probe(lambda: self._post(meter, self._encoded(harmless, quirks)), lambda: _to_json(messages))
+        return await meter.call(self.endpoint, lambda: self._post(meter, data), tokens, probe)
+
+    def _encoded(self, messages: Sequence[Message], quirks: frozenset[Quirk]) -> bytes:
+        # A lone surrogate is not valid in JSON for most servers, so it goes out as a question mark.
+        return f'{self._request.opening(quirks)}, "messages": {_to_json(messages)}}}'.encode(errors="replace")
 
     async def _post(self, meter: Meter, data: bytes) -> Answer[Reply]:
-        import aiohttp
-
-        request = self._request
-        try:
-            async with meter.clients.session.post(
-                request.url,
-                data=data,
-                params=request.query,
-                headers=request.headers,
-                proxy=request.proxy,
-                ssl=_tls() if request.url.startswith("https") else True,
-                timeout=aiohttp.ClientTimeout(total=request.timeout, sock_connect=_CONNECT_SECONDS),
-            ) as response:
-                content = await response.read()
-        except TimeoutError:
-            raise ConnectionError("the request timed out") from None
-        except aiohttp.InvalidURL:
-            raise ProviderError(404, "this is not a URL. Write it as http://host:port/v1", {}) from None
-        if response.status >= 400:
-            raise ProviderError(response.status, _error_text(content), response.headers)
-        try:
-            return _answer(json.loads(content), response.headers)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            # Gateways report a failure upstream with a 200.
-            raise ProviderError(502, f"not a chat completion: {_error_text(content)}", response.headers) from None
+        request, session = self._request, meter.clients.session
+        response = await post(session, request.url, data, request.headers, proxy=request.proxy, timeout=request.timeout)
+        return read_completion(*response)
 
 
-def _answer(document: dict[str, Any], headers: Any) -> Answer[Reply]:
-    choice = document["choices"][0]
-    message = choice["message"]
-    content = message.get("content") or ""
-    if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content)
-    tokens = None
-    if usage := document.get("usage"):
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-        counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
-        tokens = Tokens(*(int(count or 0) for count in counts))
-    refusal = message.get("refusal")
-    reply = Reply(str(refusal or content), "refusal" if refusal else choice.get("finish_reason"), tokens)
-    return Answer(reply, tokens, headers)
-
-
-def _error_text(content: bytes) -> str:
+def read_completion(status: int, headers: Headers, body: Any) -> Answer[Reply]:
+    """The reply in a body, which is bytes or parsed JSON. Raises `ProviderError` if it holds none."""
+    if status >= 400:
+        raise ProviderError.of(status, headers, body)
     try:
-        error = json.loads(content)["error"]
-        labels = {str(error[name]) for name in ("code", "type", "param") if error.get(name)}
-        return str(error["message"]) + (f" ({', '.join(sorted(labels))})" if labels else "")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return shorten(redact(content.decode(errors="replace")), 1000)
-
-
-@cache
-def _tls() -> Any:
-    """The certificates that the OpenAI SDK would trust."""
-    import httpx2
-
-    return httpx2.create_ssl_context()
+        document = json.loads(body) if isinstance(body, bytes) else body
+        tokens = tokens_in(document)
+        choice = (document.get("choices") or [{}])[0] if isinstance(document, dict) else {}
+        raise_if_failed(document, choice.get("finish_reason"), headers, tokens)
+        said = choice["message"]
+        content = said.get("content") or ""
+        if isinstance(content, list):
+            content = "".join(part.get("text", "") for part in content if part.get("type", "text") == "text")
+        refusal = said.get("refusal")
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        # Gateways report a failure upstream with a 200.
+        raise ProviderError.of(200, headers, body) from None
+    reason = "refusal" if refusal else choice.get("finish_reason")
+    return Answer(Reply(str(refusal or content), reason, tokens, thinking=thinking_in(document)), tokens, headers)

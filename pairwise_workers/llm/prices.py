@@ -21,14 +21,22 @@ class Tokens(NamedTuple):
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    tier: str = ""
+    """The service tier that served the call, if the reply says."""
 
 
 def cost(endpoint: Endpoint, tokens: Tokens, overrides: Mapping[str, Price]) -> float | None:
     """US dollars, or None if the model's price is unknown."""
     if price := overrides.get(endpoint.model):
         return (tokens.input * price.input + tokens.output * price.output) / 1e6
-    rates = _rates(endpoint, max(tokens.input - 1, 0) // _STEP_TOKENS, int(time.time()) // _STEP_SECONDS)
-    return None if rates is None else sum(rate * count for rate, count in zip(rates, (1, *tokens), strict=True))
+    size, period = max(tokens.input - 1, 0) // _STEP_TOKENS, int(time.time()) // _STEP_SECONDS
+    rates = _rates(endpoint, tokens.tier or endpoint.tier, size, period)
+    return None if rates is None else sum(rate * count for rate, count in zip(rates, (1, *tokens[:4]), strict=True))
+
+
+def charges_for_cache_writes(endpoint: Endpoint) -> bool:
+    plain, written = (cost(endpoint, Tokens(1000, 0, 0, count), {}) or 0 for count in (0, 1000))
+    return written > 1.01 * plain
 
 
 def missing_price(endpoint: Endpoint, overrides: Mapping[str, Price]) -> str | None:
@@ -42,13 +50,15 @@ def missing_price(endpoint: Endpoint, overrides: Mapping[str, Price]) -> str | N
 
 
 @lru_cache(maxsize=1024)
-def _rates(endpoint: Endpoint, size: int, period: int) -> tuple[float, ...] | None:
+def _rates(endpoint: Endpoint, tier: str, size: int, period: int) -> tuple[float, ...] | None:
     """Dollars for a call, and for a token of each kind. Asking the table takes 0.2 ms, too long for every call."""
     import genai_prices  # A quarter of a second, which a run without model calls never pays.
 
     def table(where: dict[str, str], prompt: int, **others: int) -> float:
         usage = genai_prices.Usage(input_tokens=prompt, **others)
-        return float(genai_prices.calc_price(usage, endpoint.model, **where).total_price)  # type: ignore[call-overload]
+        context = {"service_tier": tier} if tier else None
+        price = genai_prices.calc_price(usage, endpoint.model, price_context=context, **where)  # type: ignore[call-overload]
+        return float(price.total_price)
 
     prompt, half = (size + 1) * _STEP_TOKENS, _STEP_TOKENS // 2
     # The host decides. Behind an unknown host, such as a proxy, a provider's own models keep their price.

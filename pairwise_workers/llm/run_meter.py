@@ -1,5 +1,8 @@
 """The meter of a unit in a run: the fleet's quota, the cache, the budget and the bill."""
 
+import asyncio
+import math
+import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, cast
@@ -16,7 +19,7 @@ from ..model.usage import Spend
 from .clients import Clients
 from .endpoint import Endpoint
 from .faults import Fault
-from .headers import retry_after, stated_limits
+from .headers import stated_limits
 from .interruptions import Postponed, Refused
 from .meter import Answer, Meter
 from .prices import Tokens, cost, missing_price
@@ -24,6 +27,7 @@ from .prices import Tokens, cost, missing_price
 # A unit that has paid for nothing gives up its slot sooner than wait longer than this. So a throttled run holds
 # only as many slots as its quota feeds in this time, and other runs get the rest.
 _LONGEST_WAIT_IN_SLOT = 2.0
+_LAST_ANSWER_SECONDS = 60.0
 
 
 class RunMeter(Meter):
@@ -62,6 +66,18 @@ class RunMeter(Meter):
     async def flush(self) -> None:
         await self._ask(("PING",))
 
+    async def finish(self) -> None:
+        """The unit's work is over. Wait for the answers that are still on their way, since they will be billed."""
+        self.closed = True
+        deadline = time.monotonic() + min(_LAST_ANSWER_SECONDS, (self.options.timeout or math.inf) / 10)
+        while self.calling + self.asking and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+
+    @property
+    def _keeps_slot(self) -> bool:
+        """Handing the unit back would lose a call that has been paid for, or is about to be."""
+        return self._has_paid or self.under_way > 1
+
     def count(self, endpoint: Endpoint, tokens: Tokens | None) -> None:
         """Put one call on the bill."""
         self._has_paid = True
@@ -83,7 +99,7 @@ class RunMeter(Meter):
 
     async def _admit(self, endpoint: Endpoint, tokens: int) -> Turn:
         if self.closed:
-            raise self.interrupt(Postponed())
+            raise Postponed()
         if self.interruption is not None and not isinstance(self.interruption, CaseFailed):
             raise self.interruption
         if self.options.max_cost is not None and (problem := missing_price(endpoint, self.options.prices)):
@@ -92,7 +108,7 @@ class RunMeter(Meter):
         declared = Limits(_for_model(self.options.rpm, endpoint), _for_model(self.options.tpm, endpoint))
         booked = None
         while True:
-            longest_wait = None if self._has_paid else _LONGEST_WAIT_IN_SLOT
+            longest_wait = None if self._keeps_slot else _LONGEST_WAIT_IN_SLOT
             turn = Turn.read(await self._ask(quota.admit(tokens, declared, longest_wait, booked)))
             if turn.verdict == "go":
                 return turn
@@ -113,12 +129,12 @@ class RunMeter(Meter):
 
     async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
         quota = Quota(self._run, endpoint.digest)
-        command = quota.refused(cast(Turn, turn), retry_after(fault.headers), stated_limits(fault.headers))
+        command = quota.refused(cast(Turn, turn), fault.wait, stated_limits(fault.headers))
         self._writes.append(count_rate_limited(self._run))
         return bool(await self._ask(command))
 
     async def _back_off(self, seconds: float) -> None:
-        if seconds > _LONGEST_WAIT_IN_SLOT and not self._has_paid:
+        if seconds > _LONGEST_WAIT_IN_SLOT and not self._keeps_slot:
             raise self.interrupt(Postponed(delay=seconds))
         await super()._back_off(seconds)
 

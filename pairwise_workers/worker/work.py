@@ -35,8 +35,12 @@ async def perform(plan: Plan, component: Component, pair: Pair, meter: RunMeter)
         meter.count_unknown()
     if isinstance(component, Variant):
         return await component.produce(pair.task, plan.config_for(pair), meter)
-    with blaming_scorers():
-        return await _compare(component, pair)
+    try:
+        with blaming_scorers():
+            return await _compare(component, pair)
+    finally:
+        if not meter.closed:
+            await meter.finish()
 
 
 def decide_at_once(comparator: Comparator, pair: Pair) -> PairwiseOutcome:

@@ -22,6 +22,7 @@ class Call:
     status: int | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+    url: str = ""
 
     @property
     def prompt(self):
@@ -52,6 +53,15 @@ class Error:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Raw:
+    """A body of the test's own: bytes, JSON, or an iterator of bytes, which goes out with no stated length."""
+
+    status: int
+    body: object
+    headers: dict = field(default_factory=dict)
+
+
 RESET = object()
 """Drop the connection without a reply."""
 
@@ -66,9 +76,9 @@ def prefers_longer(call):
 
 
 class Provider:
-    """`script` takes a `Call`, may be async, and returns text, a `Reply`, an `Error` or `RESET`."""
+    """`script` takes a `Call`, may be async, and returns text, a `Reply`, an `Error`, a `Raw` or `RESET`."""
 
-    def __init__(self, script=prefers_longer, *, delay=0.0, host="127.0.0.1", keep_bodies=True):
+    def __init__(self, script=prefers_longer, *, delay=0.0, host="127.0.0.1", keep_bodies=True, tls=None):
         self.script = script
         self.delay = delay
         self.calls = []
@@ -78,8 +88,8 @@ class Provider:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         # Ports are used again, and a run that another test left may still be calling this one.
         self._path = f"/{uuid4().hex[:8]}"
-        port = asyncio.run_coroutine_threadsafe(self._start(host), self._loop).result()
-        self.root = f"http://{host}:{port}{self._path}"
+        port = asyncio.run_coroutine_threadsafe(self._start(host, tls), self._loop).result()
+        self.root = f"{'https' if tls else 'http'}://{host}:{port}{self._path}"
         self.url = f"{self.root}/v1"
 
     @property
@@ -96,17 +106,19 @@ class Provider:
 
         return pairwise_judge(self.config(model), criterion=criterion, key=key, **arguments)
 
-    async def _start(self, host):
+    async def _start(self, host, tls):
         app = web.Application(client_max_size=2**28)
         app.router.add_post(f"{self._path}/v1/chat/completions", self._handle)
         app.router.add_post(f"{self._path}/v1/messages", self._handle)
+        for route in ("/v1/responses", "/openai/{rest:.*}", "/model/{rest:.*}", "/v1beta/{rest:.*}", "/api/chat"):
+            app.router.add_post(self._path + route, self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, host, 0, backlog=2048).start()
+        await web.TCPSite(self._runner, host, 0, backlog=2048, ssl_context=tls).start()
         return self._runner.addresses[0][1]
 
     async def _handle(self, request):
-        call = Call(await request.json(), request.headers.copy())
+        call = Call(await request.json(), request.headers.copy(), url=str(request.url))
         self.calls.append(call)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
@@ -125,6 +137,9 @@ class Provider:
         if reply is RESET:
             request.transport.abort()
             return web.Response()
+        if isinstance(reply, Raw):
+            call.status = reply.status
+            return _raw(reply)
         if isinstance(reply, Error):
             call.status = reply.status
             error = {"message": reply.message, "type": "error", "code": reply.code}
@@ -144,6 +159,16 @@ class Provider:
 
         asyncio.run_coroutine_threadsafe(stop(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
+
+
+def _raw(reply):
+    async def chunks():
+        for chunk in reply.body:
+            yield chunk
+
+    body = json.dumps(reply.body).encode() if isinstance(reply.body, dict | list) else reply.body
+    body = body if isinstance(body, bytes) else chunks()
+    return web.Response(body=body, status=reply.status, headers={"Content-Type": "application/json", **reply.headers})
 
 
 def _openai(call, reply):
