@@ -16,6 +16,9 @@ from .text import DataFile, size_of
 P = ParamSpec("P")
 T = TypeVar("T")
 
+MISREAD = "The input may be misread:"
+"""Begins each caution about input that was read without an error, and yet looks wrong."""
+
 
 class BadRecord(Exception):
     """One record cannot be used; those after it may be fine. The text is the cause, without the place."""

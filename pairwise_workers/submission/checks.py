@@ -15,6 +15,7 @@ from ..model.options import RunOptions
 from ..model.text import sample
 from ..variants.variant import Variant
 from ..worker.plan import Component, ModelConfigs, configs_in
+from .misreading import misreading_checks
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +71,7 @@ class PairChecks:
     def __init__(self, components: Sequence[Component]) -> None:
         checks = [check for component in components for check in component.pair_checks()]
         self._checks = [check for index, check in enumerate(checks) if check not in checks[:index]]
+        self._checks += misreading_checks(components)
 
     def see(self, pair: Pair) -> None:
         for check in self._checks:

@@ -19,6 +19,7 @@ from ..model.outcome import CaseFailed
 from ..results.wording import count
 from ..sources import FileSource, FileSuite
 from ..worker.work import as_compared, traces_of
+from .checks import PairChecks
 from .loading import pairs_from_sources
 from .pairing import pair_sources
 
@@ -54,20 +55,21 @@ async def examine(
     surveyed = replace(
         pairing, pairs=DiskList(islice(pairing.pairs, 0, None, math.ceil(len(pairing) / _SURVEYED) or 1))
     )
-    pair, thinking = await _survey(pairs_from_sources(a, b, surveyed, tasks), judges, keep_thinking)
-    found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *thinking]
+    pair, remarks = await _survey(pairs_from_sources(a, b, surveyed, tasks), judges, keep_thinking)
+    found["notes"] = [*(note for part in parts for note in part.notes), *pairing.warnings(), *remarks]
     found["skipped"] = [line for part in parts for line in part.skipped]
     found["sample"] = pair and _sample(pair, judges)
     return found
 
 
 async def _survey(pairs: AsyncIterator[Pair], judges: Judges, keep_thinking: bool) -> tuple[Pair | None, list[str]]:
-    """The sample pair, if possible one that a judge would be asked about, and the notes on thinking."""
+    """The sample pair, if possible one that a judge would be asked about, and what the pairs show."""
     first = asked = None
     thinking = {"A": 0, "B": 0}
-    seen = 0
+    seen, checks = 0, PairChecks([])
     async for pair in pairs:
         seen += 1
+        checks.see(pair)
         first = first or _as_sent(pair, keep_thinking)
         if judges and asked is None and _prompt(*judges[0], sent := _as_sent(pair, keep_thinking))["user"]:
             asked = sent
@@ -79,7 +81,7 @@ async def _survey(pairs: AsyncIterator[Pair], judges: Judges, keep_thinking: boo
         for side, number in thinking.items()
         if number
     ]
-    return asked or first, notes
+    return asked or first, [*notes, *checks.conclude()]
 
 
 def _as_sent(pair: Pair, keep_thinking: bool) -> Pair:

@@ -9,7 +9,7 @@ from ..chat import read_usage
 from ..columns import ANSWER_NAMES, Columns
 from ..context_columns import ContextColumns, holds_reply
 from ..questions import around_question, read_labels, read_question
-from ..reading import BadRecord, Reading, listing
+from ..reading import MISREAD, BadRecord, Reading, listing
 from ..record import Record
 from ..replies import add_reply
 from ..sides import answer_columns, take_side, two_columns
@@ -37,11 +37,15 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
         _settle(columns, reading)
         find_structure(columns)
         context = ContextColumns(columns)
+        has_question = False
         for where, row, gap in rows:
             reading.position += 1 + gap
             if record := reading.attempt(where, _record, row, columns, context):
                 record.position = reading.position
+                has_question = has_question or any(map(str.strip, record.questions))
                 yield record
+        if "input" in columns.roles and not has_question and not reading.skipped:
+            reading.note(f"{MISREAD} every question in {columns.roles['input']!r} is empty. Check --input-field.")
         context.finish(also_used=[] if "output" in columns.named else ["answer"])  # That has a note of its own.
         reading.fields.update((role, path) for role, path in columns.roles.items() if role != "last_resort")
 
