@@ -15,7 +15,7 @@ _TEXT_OR_OPENING = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
 
 def parse(text: str) -> Any:
     """One complete JSON value."""
-    _check_count(text)
+    check_count(text)
     try:
         value = LENIENT.decode(text)
     except RecursionError:
@@ -39,18 +39,18 @@ class LimitedCursor(JsonCursor):
             raise BadRecord(limits.TOO_DEEP) from None
 
     def _accept(self, value: Any, end: int) -> None:
-        _check_count(text := self._text[self._at : end])
+        check_count(text := self._text[self._at : end])
         _check(text, value)
         self._advance(end)
 
     def _growth(self, length: int) -> int:
         if length > limits.MAX_RECORD:
             raise BadRecord(limits.TOO_LARGE)
-        _check_count(self._text[self._at :])
+        check_count(self._text[self._at :])
         return min(length, limits.MAX_RECORD - length)
 
 
-def _check_count(text: str) -> None:
+def check_count(text: str) -> None:
     """Before the text is parsed, since that is what would fill the memory."""
     most = limits.MAX_CONTAINERS
     if len(text) > most and text.count("{") + text.count("[") > most:

@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from . import limits
+from .json_limits import check_count
 from .reading import BadRecord
 
 PRINTED_OBJECT = re.compile(r"""[A-Z]\w+\(\w+=|array\(\[|content=['"]""")
@@ -39,6 +40,7 @@ _NOT_PRINTED = "not a list or an object as Python prints it"
 
 def parse_printed(text: str) -> Any:
     """Tuples and arrays become lists, and an object of a class becomes a dict of its arguments."""
+    check_count(text)
     parser = _Parser(text)
     try:
         if not text.startswith("content="):
@@ -57,7 +59,7 @@ def parse_printed(text: str) -> Any:
 class _Parser:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._end = self._containers = 0
+        self._end = 0
         self._advance()
 
     def _advance(self) -> None:
@@ -88,9 +90,8 @@ class _Parser:
             return int(word) if word.lstrip("+-").isdecimal() else float(word)
         if kind == "name" and word in _CONSTANTS:
             return _CONSTANTS[word]
-        self._containers += 1
-        if depth > limits.MAX_NESTING or self._containers > limits.MAX_CONTAINERS:
-            raise BadRecord(_NOT_PRINTED)
+        if depth > limits.MAX_NESTING:
+            raise BadRecord(limits.TOO_DEEP)
         if kind in ("[", "("):
             return self._items("]" if kind == "[" else ")", depth + 1)
         if kind == "{":
