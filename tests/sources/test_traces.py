@@ -138,9 +138,10 @@ def test_a_failed_root_span_is_a_variant_error(tmp_path):
     assert str(loaded.trace.exception) == "out of memory"
 
 
-def test_a_root_output_that_is_not_the_last_reply_is_pointed_out_and_can_be_chosen(tmp_path):
+def test_a_root_output_that_is_not_the_last_reply_is_the_answer_and_is_pointed_out(tmp_path):
     root = {TASK: 1, "openinference.span.kind": "AGENT", "input.value": "Capital?", "output.value": "Paris"}
     path = write(tmp_path / "a.jsonl", jsonl([span("t", "r", root), span("t", "c", model_call("Safe?", "safe"), "r")]))
     assert "--output-field output.value" in open_source(path).notes[0]
-    (loaded,) = load_all(open_source(path, output_field="output.value"))
+    (loaded,) = load_all(open_source(path))
     assert (loaded.task.inputs, final_answer(loaded.trace)) == ({"input": "Capital?"}, "Paris")
+    assert answers_by_id(open_source(path, output_field="input.value")) == {"1": "Capital?"}

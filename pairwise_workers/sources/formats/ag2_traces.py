@@ -11,10 +11,12 @@ from ...model.errors import InputError
 from .. import limits
 from ..json_limits import parse
 from ..reading import BadRecord, Reading, listing
-from ..record import Record
-from ..spans.conventions import final_text
+from ..record import ANSWER, Record
+from ..spans.answers import read_answer
+from ..spans.conventions import AG2_TYPE, answered, final_text, span_type
 from ..spans.parsing import flat_span
 from ..spans.questions import attribute, outermost_first, read_context, read_question
+from ..spans.tree import SpanTree
 from ..text import DataFile
 from ..values import alternatives, as_id, first_of
 
@@ -65,12 +67,18 @@ def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> R
         return None
     try:
         spans = [flat_span(span).data for span in document.get("spans", [])]
-        read_question(spans, record, reading.options.input_field)
+        tree = SpanTree(spans)
+        read_question(tree, record, reading)
         read_context(spans, record, reading, document)
         if not file.encoding.startswith("utf-8"):  # AG2 reads nothing else.
             doubts[_BROKEN].append(file.path.name)
         elif spans and outermost_first(spans)[0].status == "ERROR":
             record.error = "the agent raised an exception"
+        elif not any(AG2_TYPE in span.attributes for span in spans) and any(map(span_type, spans)):
+            # AG2 would take the last reply of another framework's spans, which may be a guardrail's.
+            said = read_answer(tree, last := final_text(spans), reading, crashed=False)
+            record.steps = [(ANSWER, *said)] if said and said != (last,) else []
+            doubts[_SILENT] += [] if said else [file.path.name]
         elif final_text(spans) is None:
             doubts[_SILENT].append(file.path.name)
     except (BadRecord, AttributeError, LookupError, OverflowError, TypeError, ValueError):
@@ -91,6 +99,7 @@ async def replay(record: Record) -> Trace:
         trace = await DirectoryTraceSource(path.parent).load(TraceRef(path.stem))
     except Exception as error:
         raise InputError(f"{path}: AG2 cannot load this trace ({error!r:.200}). Save the trace again.") from error
+    trace = answered(trace, record) if record.steps else trace
     if not trace.events and trace.exception is None:
         raise InputError(f"{path}: the trace has no readable answer. For spans that are not AG2's, use --format otel.")
     return trace

@@ -1,12 +1,15 @@
 """OpenTelemetry spans: OTLP as JSON or JSON Lines, and flat lists. A trace may be spread over lines and files."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from ag2.eval import Trace
 from ag2.eval.sources import SpanData
-from ag2.events import ModelMessage, ModelResponse
+from ag2.events import ModelResponse
 
 from ...model.answers import final_answer
 from ...model.disk_list import DiskList, Records
@@ -16,18 +19,20 @@ from ...model.scratch import Scratch
 from .. import limits
 from ..json_values import json_values
 from ..reading import BadRecord, Reading
-from ..record import Record
-from ..spans.conventions import span_type, trace_of
-from ..spans.messages import reply_text
+from ..record import ANSWER, Record, Step
+from ..spans.answers import read_answer
+from ..spans.conventions import answered, trace_of
 from ..spans.parsing import BATCHES, SCOPES, TASK_ID, packed, restored, spans_in
-from ..spans.questions import attribute, outermost_first, read_context, read_question
+from ..spans.questions import attribute, read_context, read_question
+from ..spans.tree import SpanTree, kind_of
 from ..text import DataFile
-from ..values import alternatives, as_id, as_text, first_of, unpacked
+from ..values import alternatives, as_id, as_text, first_of
 
 ENVELOPE = (*BATCHES, *SCOPES, "spans")
 
 _NO_ANSWER = (
-    "it has no readable answer (was message content recorded? To take the answer from an attribute, use --output-field)"
+    "it has no readable answer (was message content recorded? A reply within a guardrail or a tool does not count. "
+    "To take the answer from an attribute, use --output-field)"
 )
 
 
@@ -48,7 +53,10 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     stored = Records(scratch)
     places: DiskList[tuple[str, int, str]] = DiskList((), scratch)
     has_ids = False
+    folders: list[tuple[int, Path]] = []
     for file in files:
+        if not folders or folders[-1][1] != file.path.parent:
+            folders.append((len(places), file.path.parent))
         for where, document in json_values(file, reading, ENVELOPE):
             for trace_id, span in reading.attempt(where, _spans, document) or ():
                 task_id = first_of(span.attributes, id_paths) if options.id_field else span.attributes.get(TASK_ID)
@@ -63,13 +71,14 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update({"id": options.id_field or TASK_ID} if has_ids else {})
     reading.fields.update(input=options.input_field or "spans", output=options.output_field or "spans")
     for _, trace_id, place, rows in sorted_on_disk(_traces(places)):
+        reading.folder = folders[bisect_right(folders, rows[0], key=itemgetter(0)) - 1][1]
         where = f"{place}, trace {trace_id[:64]}"
         if sum(map(stored.size, rows)) > limits.MAX_RECORD:
             reading.bad(where, limits.TOO_LARGE)
             continue
         for task_id, spans in (reading.attempt(where, _by_task, [stored[row] for row in rows]) or {}).items():
-            if has_ids and task_id is None and not any(map(span_type, spans)):
-                reading.note("traces with no task id and no model call are passed over.")
+            if idle := _why_idle(spans, has_id=task_id is not None, others_have_ids=has_ids):
+                reading.note(f"{idle} are passed over.")
             elif record := reading.attempt(where, _record, spans, reading):
                 record.task_id, record.trace_id = task_id, trace_id
                 yield record
@@ -83,12 +92,11 @@ def _traces(places: Iterable[tuple[str, int, str]]) -> Iterator[tuple[int, str, 
 
 
 async def replay(record: Record) -> Trace:
-    fields, answer = record.recorded
-    trace = trace_of([restored(span) for span in fields])
-    if answer is None:
-        return trace
-    events = [*trace.events, ModelResponse(ModelMessage(answer))]
-    return Trace(events=events, exception=trace.exception, duration_ms=trace.duration_ms)
+    fields, gave_nothing = record.recorded
+    trace = answered(trace_of([restored(span) for span in fields]), record)
+    if gave_nothing and final_answer(trace) is not None:  # That was a guardrail's reply, or a planner's.
+        return Trace(events=[*trace.events, ModelResponse()], exception=trace.exception, duration_ms=trace.duration_ms)
+    return trace
 
 
 def _spans(document: Any) -> list[tuple[str, SpanData]]:
@@ -120,35 +128,51 @@ def _by_task(stored: list[tuple[Any, Any]]) -> dict[str | None, list[SpanData]]:
     return tasks
 
 
+def _why_idle(spans: list[SpanData], *, has_id: bool, others_have_ids: bool) -> str | None:
+    """Which kind of trace this is, if it is no answer to any task."""
+    if others_have_ids and not has_id and not any(map(kind_of, spans)):
+        return "traces with no task id and no model call"
+    if all(span.attributes.get("gen_ai.operation.name") == "create_agent" for span in spans):
+        return "traces that only create an agent"
+    kinds = {kind_of(root) for root in SpanTree(spans).roots}
+    if kinds == {"evaluator"} or (kinds == {"guardrail"} and not has_id):
+        return "traces of an evaluator or a guardrail alone"
+    return None
+
+
 def _record(spans: list[SpanData], reading: Reading) -> Record:
     options = reading.options
-    record = Record()
-    read_question(spans, record, options.input_field)
+    record, tree = Record(), SpanTree(spans)
+    read_question(tree, record, reading)
     read_context(spans, record, reading)
     if options.input_field and not record.questions:
         reading.note(f"some traces have no attribute {options.input_field!r}, so their question is unknown.")
     if options.variant_field:
         record.variant = as_id(attribute(spans, options.variant_field))
-    root = outermost_first(spans)[0]
-    stated = attribute(spans, options.output_field) if options.output_field else _root_output(root)
-    if stated is None and root.status != "ERROR" and not any(map(span_type, spans)):
-        raise BadRecord(_NO_ANSWER)
-    trace = trace_of(spans)
-    replied = None if options.output_field else final_answer(trace)
-    if stated is None and not replied and trace.exception is None:
-        raise BadRecord(_NO_ANSWER)
-    if replied and isinstance(unpacked(stated), str) and stated.strip() != replied.strip():
-        reading.note(
-            "in some traces the root span's output is not the last model reply. The reply is compared; "
-            "for the other, use --output-field output.value."
-        )
+    own = tree.without_evaluators()
+    trace = trace_of(own)
     record.error = None if trace.exception is None else str(trace.exception)
-    record.recorded = [packed(span) for span in spans], None if replied or stated is None else as_text(stated)
+    said: Step | None
+    if options.output_field:
+        stated = attribute(spans, options.output_field)
+        said = None if stated is None else (as_text(stated),)
+    else:
+        said = read_answer(tree, final_answer(trace), reading, crashed=record.error is not None)
+    if said is None and record.error is None:
+        record.error = _error_within(tree, None)
+        if record.error is None:
+            raise BadRecord(_NO_ANSWER)
+    if said and (options.output_field or said != (final_answer(trace),)):
+        record.steps = [(ANSWER, *said)]
+    record.recorded = [packed(span) for span in own], said is None
     return record
 
 
-def _root_output(root: SpanData) -> Any:
-    """The answer of an agent that did not end in a model's text: a tool gave it, or calls were not recorded."""
-    if span_type(root) in ("llm", "tool", "retriever", "embedding", "reranker"):
-        return None
-    return reply_text(root) or first_of(root.attributes, ("final_result", "output.value"))
+def _error_within(tree: SpanTree, span: SpanData | None) -> str | None:
+    """An application may catch its agent's exception, and leave the root span unmarked."""
+    for step in tree.working(span)[-1:]:
+        if step.status == "ERROR":
+            messages = (event.attributes.get("exception.message") for event in step.events)
+            return as_text(next(filter(None, messages), f"the span {step.name!r} failed"))
+        return _error_within(tree, step)
+    return None

@@ -7,13 +7,19 @@ from ag2.eval import DEFAULT_CONVENTIONS, AG2GenAIConvention, OpenInferenceConve
 from ag2.eval.sources import SpanConvention, SpanData
 from ag2.events import BaseEvent, ModelMessage, ModelResponse
 
+from ...model.images import IMAGES
+from ..chat import read_usage
+from ..record import Record
 from ..values import as_text
 from .messages import reply_text
 
 AG2_TYPE = "ag2.span.type"
 OPENINFERENCE_KIND = "openinference.span.kind"
 
-_AG2_TYPES = {"chat": "llm", "text_completion": "llm", "generate_content": "llm", "execute_tool": "tool"}
+_AG2_TYPES = dict.fromkeys(("chat", "completion", "text_completion", "generate_content"), "llm") | {
+    "execute_tool": "tool"
+}
+_USAGE = "gen_ai.usage."
 _TOOL_TEXTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
 
 
@@ -25,7 +31,8 @@ class GenAIConvention:
         if kind is None or AG2_TYPE in span.attributes or OPENINFERENCE_KIND in span.attributes:
             return None
         texts = {key: as_text(span.attributes[key]) for key in _TOOL_TEXTS if key in span.attributes}
-        typed = replace(span, attributes={**span.attributes, **texts, AG2_TYPE: kind, "gen_ai.output.messages": None})
+        own = {**span.attributes, **texts, **_counts(span), AG2_TYPE: kind, "gen_ai.output.messages": None}
+        typed = replace(span, attributes=own)
         return _with_reply(AG2GenAIConvention(synthesize_usage_from_llm_spans=True).to_events(typed), span)
 
 
@@ -59,10 +66,32 @@ def trace_of(spans: Sequence[SpanData]) -> Trace:
     return spans_to_trace(spans, conventions=DEFAULT_CONVENTIONS if is_ag2 else conventions)
 
 
+def answered(trace: Trace, record: Record) -> Trace:
+    """The record has an answer only where it is not the last reply, and an error even where the root has none."""
+    events = list(trace.events)
+    for _, text, *images in record.steps:
+        events.append(ModelResponse(ModelMessage(text, metadata={IMAGES: images} if images else {})))
+    exception = trace.exception or (None if record.error is None else RuntimeError(record.error))
+    return Trace(events=events, exception=exception, duration_ms=trace.duration_ms)
+
+
 def final_text(spans: Sequence[SpanData]) -> str | None:
     """The reply of the last model call."""
     calls = sorted((span for span in spans if span_type(span) == "llm"), key=lambda span: span.start_ns)
     return reply_text(calls[-1]) if calls else None
+
+
+def _counts(span: SpanData) -> dict[str, int | None]:
+    """Under AG2's names, from those of older conventions too, and with cached input counted once."""
+    usage = {key.removeprefix(_USAGE): value for key, value in span.attributes.items() if key.startswith(_USAGE)}
+    read_usage(usage, counts := Record())
+    given = usage.get("input_tokens")
+    # The conventions include cached tokens, but some instrumentors pass Anthropic's count on as it is.
+    is_whole = given is not None and given * 2 >= (counts.input_tokens or 0)
+    return {
+        f"{_USAGE}input_tokens": given if is_whole else counts.input_tokens,
+        f"{_USAGE}output_tokens": counts.output_tokens,
+    }
 
 
 def _with_reply(events: list[BaseEvent] | None, span: SpanData) -> list[BaseEvent] | None:

@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from ag2.eval.sources import SpanData
 
-from ..context_columns import add_context, read_named
+from ...model.context import context_kind
+from ..context_columns import add_context, is_empty, read_named
 from ..reading import Reading
-from ..record import Record
-from ..values import MISSING, alternatives, as_text, first_of, unpacked
+from ..record import USER, Record
+from ..values import MISSING, alternatives, as_text, first_of
 from .conventions import span_type
 from .messages import chat_of
+from .payloads import asked_in, input_of
+from .tree import AFTER, BEFORE, SpanTree, is_helper, is_wrapper, kind_of
 
+_MOST_CALLS = 3  # An agent's later calls repeat the earlier ones, at ever greater length.
+_SHORTEST = 4  # A shorter argument, such as "en", occurs in a prompt by chance.
 _DOCUMENT = re.compile(r"retrieval\.documents\.(\d{1,9})\.document\.content")
 
 
@@ -44,19 +50,84 @@ def read_context(spans: Sequence[SpanData], record: Record, reading: Reading, do
     read_named(record, reading, find)
 
 
-def read_question(spans: Sequence[SpanData], record: Record, field: str | None) -> None:
-    if field:
-        asked = attribute(spans, field)
-        record.questions = [] if asked is None else [as_text(asked)]
+class _Asked(NamedTuple):
+    question: Record
+    span: SpanData
+    arguments: dict[str, Any]
+    """What the agent was called with besides."""
+
+    @property
+    def text(self) -> str:
+        return self.question.questions[0].strip()
+
+
+def read_question(tree: SpanTree, record: Record, reading: Reading) -> None:
+    if field := reading.options.input_field:
+        value = attribute(tree.spans, field)
+        record.questions = [] if value is None else [as_text(value)]
         return
-    for span in outermost_first(spans):
-        # The root has the question as it was asked. A model call has it with whatever the variant retrieved.
-        asked = unpacked(span.attributes.get("input.value")) if span_type(span) in ("agent", "chain") else None
-        if isinstance(asked, dict) and len(asked) == 1:
-            (asked,) = asked.values()
-        if isinstance(asked, str) and asked:
-            record.questions = [asked]
-        else:
-            chat_of(span, "input").ask(record)
-        if record.questions:
-            return
+    if (asked := _within(tree, None)) is None:
+        return
+    found = asked.question
+    record.questions, record.prompt, record.images = found.questions, found.prompt, found.images
+    if kind_of(asked.span) == "llm":
+        _drop_helpers_instructions(tree, asked, record, reading)
+    else:
+        _add_what_the_model_was_given(tree, asked, record, reading)
+
+
+def _within(tree: SpanTree, span: SpanData | None) -> _Asked | None:
+    """The question of the first step, unless that is a planner or the like, or wraps it in words of its own."""
+    steps = tree.steps(span)
+    if len(steps) < 2:
+        return _of(tree, steps[0]) if steps else None
+    working = tree.working(span)
+    own = [step for step in working if not is_helper(step, BEFORE)]
+    if (asked := _first(tree, [*own, *working, *steps])) is None:
+        return None
+    answering = [step for step in working if not is_helper(step, AFTER)][-1:]
+    for other in (_first(tree, answering), _first(tree, steps)):
+        if other is not None and other.text != asked.text and other.text in asked.text:
+            asked = other
+    return asked
+
+
+def _first(tree: SpanTree, steps: list[SpanData]) -> _Asked | None:
+    return next((asked for step in steps if (asked := _of(tree, step)) is not None), None)
+
+
+def _of(tree: SpanTree, span: SpanData) -> _Asked | None:
+    """A wrapper has the question as it was asked. A model call has it with whatever the variant retrieved."""
+    stated = asked_in(input_of(span)) if is_wrapper(span) else None
+    chat, arguments = stated or (chat_of(span, "input"), {})
+    if not chat.steps and not is_wrapper(span):
+        chat, _ = asked_in(input_of(span)) or (chat, {})
+    question = chat.ask(Record())
+    return _Asked(question, span, arguments) if any(question.questions) else _within(tree, span)
+
+
+def _drop_helpers_instructions(tree: SpanTree, asked: _Asked, record: Record, reading: Reading) -> None:
+    """A router's system message is no part of the task. That of the call which answered may be."""
+    calls = list(tree.calls(None))
+    if len(calls) < 2 or not (answering := [call for call in calls if not is_helper(call, AFTER)]):
+        return
+    last = chat_of(answering[-1], "input")
+    if last.system != chat_of(asked.span, "input").system:
+        record.prompt = None
+    if not any(step[0] == USER and step[1].strip() in asked.text for step in last.steps):
+        reading.note(
+            "in some traces no span states the question, and the model calls differ in theirs. It is taken from the "
+            "first; if that is wrong, name its attribute with --input-field."
+        )
+
+
+def _add_what_the_model_was_given(tree: SpanTree, asked: _Asked, record: Record, reading: Reading) -> None:
+    """Of the other arguments, those that reach a model are the task's. Images are often recorded only there."""
+    chats = [chat_of(call, "input") for call in islice(tree.calls(asked.span), _MOST_CALLS)]
+    said = [step for chat in chats for step in chat.steps if step[0] == USER]
+    for name, value in asked.arguments.items():
+        is_sent = isinstance(value, str) and len(value) >= _SHORTEST and any(value in step[1] for step in said)
+        if (is_sent or context_kind(name)) and not is_empty(value):
+            add_context(record, str(name), value, reading)
+    if not record.images and (images := next((step[2:] for step in said if asked.text in step[1]), None)):
+        record.images = [list(images)]
