@@ -14,7 +14,7 @@ from ..results.result import PairwiseResult
 from ..results.rows import Cell, Decided, Row, mark_of
 from ..results.sample import is_unlabelled
 from ..results.stored import stored_pairs
-from .transcripts import MAX_TOOL_TEXT, as_text, clip, transcript
+from .transcripts import MAX_TOOL_TEXT, Gallery, as_text, clip, transcript
 
 MAX_PAIRS = 2_000
 MAX_BYTES = 12_000_000
@@ -27,19 +27,20 @@ class Browser(NamedTuple):
     pairs: list[dict[str, Any]]
     without_text: str | None
     """Why there are no questions and answers, if there are none."""
+    images: list[str]
 
 
 def browser_of(result: PairwiseResult) -> Browser:
     labelled = result.table.label_keys
     chosen = _choose(result, labelled)
-    without_text, texts = None, {}
+    without_text, texts, gallery = None, {}, Gallery()
     try:
         for position, pair in stored_pairs(result, (row.position for _, row in chosen)):
-            texts[position] = transcript(pair)
+            texts[position] = transcript(pair, gallery)
     except (MissingFileError, DamagedDataError) as error:
         without_text = str(error)
 
-    stopped_at, size, entries = result.facts.stopped_at, 0, {}
+    stopped_at, size, entries = result.facts.stopped_at, gallery.size, {}
     for order, row in chosen:
         entries[order] = {
             "id": clip(row.task_id),
@@ -51,7 +52,7 @@ def browser_of(result: PairwiseResult) -> Browser:
         size += len(json.dumps(entries[order], ensure_ascii=False).encode())
         if size > MAX_BYTES:
             break
-    return Browser([entries[order] for order in sorted(entries)], without_text)
+    return Browser([entries[order] for order in sorted(entries)], without_text, list(gallery.places))
 
 
 def _choose(result: PairwiseResult, labelled: frozenset[str]) -> list[tuple[int, Row]]:

@@ -23,7 +23,7 @@ def write_html(result: PairwiseResult, path: Path) -> None:
     lengths = _length_plots(result)
     browser, script = browser_of(result), _asset("browser.js")
     names = {side: printable(wording.side_name(result, side)) for side in "ab"}
-    data = {"keys": list(map(printable, result.keys)), "names": names, "pairs": browser.pairs}
+    data = {"keys": list(map(printable, result.keys)), "names": names, "pairs": browser.pairs, "images": browser.images}
     template = _environment().get_template("report.html")
     page = template.render(
         result=result,

@@ -1,6 +1,7 @@
 """What the case browser shows of a pair: the question and its context, and each side's answer and tool calls."""
 
 import json
+import re
 from typing import Any
 
 from ag2.eval import Trace
@@ -9,11 +10,37 @@ from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, Tool
 from ..model.answers import answers, questions
 from ..model.codec import Pair
 from ..model.context import side_context, task_context
+from ..model.images import Turns, answer_images, described, embedded_type, question_images
 from ..model.text import printable
 
 MAX_TEXT = 20_000
 MAX_TOOL_TEXT = 2_000
 MAX_TOOL_CALLS = 50
+MAX_IMAGES = 20
+MAX_IMAGE_BYTES = 1_500_000
+MAX_GALLERY_BYTES = 6_000_000
+
+_RASTER = re.compile(r"data:(image/\w+);base64,[A-Za-z0-9+/]+={0,2}")
+
+
+class Gallery:
+    """The images that a page embeds, each once. SVG can hold scripts and a URL would be loaded, so neither is."""
+
+    def __init__(self) -> None:
+        self.places: dict[str, int] = {}
+        self.size = 0
+
+    def shown(self, turns: Turns) -> list[list[tuple[str, int | None]]]:
+        """For each image of each turn: its description, and its place in the gallery if it has one."""
+        return [[(clip(described(image)), self._place(image)) for image in turn[:MAX_IMAGES]] for turn in turns]
+
+    def _place(self, image: str) -> int | None:
+        fits = len(image) <= min(MAX_IMAGE_BYTES, MAX_GALLERY_BYTES - self.size)
+        is_new = fits and image not in self.places
+        if is_new and (found := _RASTER.fullmatch(image)) and found[1] == embedded_type(image):
+            self.places[image] = len(self.places)
+            self.size += len(image)
+        return self.places.get(image)
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:
@@ -28,19 +55,25 @@ def as_text(value: object) -> str:
         return str(value)
 
 
-def transcript(pair: Pair) -> dict[str, Any]:
+def transcript(pair: Pair, gallery: Gallery) -> dict[str, Any]:
     task = pair.known_task
     asked = questions(task, *(trace for trace in (pair.a, pair.b) if trace is not None))
     if not asked and task.inputs:
         asked = [as_text(task.inputs)]
     reference = task.reference_outputs
+    images, given_a, given_b = question_images(task, pair.a, pair.b)
     return {
         "questions": [clip(question) for question in asked],
+        "images": gallery.shown(images),
         "context": _context(task_context(task)),
         "reference": clip("\n".join(f"{k}: {as_text(v)}" for k, v in reference.items())) if reference else None,
-        "a": _side(pair.a),
-        "b": _side(pair.b),
+        "a": _side(pair.a) | _images(pair.a, given_a, gallery),
+        "b": _side(pair.b) | _images(pair.b, given_b, gallery),
     }
+
+
+def _images(trace: Trace | None, given: Turns, gallery: Gallery) -> dict[str, Any]:
+    return {"given": gallery.shown(given), "images": gallery.shown([] if trace is None else answer_images(trace))}
 
 
 def _context(texts: dict[str, str]) -> list[list[str]]:

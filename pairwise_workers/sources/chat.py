@@ -21,6 +21,7 @@ from .chat_parts import (
     role_name,
     role_of,
     unwrapped,
+    without_embedded,
 )
 from .reading import BadRecord
 from .record import ANSWER, CALL, FAULT, RESULT, SAID, USER, Record, Step
@@ -51,6 +52,9 @@ class Chat:
         return self
 
     def say(self, role: str, text: str, images: Sequence[str] = ()) -> None:
+        if "data:image/" in text:
+            text, embedded = without_embedded(text)
+            images = [*images, *embedded]
         if role == "system":
             self.system.append(text)
             if not images:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from ..model.digests import sha256
-from ..model.images import data_url, embedded_type, is_sendable, left_out, raster_type
+from ..model.images import ONLY_IMAGES, data_url, embedded_type, is_sendable, left_out, raster_type
 from .values import as_error, as_text, is_null
 
 _ROLES = {
@@ -35,6 +35,9 @@ _PLACES = ("image_url", "image", "source", "url", "uri", "file_uri", "fileUri", 
 _MEDIA_TYPES = ("media_type", "mime_type", "mimeType")
 _OTHER_MEDIA = re.compile(r"audio|video|file|document|^(?:blob|uri|media|binary)$")
 _DATA_URL = re.compile(r"data:([\w/+.-]*)[^,]{0,100}?(;base64)?,", re.I)
+_EMBEDDED = re.compile(
+    r"!\[[^\]\n]{0,300}\]\((data:image/[^\s)]+)\)|(?:\A|(?<=\w: ))(data:image/[\w+.-]+;base64,[\w+/=-]+)$", re.M
+)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
 
@@ -166,6 +169,13 @@ def image_at(value: Any, media_type: str | None = None) -> str | None:
     if len(text := text.rstrip("=")) % 4 == 1:
         text = text[:-1]
     return f"data:{embedded_type(text) or media_type};base64,{text}{'=' * (-len(text) % 4)}"
+
+
+def without_embedded(text: str) -> tuple[str, list[str]]:
+    """A text may be a data URL, or hold one in Markdown or after a label. As text, it would cost a judge a fortune."""
+    return _EMBEDDED.sub(ONLY_IMAGES, text), [
+        image_at(found[1] or found[2]) or "" for found in _EMBEDDED.finditer(text)
+    ]
 
 
 def _tool_parts(part: dict[str, Any], kind: str) -> list[Part]:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from ..model.images import ONLY_IMAGES, data_url, is_sendable, left_out, left_out_kind, raster_type
+from ..model.images import data_url, is_sendable, left_out, left_out_kind, raster_type
 from ..model.text import shorten
 from .chat import Chat
-from .chat_parts import image_at
+from .chat_parts import without_embedded
 from .reading import Reading
 from .record import ANSWER, SAID, USER, Record
 
@@ -17,16 +17,21 @@ MAX_IMAGE_FILE = 20 * 2**20
 
 _NO_DATA = "an image with no data"
 _RASTER_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_EMBEDDED = re.compile(r"!\[[^\]\n]{0,300}\]\((data:image/[^\s)]+)\)|\A\s*(data:image/[\w+.-]+;base64,\S+)\s*\Z")
 _FILE_URL = re.compile(r"file:(//(localhost(?=/))?)?", re.I)
 _NO_FILE = re.compile(r"[a-z][\w+-]+:", re.I)
 
 
 def load_record_images(record: Record, reading: Reading) -> None:
+    """Formats that build no `Chat` may have left images in their texts."""
     for number, step in enumerate(record.steps):
         if step[0] == ANSWER and (len(step) > 2 or "data:image/" in step[1]):
-            text, embedded = _without_embedded(step[1])
+            text, embedded = without_embedded(step[1])
             record.steps[number] = (ANSWER, text, *_loaded([*step[2:], *embedded], reading))
+    if record.questions and "data:image/" in (asked := record.questions[0]):
+        record.questions[0], embedded = without_embedded(asked)
+        record.steps = [(USER, record.questions[0]) if step == (USER, asked) else step for step in record.steps]
+        record.prompt = record.prompt and without_embedded(record.prompt)[0]
+        record.images = with_added(record.images, embedded) if embedded else record.images
     if record.images:
         record.images = [_loaded(images, reading) for images in record.images]
 
@@ -47,12 +52,6 @@ def with_added(turns: list[list[str]], added: list[str]) -> list[list[str]]:
     known = {image for images in turns for image in images}
     turns[0] += [image for image in rest if image not in known]
     return turns
-
-
-def _without_embedded(answer: str) -> tuple[str, list[str]]:
-    """An answer may be a data URL, or hold one in Markdown. As text, it would cost a judge a fortune."""
-    images = [image_at(found[1] or found[2]) or "" for found in _EMBEDDED.finditer(answer)]
-    return _EMBEDDED.sub(ONLY_IMAGES, answer), images
 
 
 def _loaded(images: Iterable[str], reading: Reading) -> list[str]:

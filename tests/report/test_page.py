@@ -1,5 +1,6 @@
 """The HTML report, in headless Chromium."""
 
+import base64
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from pairwise_workers import write_report
 from pairwise_workers.model.context import SideContext
+from pairwise_workers.model.conversation import message
 from tests.results.building import Made, result_of
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -164,3 +166,19 @@ async def test_a_case_shows_its_context_its_drawn_order_and_a_traceback(show, tm
     for text in ("passage<b>Shared</b>", "With B shown first, it chose B", 'File "mine.py", line 3'):
         await expect(page.locator(".body")).to_contain_text(text)
     await expect(page.locator(".panel.b .context")).to_have_text("retrievedB found this")
+
+
+async def test_raster_images_are_embedded_once_and_the_rest_only_described(show, tmp_path):
+    dot = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+    svg = base64.b64encode(b'<svg xmlns="http://www.w3.org/2000/svg"/>').decode()
+    others = [
+        *(f"data:image/{kind};base64,{svg}" for kind in ("svg+xml", "png")),
+        "https://images.invalid/cat.png",
+        dot + "A" * 2_000_000,
+    ]
+    made = [Made("a", context={"messages": [message("user", "What is it?", [dot, *others])]}) for _ in "12"]
+    page = await show(result_of(made, store_dir=tmp_path))
+    await page.locator(".pair summary", has_text="images").first.click()
+    await expect(page.locator(".images img")).to_have_js_property("naturalWidth", 1)
+    await expect(page.locator(".images small")).to_contain_text(["svg", "image/png", others[2], "1,501 kB"])
+    assert (tmp_path / "report.html").read_text().count(dot) == 1

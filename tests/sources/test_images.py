@@ -23,6 +23,8 @@ from tests.sources.files import (
     load_all,
     paired_answers,
     parquet,
+    promptfoo_output,
+    promptfoo_result,
     write,
 )
 from tests.support.provider import Error, verdict
@@ -116,6 +118,14 @@ def test_images_are_read_from_parquet_inspect_ag2_tasks_and_named_columns(save, 
     tasks = [load_all(source)[0].task for source in sources]
     tasks += load_suite([{"inputs": {"input": "What?", "image": CAT_BYTES}}])
     assert list(map(task_images, tasks)) == [[[CAT]]] * 5
+
+
+def test_a_data_url_in_a_questions_text_is_an_image(save, tmp_path):
+    result = promptfoo_result(0, 0, "cat", "A cat.") | {"vars": {"word": "cat", "photo": CAT}}
+    path = save([row(input=f"What? ![it]({CAT})")])
+    sources = open_source(path), open_source(write(tmp_path / "p.json", json.dumps(promptfoo_output(result))))
+    tasks = [*load_suite(path), *(load_all(source)[0].task for source in sources)]
+    assert [(RAW in task.inputs["input"], task_images(task)) for task in tasks] == [(False, [[CAT]])] * 3
 
 
 def test_an_answers_image_is_read_in_every_form(save):

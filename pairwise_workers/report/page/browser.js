@@ -3,7 +3,7 @@
 
 const PAGE = 25;
 const OUTCOMES = { a: "A", b: "B", t: "tie", f: "failed" };
-const { keys, names, pairs } = JSON.parse(document.getElementById("data").textContent);
+const { keys, names, pairs, images } = JSON.parse(document.getElementById("data").textContent);
 const [form, list, more, count] = ["filters", "pairs", "more", "count"].map((id) => document.getElementById(id));
 const fields = form.elements;
 let matching = [];
@@ -53,19 +53,37 @@ function context(items) {
   });
 }
 
+// An image that is not embedded is only described. Its address is text, and is never loaded.
+function pictures(items) {
+  return items?.length && element("div", "images", items.map(([description, place]) => {
+    if (place === null) return element("small", "", `Not shown: ${description}`);
+    return Object.assign(element("img"), { src: images[place], alt: description, title: description });
+  }));
+}
+
+function hasImages(text) {
+  return [text.images, text.a.given, text.a.images, text.b.given, text.b.images].some((turns) => turns.length);
+}
+
 // Questions and answers are lined up from the end: a side with one answer gave it to the last question.
 function conversation(text) {
   const turns = Math.max(1, text.questions.length, text.a.answers.length, text.b.answers.length);
   return Array.from({ length: turns }, (_, turn) => {
     const at = (items) => items[items.length - turns + turn];
     const isLast = turn === turns - 1;
+    const asked = text.images.length === text.questions.length ? at(text.images) : isLast && text.images.flat();
     const answer = (side) => panel(
-      side, names[side], isLast && context(text[side].context), isLast && toolCalls(text[side]),
+      side, names[side], isLast && context(text[side].context),
+      isLast && text[side].given.length && [element("small", "", "It was asked about:"), pictures(text[side].given.flat())],
+      isLast && toolCalls(text[side]),
       at(text[side].answers) ? prose(at(text[side].answers)) : element("small", "", "No answer."),
+      pictures(at(text[side].images)),
       isLast && text[side].error && element("p", "error", text[side].error),
     );
     return [
-      at(text.questions) && panel("", turns > 1 ? `Question, turn ${turn + 1}` : "Question", prose(at(text.questions))),
+      (at(text.questions) || asked?.length) && panel(
+        "", turns > 1 ? `Question, turn ${turn + 1}` : "Question", prose(at(text.questions) ?? ""), pictures(asked),
+      ),
       (isLast || at(text.a.answers) || at(text.b.answers)) && element("div", "sides", answer("a"), answer("b")),
     ];
   }).flat();
@@ -96,6 +114,7 @@ function row(pair) {
     "summary", "", element("span", "id", pair.id), element("span", "asked", pair.text?.questions[0]?.slice(0, 300)),
     element(
       "span", "chips", pair.tags.slice(0, 3).map((tag) => element("span", "chip plain", tag)),
+      pair.text && hasImages(pair.text) && element("span", "chip plain", "images"),
       pair.cases.map((outcome, column) => outcome && chip(outcome, keys.length > 1 && keys[column])),
     ),
   ));
