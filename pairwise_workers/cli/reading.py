@@ -14,8 +14,7 @@ Format = Annotated[
     _flag(
         "--format",
         "NAME",
-        "jsonl, json, csv, tsv, xlsx, parquet, ag2, otel, openai-batch, inspect or promptfoo; "
-        "two with a comma for A and B. Detected if not given.",
+        "Such as csv, otel, inspect or langsmith; two with a comma for A and B. Detected if not given.",
     ),
 ]
 IdField = Annotated[str | None, _flag("--id-field", "PATH", "The column or span attribute with the task id.")]
@@ -46,7 +45,7 @@ PairBy = Annotated[
 ]
 Encoding = Annotated[str | None, _flag("--encoding", "NAME", "The encoding of text that is not Unicode.")]
 Sheet = Annotated[str | None, _flag("--sheet", "NAME", "The sheet to read from a workbook.")]
-Epoch = Annotated[int | None, _flag("--epoch", "N", "The epoch to read from an Inspect log. Normally the first.")]
+Epoch = Annotated[str | None, _flag("--epoch", "N|all", "The epoch to read from an Inspect log. Normally the first.")]
 SkipBadRecords = Annotated[
     bool | None, _flag("--skip-bad-records", None, "Leave out broken records and list them, instead of stopping.")
 ]

@@ -26,7 +26,7 @@ def damage_reported(file: DataFile, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
-        raise InputError(f"{file} is not a readable {kind} ({cause}). Save or copy it again, without gzip.") from None
+        raise InputError(f"{file} is not a readable {kind} ({cause}). Save or copy it again.") from None
 
 
 @contextmanager

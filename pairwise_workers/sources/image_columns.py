@@ -22,7 +22,7 @@ _REFERENCE_WORDS = frozenset({"reference", "ref", "expected", "gold", "target", 
 
 
 @lru_cache(maxsize=4096)
-def _words_beside_image(name: str) -> frozenset[str] | None:
+def words_beside_image(name: str) -> frozenset[str] | None:
     """The other words of a name such as `output_image_url_a`. None if it does not speak of an image."""
     words = plain(name).split("_")
     found = [match for word in words if (match := _IMAGE_WORD.fullmatch(word))]
@@ -44,7 +44,7 @@ class ImageColumns:
             self._met.update(row)
         asked: list[str] = []
         for name, owner in self._owners.items():
-            if owner == "nobody" or not (images := _images_in(row.get(name), _words_beside_image(name) is not None)):
+            if owner == "nobody" or not (images := _images_in(row.get(name), words_beside_image(name) is not None)):
                 continue
             self.used.add(name)
             record.context = {key: value for key, value in record.context.items() if squeezed(key) != squeezed(name)}
@@ -63,11 +63,11 @@ class ImageColumns:
     def _may_hold(self, name: object) -> bool:
         if not isinstance(name, str) or name == self._columns.roles.get("id"):
             return False
-        return _words_beside_image(name) is not None or squeezed(name) in self._named
+        return words_beside_image(name) is not None or squeezed(name) in self._named
 
     def _owner(self, name: str) -> Owner:
         reading, output = self._columns.reading, self._columns.roles.get("output", "")
-        words = _words_beside_image(name) or frozenset()
+        words = words_beside_image(name) or frozenset()
         if name == output:
             return "answer"
         if words & _REFERENCE_WORDS or (not output and "messages" not in self._columns.roles and words & _ANSWER_WORDS):

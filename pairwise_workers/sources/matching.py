@@ -1,5 +1,6 @@
 """Giving two sources the ids on which they pair, and saying where the files cast doubt on a pair."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise, repeat
@@ -32,6 +33,7 @@ from .suite import FileSuite
 from .values import numbered_id, without_point_zero
 
 _MOST_CROSSED = 0.01  # Of the pairs. Fewer are only noted, as one edited question may now equal another.
+_RANDOM_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _TaskKey = tuple[int, ContextKey]
 """A question, with its context where that tells tasks apart."""
 
@@ -101,6 +103,10 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
             _pair_by_input(a)
             _pair_by_input(b)
             a.note("The two files number their tests differently, so records are paired by identical input.")
+        elif _have_unrelated_ids(a, b, suite):
+            _pair_by_input(a)
+            _pair_by_input(b)
+            a.note("The ids were made up by a tool and match nothing, so records are paired by identical input.")
     for source in filter(_has_numbered_tests, (a, b)):
         merge_repeated_tests(source)
     if a.paired_by == b.paired_by == "input":
@@ -137,6 +143,19 @@ def _pass_over_images(*sources: FileSource) -> bool:
     for source, index in zip(sources, plain, strict=True):
         source.index = index
     return True
+
+
+def _have_unrelated_ids(a: FileSource, b: FileSource, suite: Suite | None) -> bool:
+    """Ids of runs, or of another copy of the dataset: none is on the other side, or none is in the suite."""
+    if a.as_first_released or a.reading.options.pair_by == "id" or a.reading.options.id_field:
+        return False
+    is_generated = any(s.reading.ids_are_generated or _RANDOM_ID.fullmatch(s.ids[0] or "") for s in (a, b))
+    if not is_generated or not all(any(source.index.inputs) for source in (a, b)):
+        return False
+    if not a.join(b).shared_ids:
+        return True
+    tasks = {id_text(task.task_id): _question_of(task, not a.index.image_kinds) for task in suite or ()}
+    return bool(tasks) and tasks.keys().isdisjoint(a.ids) and not set(tasks.values()).isdisjoint(a.index.inputs)
 
 
 def _has_numbered_tests(source: FileSource) -> bool:

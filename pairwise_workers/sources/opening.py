@@ -19,7 +19,7 @@ from .reading import Reading, listing
 from .source import FileSource
 from .suite import FileSuite
 from .values import squeezed, whole_number_ids
-from .variants import choose_two, find_variant, refuse_a_mixture, rows_of, variant_names
+from .variants import choose_two, find_variant, is_mixture, refuse_a_mixture, rows_of, variant_names
 
 
 def open_source(path: PathLike, *, variant: str | None = None, **options: Any) -> FileSource:
@@ -48,6 +48,13 @@ def open_pair(
         return FileVariants(a, options).pair(*_values(options), suite)
     readings = [Reading(str(path), _for_side(options, side)) for side, path in enumerate((a, b))]
     sides = _read_alike([(_read(reading), reading) for reading in readings])
+    if (
+        readings[0].label == readings[1].label
+        and readings[0].options == readings[1].options
+        and _values(options) == (None, None)
+        and is_mixture(sides[0][0])
+    ):
+        return open_pair(a, None, options, suite)  # One file that holds both variants, given twice.
     source_a, source_b = (_one_side(*side, value) for side, value in zip(sides, _values(options), strict=True))
     return _aligned(source_a, source_b, suite)
 

@@ -38,7 +38,7 @@ class ReadOptions(BaseModel):
         default=None, description="The encoding of text that is not Unicode. Detected if unset."
     )
     sheet: str | None = Field(default=None, description="The sheet to read from a workbook.")
-    epoch: int = Field(default=1, ge=1, description="The epoch to read from an Inspect log.")
+    epoch: int | Literal["all"] = Field(default=1, description="The epoch to read from an Inspect log, or 'all'.")
     skip_bad_records: bool = Field(
         default=False, description="Leave out broken records and list them, instead of stopping."
     )
@@ -52,6 +52,14 @@ class ReadOptions(BaseModel):
     @classmethod
     def _path(cls, path: object) -> object:
         return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+    @field_validator("epoch", mode="before")
+    @classmethod
+    def _an_epoch(cls, epoch: object) -> object:
+        text = str(epoch).strip().lower().removesuffix(".0")
+        if text != "all" and not (text.isdecimal() and int(text) >= 1):
+            raise ValueError("give a number from 1, or 'all'")
+        return text
 
     @field_validator("format")
     @classmethod

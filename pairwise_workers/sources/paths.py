@@ -36,11 +36,21 @@ def find_files(given: PathLike) -> list[Path]:
     raise MissingFileError(f"{name or repr(name)} does not exist. Check the path; it is taken from {Path.cwd()}.")
 
 
+def is_clutter(name: str) -> bool:
+    """Hidden files, Excel's lock files and what macOS adds to an archive are nobody's data."""
+    return name.startswith((".", "~$")) or name == "__MACOSX"
+
+
+def data_files(folder: Path) -> list[Path]:
+    entries = [path for path in sorted(folder.iterdir()) if not is_clutter(path.name)]
+    if folder / "header.json" in entries and (folder / "samples").is_dir():  # An Inspect log that was unzipped.
+        return [folder / "header.json", *data_files(folder / "samples")]
+    return [path for path in entries if suffix(path) in DATA_SUFFIXES and path.is_file()]
+
+
 def _in_folder(folder: Path) -> list[Path]:
     try:
-        # Hidden files, and Excel's lock files, are nobody's data.
-        entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
-        files = [path for path in entries if suffix(path) in DATA_SUFFIXES and path.is_file()]
+        files = data_files(folder)
     except OSError as error:
         raise InputError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from None
     if not files:

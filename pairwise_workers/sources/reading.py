@@ -12,6 +12,7 @@ from ..model.progress import progress
 from .limits import TOO_DEEP
 from .options import ReadOptions
 from .text import DataFile, size_of
+from .unpacking import Named, unpacked_files
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,6 +51,8 @@ class Reading:
     """The table has semicolons, so 1.200 may be more than a thousand."""
     ids_are_positions: bool = False
     """The ids only number the tasks of this file, and say nothing about another file."""
+    ids_are_generated: bool = False
+    """A tool made the ids up, so the other side has the same only if it was run on the same copy of the dataset."""
     context_names: dict[str, str] = field(default_factory=dict)
     """The names of the context that any record has, each under its squeezed form."""
     named_found: set[str] = field(default_factory=set)
@@ -70,24 +73,31 @@ class Reading:
 
     @contextmanager
     def files(self, paths: list[Path]) -> Iterator[Iterator[DataFile]]:
-        """The files, whose reading shows as one step of progress."""
-        sizes = list(map(size_of, paths))
-        total = sum(sizes)
+        """The files, out of their archives. Their reading shows as one step of progress."""
 
-        def file(path: Path, before: int, size: int) -> DataFile:
-            self.folder = path.parent
-            # The total would end the step, and work goes on after the last byte.
-            return DataFile(
-                path, self.options.encoding, self.note, lambda done: tell(min(before + min(done, size), total - 1))
-            )
+        def file(named: Named, before: int, size: int) -> DataFile:
+            def on_read(done: float) -> None:
+                # The total would end the step, and work goes on after the last byte.
+                tell(min(before + min(done, size), total - 1))
 
-        with progress(f"Reading {self.label}", total) as tell:
-            try:
-                yield map(file, paths, accumulate(sizes, initial=0), sizes)
-            except MemoryError:
-                raise InputError(
-                    f"Memory ran out while {self.label} was read. Look for a huge record in it, or allow more memory."
-                ) from None
+            return self.enter(DataFile(named[0], self.options.encoding, self.note, on_read, named[1]))
+
+        with unpacked_files(paths) as found:
+            sizes = [size_of(path) for path, _ in found]
+            total = sum(sizes)
+            with progress(f"Reading {self.label}", total) as tell:
+                try:
+                    yield map(file, found, accumulate(sizes, initial=0), sizes)
+                except MemoryError:
+                    raise InputError(
+                        f"Memory ran out while {self.label} was read. Look for a huge record in it, or allow more "
+                        "memory."
+                    ) from None
+
+    def enter(self, file: DataFile) -> DataFile:
+        """Make this the file that is being read."""
+        self.folder = file.path.parent
+        return file
 
     def note(self, text: str) -> None:
         if (line := f"{self.label}: {text}") not in self.notes:

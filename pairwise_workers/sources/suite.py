@@ -20,6 +20,7 @@ from .chat import Chat, is_messages
 from .columns import TASK_NAMES, Columns, CountedRows, Names
 from .context import content_key, named_in, with_context
 from .context_columns import ContextColumns, note_what_is_left_out
+from .formats import as_suite
 from .images import load_chat_images
 from .messages import as_messages
 from .options import ReadOptions
@@ -124,7 +125,7 @@ def _columns(label: str, reading: Reading) -> Columns:
 
 def _from_file(file: DataFile, reading: Reading) -> Iterator[Found]:
     columns = _columns(str(file), reading)
-    rows = columns.read(file)
+    rows = columns.read(as_suite(file))
     _settle(columns)
     if columns.column("inputs"):  # A data set of LangSmith's kind has its references under this name.
         columns.expect("reference", [*columns.usual["reference"], ["outputs"]])

@@ -83,21 +83,28 @@ class DataFile:
         encoding: str | None = None,
         note: Callable[[str], None] | None = None,
         on_read: Callable[[float], None] = lambda count: None,
+        name: str | None = None,
     ) -> None:
         self.on_read = on_read
         """Is told how many bytes of the file have been read, as they are on disk."""
         self.path = path
+        self._name = name or str(path)  # A file from an archive is not called by its temporary place.
         self._named_encoding = encoding
         self._note = note
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self._name
 
     def unwatched(self) -> "DataFile":
         """For a further pass over the file, which must not move the progress bar."""
         twin = copy.copy(self)
         twin.on_read = lambda count: None
         return twin
+
+    @property
+    def is_unpacked(self) -> bool:
+        """It came out of an archive, and is there only while it is read."""
+        return self._name != str(self.path)
 
     def open_raw(self, on_read: Callable[[float], None] | None = None) -> io.BufferedReader:
         return io.BufferedReader(_Counted(self.path, on_read or self.on_read), _BUFFER)

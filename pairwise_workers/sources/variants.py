@@ -60,17 +60,21 @@ def rows_of(index: Index, variant: str | None) -> DiskList[int]:
     return DiskList(row for row, number in enumerate(index.variant_numbers) if number == wanted)
 
 
-def refuse_a_mixture(index: Index, reading: Reading) -> None:
+def is_mixture(index: Index) -> bool:
     """A source in which several variants answer the same tasks is not one side of a comparison.
 
     Several names alone are fine: a router sends tasks to different models, and a retry may go to a fallback.
     """
     if len(variant_names(index)) < 2:
-        return
+        return False
     records = zip(index.ids, index.inputs, index.variant_numbers, strict=True)
     tasks = (((i, 0) if i else ("", question), number) for i, question, number in records if i or question)
     is_shared = Counter(number is None for _, number in agreed(tasks))
-    if is_shared[True] > is_shared[False]:
+    return is_shared[True] > is_shared[False]
+
+
+def refuse_a_mixture(index: Index, reading: Reading) -> None:
+    if is_mixture(index):
         raise InputError(
             f"{reading.label} holds several variants' answers to the same tasks: {listing(variant_names(index))}. "
             "Choose with --a-value and --b-value (`variant=` in Python), or give it alone to compare two of them."

@@ -13,6 +13,7 @@ from ag2.eval import Task, Trace
 
 from pairwise_workers.model.answers import final_answer
 
+SAMPLES = Path(__file__).parent / "samples"
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public sample files are not in ../shared/data")
 

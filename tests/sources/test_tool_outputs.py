@@ -8,6 +8,7 @@ from pairwise_workers.model.errors import InputError
 from pairwise_workers.sources import open_pair, open_source
 from pairwise_workers.sources.archive import ZipFile
 from tests.sources.files import (
+    SAMPLES,
     answers_by_id,
     batch_line,
     inspect_log,
@@ -49,6 +50,14 @@ def test_one_epoch_of_an_inspect_log_is_read(tmp_path):
     assert [len(open_source(path)), answers_by_id(open_source(path))] == [1, {"1": "first"}]
     assert "only epoch 1 is read" in open_source(path).notes[0]
     assert answers_by_id(open_source(path, epoch=2)) == {"1": "second"}
+
+
+def test_all_epochs_of_an_inspect_log_are_samples_of_their_task():
+    loaded = load_all(open_source(SAMPLES / "inspect-epochs.eval", epoch="all"))
+    assert [task_id for task_id, _, _ in loaded] == ["q0", "q1"] * 3
+    assert {trace.tokens.input for _, trace, _ in loaded} == {9010}  # 9,000 of them were read from the cache.
+    with pytest.raises(InputError, match="a number from 1, or 'all'"):
+        open_source(SAMPLES / "inspect-epochs.eval", epoch=0)
 
 
 def test_an_unfinished_zstandard_inspect_archive_with_attachments_and_an_error(tmp_path):

@@ -1,7 +1,8 @@
 """The formats of answers and traces. A format is one module here, and one line in `FORMATS`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, islice
+from functools import cache
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +10,31 @@ from ...model.errors import InputError
 from ..images import load_record_images
 from ..index import Index, Replay
 from ..json_values import first_object, is_json
+from ..paths import suffix
 from ..reading import Reading
 from ..record import Record
 from ..tables import KINDS
 from ..tables.json_rows import WRAPPERS
 from ..text import DataFile
-from . import ag2_traces, inspect_log, openai_batch, otel, promptfoo, table
+from . import (
+    ag2_traces,
+    anthropic_batch,
+    braintrust,
+    deepeval,
+    inspect_log,
+    langfuse,
+    langsmith,
+    llm_comparator,
+    lm_eval,
+    mlflow,
+    openai_batch,
+    otel,
+    phoenix,
+    preferences,
+    promptfoo,
+    table,
+)
+from .exports import Export, first_row
 
 
 class Format(NamedTuple):
@@ -25,27 +45,53 @@ class Format(NamedTuple):
     envelope: tuple[str, ...] = ()
     """The keys under which one JSON document holds many records."""
     replay: Replay | None = None
+    export: Export | None = None
+    """Where the format is a table, of any kind, it is told by its first row, and may be a suite."""
+
+
+def _export(export: Export) -> Format:
+    return Format((export.name,), lambda file, sample: False, export.read, export.envelope, export=export)
 
 
 _TABLE_NAMES = (*(name for kind in KINDS for name in kind.names), "table", "arena-hard", "mt-bench", "alpaca-eval")
 
 FORMATS = (
     Format(("ag2",), ag2_traces.recognises, ag2_traces.read, replay=ag2_traces.replay),
+    _export(langsmith.EXPORT),
+    _export(langfuse.EXPORT),
+    _export(phoenix.EXPORT),
+    _export(braintrust.EXPORT),
+    _export(mlflow.EXPORT),
     Format(("otel", "otlp", "spans"), otel.recognises, otel.read, otel.ENVELOPE, otel.replay),
     Format(("openai-batch",), openai_batch.recognises, openai_batch.read),
+    Format(
+        ("anthropic-batch",),
+        anthropic_batch.recognises,
+        anthropic_batch.read,
+        anthropic_batch.ENVELOPE,
+        export=anthropic_batch.REQUESTS,
+    ),
     Format(("inspect",), inspect_log.recognises, inspect_log.read, inspect_log.ENVELOPE),
     Format(("promptfoo",), promptfoo.recognises, promptfoo.read, promptfoo.ENVELOPE),
+    Format(("lm-eval",), lm_eval.recognises, lm_eval.read),
+    _export(deepeval.EXPORT),
+    _export(llm_comparator.EXPORT),
+    _export(preferences.EXPORT),
     Format(_TABLE_NAMES, lambda file, sample: True, table.read),
 )
 _AG2, _TABLE = FORMATS[0], FORMATS[-1]
+_FIRST_FEW = 20
+_EXPORT_ENVELOPE = frozenset(key for known in FORMATS if known.export for key in known.envelope)
 _ENVELOPE = frozenset(key for known in FORMATS for key in known.envelope) | WRAPPERS
 
 
 def read_files(paths: list[Path], reading: Reading, index: Index) -> None:
     """Read every record of these files into the index."""
-    chosen = _named(reading) or _trace_folder(paths, reading)
+    named = _named(reading)
     with reading.files(paths) as files:
-        for found, group in groupby(files, key=lambda file: chosen or _detect(file)):
+        first = list(islice(files, _FIRST_FEW))
+        chosen = named or _trace_folder(first)
+        for found, group in groupby(map(reading.enter, chain(first, files)), key=lambda file: chosen or _detect(file)):
             if found is not _TABLE:
                 reading.found(found.names[0])
             if found.replay and index.replay not in (None, found.replay):
@@ -67,12 +113,27 @@ def _named(reading: Reading) -> Format | None:
     return found
 
 
-def _trace_folder(paths: list[Path], reading: Reading) -> Format | None:
+def _trace_folder(files: list[DataFile]) -> Format | None:
     """AG2's traces are told by the first few, so that a broken file among them counts as a broken trace."""
-    documents = (reading.file(path) for path in paths if path.suffix == ".json")
+    documents = (file.unwatched() for file in files if suffix(file.path) == ".json")
     return _AG2 if any(_detect(file) is _AG2 for file in islice(documents, 10)) else None
 
 
 def _detect(file: DataFile) -> Format:
     sample = first_object(file, _ENVELOPE) if is_json(file) else {}
-    return next(known for known in FORMATS if known.recognises(file, sample))
+    row = cache(lambda: _first_row(file))
+    return next(
+        known for known in FORMATS if known.recognises(file, sample) or (known.export and known.export.is_in(row()))
+    )
+
+
+def as_suite(file: DataFile) -> DataFile:
+    """The file with the usual column names, if it is a tool's."""
+    row = _first_row(file)
+    exports = (known.export for known in FORMATS if known.export)
+    return next((export.as_suite(file) for export in exports if export.is_in(row, as_suite=True)), file)
+
+
+def _first_row(file: DataFile) -> dict[str, Any]:
+    """Not split at keys such as `outputs`, which in an export are the row's own."""
+    return first_object(file, _EXPORT_ENVELOPE) if is_json(file) else first_row(file)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ag2.eval import DirectoryTraceSource, Trace, TraceRef
@@ -10,6 +11,7 @@ from ag2.eval import DirectoryTraceSource, Trace, TraceRef
 from ...model.errors import InputError
 from .. import limits
 from ..json_limits import parse
+from ..paths import plain_name, suffix
 from ..reading import BadRecord, Reading, listing
 from ..record import ANSWER, Record
 from ..spans.answers import read_answer
@@ -28,7 +30,7 @@ _TASK_ID = re.compile(r'"task_id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+(?=\s*[,}]))')
 
 def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
     spans = sample.get("spans")
-    if not isinstance(spans, list) or file.path.suffix != ".json" or not file.head_text.lstrip().startswith("{"):
+    if not isinstance(spans, list) or suffix(file.path) != ".json" or not file.head_text.lstrip().startswith("{"):
         return False
     return any(isinstance(span, dict) and "start_ns" in span for span in spans) or {"trace_id", "task_id"} <= set(
         sample
@@ -39,7 +41,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id=reading.options.id_field or "task_id", input="spans", output="spans")
     doubts: dict[str, list[str]] = {_BROKEN: [], _SILENT: [], _FOREIGN: []}
     for file in files:
-        if file.path.suffix != ".json":
+        if suffix(file.path) != ".json":
             reading.note("only the .json files of a trace folder are read.")
         elif record := reading.attempt(str(file), _record, file, reading, doubts):
             yield record
@@ -51,8 +53,10 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
 def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> Record | None:
     with file.open_text() as stream:
         text = stream.read(limits.MAX_RECORD + 1)
-    path = str(file.path.absolute())
-    record = Record(trace_id=file.path.stem, recorded=(path, None))
+    # AG2 reads only a UTF-8 file that stays where it is. Of any other, the text is kept.
+    is_plain = file.path.suffix == ".json" and file.encoding.startswith("utf-8") and not file.is_unpacked
+    path = str(file.path.absolute()) if is_plain else str(file)
+    record = Record(trace_id=plain_name(file.path).stem, recorded=(path, None, None if is_plain else text))
     try:
         document = parse(text)
     except BadRecord as error:
@@ -60,7 +64,7 @@ def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> R
         if not found:
             raise
         doubts[_BROKEN].append(file.path.name)
-        record.task_id, record.recorded = as_id(parse(found[1])), (path, str(error))
+        record.task_id, record.recorded = as_id(parse(found[1])), (path, str(error), None)
         return record
     if not isinstance(document, dict) or not document.keys() & {"spans", "task_id"}:
         doubts[_FOREIGN].append(file.path.name)
@@ -70,9 +74,7 @@ def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> R
         tree = SpanTree(spans)
         read_question(tree, record, reading)
         read_context(spans, record, reading, document)
-        if not file.encoding.startswith("utf-8"):  # AG2 reads nothing else.
-            doubts[_BROKEN].append(file.path.name)
-        elif spans and outermost_first(spans)[0].status == "ERROR":
+        if spans and outermost_first(spans)[0].status == "ERROR":
             record.error = "the agent raised an exception"
         elif not any(AG2_TYPE in span.attributes for span in spans) and any(map(span_type, spans)):
             # AG2 would take the last reply of another framework's spans, which may be a guardrail's.
@@ -91,15 +93,26 @@ def _record(file: DataFile, reading: Reading, doubts: dict[str, list[str]]) -> R
 
 
 async def replay(record: Record) -> Trace:
-    name, fault = record.recorded
+    name, fault, text = record.recorded
     path = Path(name)
     if fault:
         raise InputError(f"{path}: {fault}. Save the trace again.")
     try:
-        trace = await DirectoryTraceSource(path.parent).load(TraceRef(path.stem))
+        trace = await (_load(path) if text is None else _load_text(text))
     except Exception as error:
         raise InputError(f"{path}: AG2 cannot load this trace ({error!r:.200}). Save the trace again.") from error
     trace = answered(trace, record) if record.steps else trace
     if not trace.events and trace.exception is None:
         raise InputError(f"{path}: the trace has no readable answer. For spans that are not AG2's, use --format otel.")
     return trace
+
+
+async def _load(path: Path) -> Trace:
+    return await DirectoryTraceSource(path.parent).load(TraceRef(path.stem))
+
+
+async def _load_text(text: str) -> Trace:
+    with TemporaryDirectory(prefix="pairwise-") as folder:
+        path = Path(folder, "trace.json")
+        path.write_text(text, encoding="utf-8")
+        return await _load(path)

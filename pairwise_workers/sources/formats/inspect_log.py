@@ -16,6 +16,7 @@ from ..reading import BadRecord, Reading
 from ..record import ANSWER, CALL, FAULT, RESULT, USER, Record
 from ..text import DataFile
 from ..values import as_count, as_error, as_id, as_tags, as_text, first_of
+from .samples import Sample, in_sample_order
 
 ENVELOPE = ("samples",)
 
@@ -26,14 +27,34 @@ _ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
 def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
     is_log = isinstance(sample.get("eval"), dict) and "task" in sample["eval"]
     is_log = is_log or all(first_of(sample, [f"samples.0.{key}"]) is not None for key in ("epoch", "messages"))
-    return is_log or any(name in _HEADERS for name in member_names(file))
+    return is_log or _is_sample(sample) or any(name in _HEADERS for name in member_names(file))
 
 
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id="id", input="input", output="output", reference="target")
+    samples = (
+        sample
+        for where, log in _logs(files, reading)
+        for sample in reading.attempt(where, _records, log, reading) or ()
+    )
+    if reading.options.epoch == "all":
+        return in_sample_order(samples, reading, "epoch")
+    return (record for _, _, record in samples)
+
+
+def _logs(files: Iterable[DataFile], reading: Reading) -> Iterator[tuple[str, Any]]:
+    header: dict[str, Any] = {}
     for file in files:
         for where, log in _archived(file, reading) if member_names(file) else json_values(file, reading, ENVELOPE):
-            yield from reading.attempt(where, _records, log, reading) or ()
+            if _is_sample(log):  # A log that was unzipped has a file for each.
+                yield where, {**header, "samples": [log]}
+            else:
+                header = log if file.path.name == _HEADERS[0] and isinstance(log, dict) else {}
+                yield where, log
+
+
+def _is_sample(value: Any) -> bool:
+    return isinstance(value, dict) and {"id", "epoch", "input", "output", "messages"} <= value.keys()
 
 
 def _archived(file: DataFile, reading: Reading) -> Iterator[tuple[str, Any]]:
@@ -58,19 +79,20 @@ def _member(archive: ZipFile, name: str, file: DataFile) -> dict[str, Any]:
     return {**parse(data.decode("utf-8-sig", "surrogateescape"))}
 
 
-def _records(log: dict[str, Any], reading: Reading) -> list[Record]:
+def _records(log: dict[str, Any], reading: Reading) -> list[Sample[Record]]:
     if (status := log.get("status", "success")) != "success":
         reading.note(f"the evaluation's status is {str(status)[:20]!r}, so samples may be missing.")
     records = []
     for sample in log.get("samples") or ():
-        if int(sample.get("epoch", 1)) == reading.options.epoch:
-            records.append(record := _record(sample))
+        epoch = int(sample.get("epoch", 1))
+        if reading.options.epoch in (epoch, "all"):
+            record = _record(sample)
             record.variant = as_id(first_of(log, ["eval.model"]) or first_of(sample, ["output.model"]))
             _read_context(sample, record, reading)
             with_named_fields(record, sample, reading)
+            records.append(((record.task_id or "", record.variant or ""), epoch, record))
         else:
-            # Epochs repeat one task, so they are not independent pairs.
-            reading.note(f"the log has several epochs; only epoch {reading.options.epoch} is read (--epoch).")
+            reading.note(f"the log has several epochs; only epoch {reading.options.epoch} is read (--epoch N or all).")
     return records
 
 

@@ -15,7 +15,26 @@ from ..values import as_count, as_error, as_id, as_tags, as_text, first_of, unpa
 
 ENVELOPE = ("results",)
 
+_MARKS = ({"provider", "prompt", "testIdx"}, {"prompt", "vars", "success"})  # The oldest results name no provider.
 _TEST_PARTS = ("description", "assert", "options", "metadata.category")
+
+
+class _Columns:
+    """The names of a file's columns, which must differ even where their providers and prompts begin alike."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[Any, str], int] = {}
+        self._owners: dict[str, int] = {}
+
+    def name(self, result: dict[str, Any], record: Record) -> None:
+        provider = result.get("provider")
+        provider = provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
+        label = as_text(first_of(result, ("prompt.label", "prompt.display")) or "")
+        name = f"{provider or ''}: {' '.join(label.split())[:60]}".rstrip(": ").removeprefix(": ") or "output"
+        if (column := as_count(result.get("promptIdx"))) is None:  # Older results do not number their columns.
+            column = self._numbers.setdefault((provider, label), len(self._numbers))
+        record.variant_rank = column
+        record.variant = name if self._owners.setdefault(name, column) == column else f"{name} (column {column + 1})"
 
 
 def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
@@ -23,8 +42,8 @@ def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
     return (
         bool(results)
         and isinstance(results[0], dict)
-        and {"provider", "prompt"} <= results[0].keys()
-        and ("testIdx" in results[0] or {"vars", "success"} <= results[0].keys())
+        and any(keys <= results[0].keys() for keys in _MARKS)
+        and ("provider" in results[0] or first_of(results[0], ["prompt.raw"]) is not None)
     )
 
 
@@ -32,7 +51,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id="testIdx", input="vars", output="response.output", variant="provider and prompt")
     reading.ids_are_positions = not reading.options.id_field
     for file in files:
-        columns: dict[str, int] = {}
+        columns = _Columns()
         for where, document in json_values(file, reading, ENVELOPE):
             for result in _results(document):
                 if record := reading.attempt(where, _record, result, columns, reading):
@@ -45,7 +64,7 @@ def _results(document: Any) -> list[Any]:
     return document if isinstance(document, list) else [document]
 
 
-def _record(result: dict[str, Any], columns: dict[str, int], reading: Reading) -> Record:
+def _record(result: dict[str, Any], columns: _Columns, reading: Reading) -> Record:
     record = Record(task_id=as_id(result.get("testIdx")), duration_ms=as_count(result.get("latencyMs")))
     _read_question(result, record)
     record.steps = [(USER, question) for question in record.questions]
@@ -61,12 +80,7 @@ def _record(result: dict[str, Any], columns: dict[str, int], reading: Reading) -
     read_usage(response.get("tokenUsage"), record)
     record.tags = as_tags(first_of(result, ["testCase.metadata.category"]))
     record.test = None if record.task_id is None else _test_key(result)
-
-    provider = result["provider"]
-    provider = provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
-    name = f"{provider}: {' '.join(as_text(first_of(result, ['prompt.label']) or '').split())[:60]}".rstrip(": ")
-    column = record.variant_rank = as_count(result.get("promptIdx")) or 0
-    record.variant = name if columns.setdefault(name, column) == column else f"{name} (column {column + 1})"
+    columns.name(result, record)
     return with_named_fields(record, result, reading)
 
 

@@ -10,7 +10,7 @@ from ..paths import PathLike, find_files
 from ..reading import Reading
 from ..text import DataFile
 from ..values import Unreadable, plain, squeezed
-from . import delimited, json_rows, parquet, xlsx
+from . import converted, delimited, json_rows, parquet, xlsx
 from .header import Rows
 
 
@@ -21,6 +21,7 @@ class Kind(NamedTuple):
 
 
 KINDS = (
+    Kind((), converted.recognises, converted.rows),
     Kind(("parquet",), parquet.recognises, parquet.rows),
     Kind(("xlsx",), xlsx.recognises, xlsx.rows),
     Kind(("jsonl", "json"), is_json, json_rows.rows),

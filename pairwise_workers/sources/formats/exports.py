@@ -1,0 +1,170 @@
+"""What the formats share that are tables under a tool's own names: each only says where things are in a row.
+
+The converted rows go to the reader of tables, or of suites, so all that is true of tables is true of them.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from ...model.disk_sort import Table, grouped
+from ...model.errors import InputError
+from ..columns import ANSWER_NAMES, every_name
+from ..json_values import is_json, json_values
+from ..options import ReadOptions
+from ..reading import Reading
+from ..record import Record
+from ..tables import table_rows
+from ..tables.converted import ConvertedFile
+from ..tables.header import Rows
+from ..text import DataFile
+from ..values import as_count, as_text
+from . import table
+from .export_row import Row
+from .samples import in_sample_order
+
+_HEADER_WORDS = (*every_name(ANSWER_NAMES, *ANSWER_NAMES), "metadata", "parent_id", "span_kind", "chosen", "rejected")
+_COSTS = ("duration_ms", "input_tokens", "output_tokens")
+
+
+@dataclass(frozen=True)
+class Export:
+    name: str
+    recognises: Callable[[Row], bool]
+    """Gets the file's first row."""
+    convert: Callable[[Row], bool]
+    """Fills `row.usual`, and says whether the row is a task."""
+    envelope: tuple[str, ...] = ()
+    """The keys under which one JSON document holds the rows."""
+    span: Callable[[Row], tuple[str, dict[str, Any]] | None] | None = None
+    """A row's trace, and what the trace's root must know of this row. The root finds these in `row.spans`."""
+    has_generated_ids: bool = True
+
+    def is_in(self, sample: dict[str, Any], *, as_suite: bool = False) -> bool:
+        with suppress(StopIteration):
+            return self.recognises(Row(*next(_inside(sample, self.envelope, {})), in_suite=as_suite))
+        return False
+
+    def read(self, files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
+        conversion = _Conversion(self)
+        formats = list(reading.formats)
+        reading.ids_are_generated |= self.has_generated_ids
+        yield from table.read(map(conversion.of, files), reading)
+        reading.formats[:] = formats  # Without the kind of table that held the rows.
+        reading.fields.update({role: conversion.origins.get(name, name) for role, name in reading.fields.items()})
+        if conversion.passed_over and not conversion.tasks and not reading.skipped:
+            raise InputError(
+                f"{reading.label} holds only steps inside traces, and no task. Export the traces' roots too; "
+                "or, to compare each step, use --format table and name the fields."
+            )
+
+    def as_suite(self, file: DataFile) -> DataFile:
+        return _Conversion(self, in_suite=True).of(file)
+
+
+def first_row(file: DataFile) -> dict[str, Any]:
+    """Of a table that is not JSON. What is broken is passed over here, and reported by the reader."""
+    with suppress(InputError):
+        return next(table_rows(file.unwatched(), _lenient(file), _HEADER_WORDS), ("", {}))[1]
+    return {}
+
+
+def _lenient(file: DataFile, options: ReadOptions | None = None) -> Reading:
+    return Reading(str(file), (options or ReadOptions()).model_copy(update={"skip_bad_records": True}))
+
+
+@dataclass
+class _Conversion:
+    export: Export
+    in_suite: bool = False
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each usual column, the tool's name for it."""
+    tasks: int = 0
+    passed_over: int = 0
+
+    def of(self, file: DataFile) -> DataFile:
+        return ConvertedFile(file, self._ordered)
+
+    def _ordered(self, file: DataFile, reading: Reading) -> Rows:
+        rows = self._converted(file, reading)
+        if (first := next(rows, None)) is None:
+            return
+        rows = chain([first], rows)
+        if self.in_suite:
+            yield from _each_task_once(rows)
+        elif first[1].sample is None:
+            yield from ((where, row.usual) for where, row in rows)
+        else:
+            samples = ((row.sample_of, as_count(row.sample) or 1, (where, row.usual)) for where, row in rows)
+            yield from in_sample_order(samples, reading, "repetition")
+
+    def _converted(self, file: DataFile, reading: Reading) -> Iterator[tuple[str, Row]]:
+        spans, has_several_experiments = self._survey(file, reading) if self.export.span else (Table(), False)
+        for where, row in self._rows(file, reading):
+            row.traces, row.has_several_experiments = spans, has_several_experiments
+            is_task = reading.attempt(where, self._convert, row)
+            self.passed_over += is_task is False
+            if is_task:
+                self.tasks += 1
+                self.origins = row.origins | self.origins
+                yield where, row
+
+    def _convert(self, row: Row) -> bool:
+        if is_task := self.export.convert(row):
+            row.add_named_fields()
+        return is_task
+
+    def _survey(self, file: DataFile, reading: Reading) -> tuple[Table[list[dict[str, Any]]], bool]:
+        """Spans come in any order, so a first pass collects what each root needs of them."""
+        lenient = _lenient(file, reading.options)
+        experiments: set[str] = set()
+
+        def spans() -> Iterator[tuple[str, dict[str, Any]]]:
+            for where, row in self._rows(file.unwatched(), lenient):
+                if self.export.span and (span := lenient.attempt(where, self.export.span, row)):
+                    if len(experiments) < 2 and (name := span[1].get("experiment")):
+                        experiments.add(as_text(name))
+                    yield span
+
+        traces = Table((trace, [facts for _, facts in group]) for trace, group in grouped(spans()))
+        return traces, len(experiments) > 1
+
+    def _rows(self, file: DataFile, reading: Reading) -> Iterator[tuple[str, Row]]:
+        envelope = self.export.envelope
+        found = json_values(file, reading, envelope) if is_json(file) else table_rows(file, reading, _HEADER_WORDS)
+        for where, value in found:
+            for own, outer in _inside(value, envelope, {}):
+                if isinstance(own, dict):
+                    yield where, Row(own, outer, reading, file, in_suite=self.in_suite)
+                else:
+                    reading.bad(where, "the record is not a JSON object")
+
+
+def _inside(value: Any, envelope: Collection[str], outer: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The rows in a document, each with the members of the objects around it."""
+    keys = [key for key in envelope if _holds_rows(value.get(key), envelope)] if isinstance(value, dict) else []
+    if not keys:
+        names = outer.get("columns")  # pandas' "split" layout names the cells once.
+        is_cells = isinstance(value, list) and isinstance(names, list) and len(names) == len(value)
+        yield dict(zip(map(str, outer["columns"]), value, strict=True)) if is_cells else value, outer
+    for key in keys:
+        for item in value[key] if isinstance(value[key], list) else [value[key]]:
+            yield from _inside(item, () if isinstance(value[key], list) else envelope, outer | value)
+
+
+def _holds_rows(member: Any, envelope: Collection[str]) -> bool:
+    if isinstance(member, dict):
+        return not member.keys().isdisjoint(envelope)
+    return isinstance(member, list) and (not member or isinstance(member[0], list | dict))
+
+
+def _each_task_once(rows: Iterable[tuple[str, Row]]) -> Rows:
+    """An experiment serves as a suite, though it may have run a task several times."""
+    seen = set()
+    for where, row in rows:
+        task = as_text([row.usual.get(name) for name in ("task_id", "input", "messages")])
+        if "task_id" not in row.usual or task not in seen:
+            seen.add(task)
+            yield where, {name: value for name, value in row.usual.items() if name not in _COSTS}

@@ -1,0 +1,71 @@
+"""LangSmith: an experiment's CSV and data frame, runs as the SDK gives them, and datasets as suites."""
+
+from typing import Any
+
+from ..values import as_text
+from .export_row import Row
+from .exports import Export
+
+_EXAMPLE = ("id", "inputs", "outputs", "metadata", "split", "splits", "attachments", "created_at", "modified_at")
+_UNFINISHED = ("error", "pending", "interrupted")
+
+
+def _is_run(row: Row) -> bool:
+    return row.has("run_type", "inputs") or row.has("inputs", "reference_example_id")
+
+
+def _is_frame(row: Row) -> bool:
+    return row.has("execution_time", "id") and bool(row.spread("inputs") or row.spread("input"))
+
+
+def _is_experiment(row: Row) -> bool:
+    return row.has("inputs", "outputs") and (row.has("run") or row.has("status", "latency") or row.has("repetition"))
+
+
+def _is_dataset(row: Row) -> bool:
+    if row.has("inputs", "outputs"):
+        return row.has("dataset_id") or row.has_only(*_EXAMPLE)
+    inputs, outputs = row.spread("input", "_"), row.spread("output", "_")
+    is_all = all(name.casefold().startswith(("input_", "output_", "metadata")) or name == "id" for name in row.own)
+    return bool(inputs and outputs) and is_all
+
+
+def _recognises(row: Row) -> bool:
+    return _is_run(row) or _is_frame(row) or _is_experiment(row) or (row.in_suite and _is_dataset(row))
+
+
+def _span(row: Row) -> tuple[str, dict[str, Any]] | None:
+    return None if row.get("parent_run_id") else (as_text(row.get("id")), {"experiment": row.get("session_id")})
+
+
+def _convert(row: Row) -> bool:
+    if row.get("parent_run_id"):
+        return False
+    if _is_run(row) or _is_frame(row):  # Here `id` is the run's, which no other experiment has.
+        row.take("task_id", "reference_example_id", "example_id")
+    else:
+        row.take("task_id", "reference_example_id", "example_id", "run.reference_example_id", "id")
+    if row.has_any("inputs", "input"):
+        row.take_question("inputs", "input")
+    else:
+        row.put_question({key: row.structure(cell) for key, cell in row.spread("input", "_").items()}, "input_*")
+        row.put_reference({key: row.structure(cell) for key, cell in row.spread("output", "_").items()}, "output_*")
+    is_example = row.in_suite and not (_is_run(row) or _is_frame(row) or _is_experiment(row))
+    row.take_reference("reference_outputs", "reference", *(["outputs"] if is_example else []))
+    status = as_text(row.get("status")).casefold()
+    row.take_error("error", otherwise=f"the run's status is {status!r}" if status in _UNFINISHED else None)
+    row.take_answer("outputs", always_wrapped=True)
+    row.take_context()
+    row.take_context("metadata")
+    row.take_experiment("session_id")
+    row.take("variant", "session_name")
+    row.take_seconds("latency", "execution_time")
+    if "duration_ms" not in row.usual:
+        row.take_time_between("start_time", "end_time")
+    row.take("input_tokens", "prompt_tokens")
+    row.take("output_tokens", "completion_tokens")
+    row.sample = row.get("repetition")
+    return True
+
+
+EXPORT = Export("langsmith", _recognises, _convert, ("runs", "examples"), _span)
