@@ -1,5 +1,6 @@
 """Rows that hold two answers and name the model of each, as an arena's do. There a side is a model, and no column."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from heapq import merge
@@ -20,7 +21,15 @@ _BATCH = 64  # Small, since each pair of models keeps one in memory.
 class Battles:
     def __init__(self, columns: tuple[Index, Index]) -> None:
         self._columns = columns
-        self.names = in_order([name for index in columns for name in index.variants if name is not None])
+        spellings: dict[str, str] = {}
+        self._name_of = {
+            name: spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+            for index in columns
+            for name in index.variants
+            if name is not None
+        }
+        """`GPT-4` and `gpt-4` are one model. Taken for two, the rows of one would be left out in silence."""
+        self.names = in_order(spellings.values())
         self.left_out = 0
         """The rows that do not name two different models."""
         scratch = Scratch()
@@ -37,9 +46,12 @@ class Battles:
 
     def _entries(self, column: int) -> Iterator[tuple[int, int, int, str | None]]:
         index = self._columns[column]
-        names = list(index.variants)
+        names = [name and self._name_of[name] for name in index.variants]
         for row, (position, number) in enumerate(zip(index.positions, index.variant_numbers, strict=True)):
             yield position, column, row, names[number]
+
+    def __bool__(self) -> bool:
+        return bool(self._met)
 
     def have_met(self, a: str, b: str) -> bool:
         return frozenset((a, b)) in self._met
@@ -50,14 +62,15 @@ class Battles:
         for column, row in self._met.get(frozenset((a, b)), ()):
             record = self._columns[column].record(row)
             record.task_id = self._columns[column].ids[row]
-            sides[str(record.variant)].add(record, 0)
+            record.variant = self._name_of[str(record.variant)]
+            sides[record.variant].add(record, 0)
         return sides[a], sides[b]
 
 
 def battles_in(columns: tuple[Index, Index], reading: Reading) -> Battles | None:
     """None where the columns are the sides after all."""
     left, right = (index.variants.keys() - {None} for index in columns)
-    if max(len(left), len(right)) < 2 or not (battles := Battles(columns))._met:
+    if max(len(left), len(right)) < 2 or not (battles := Battles(columns)):
         return None
     options = reading.options
     if options.a_value is not None or options.b_value is not None:

@@ -10,7 +10,7 @@ from .reading import Reading, listing
 from .tables import table_rows
 from .tables.header import Rows
 from .text import DataFile
-from .values import MISSING, alternatives, lookup, squeezed, unpacked
+from .values import MISSING, PRINTED_NULLS, alternatives, lookup, squeezed, unpacked
 
 CountedRows = Iterator[tuple[str, dict[str, Any], int]]
 """Each row with its place, and the number of broken rows just before it."""
@@ -134,7 +134,7 @@ class Columns:
         value = row[path] if path in row else MISSING if path in self.seen else lookup(row, path)
         if role in self.packed and isinstance(value, str):
             if role not in self._latest or self._latest[role][0] is not value:
-                self._latest[role] = value, unpacked(value)
+                self._latest[role] = value, None if value in PRINTED_NULLS else unpacked(value)
             return self._latest[role][1]
         return None if value is MISSING else value
 

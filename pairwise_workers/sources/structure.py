@@ -13,7 +13,7 @@ from ..model.context import context_kind
 from .chat import is_messages, reply_messages
 from .columns import ANSWER_NAMES, TASK_NAMES, Columns, every_name
 from .reading import BadRecord
-from .values import is_null, looks_packed, squeezed, unpacked
+from .values import PRINTED_NULLS, is_null, looks_packed, squeezed, unpacked
 
 _MESSAGES, _TEXTS, _NUMBERS, _OBJECT, _OTHER, _PLAIN = "messages", "texts", "numbers", "object", "other", "plain"
 _WRAPPED = "wrapped in "
@@ -33,9 +33,9 @@ _SOME = 0.25
 
 def question_key(inputs: Mapping[str, Any]) -> str | None:
     """Where in this object the question is. None if the whole object is the question."""
-    if key := next((key for key in ("messages", "turns", "input") if key in inputs), None):
+    keys = [key for key in _without_blanks(inputs, _QUESTION_KEYS) if not context_kind(key)]
+    if key := next((key for key in ("messages", "turns", "input") if key in keys), None):
         return key
-    keys = [key for key in inputs if not context_kind(key)]
     return keys[0] if len(keys) == 1 and squeezed(str(keys[0])) in _QUESTION_KEYS else None
 
 
@@ -46,11 +46,17 @@ def wrapper_of(answer: Any, column: str) -> tuple[dict[str, Any], str] | None:
     if not isinstance(answer, dict):
         return None
     keys = [key for key in answer if squeezed(str(key)) not in _BESIDE_AN_ANSWER and not context_kind(key)]
+    keys = _without_blanks({key: answer[key] for key in keys}, _ANSWER_KEYS | {"error"})
     if len(keys) != 1:
         return None
     # Tools that call the column `outputs` always put an object there, with keys of the user's choosing.
     is_named = squeezed(column) == "outputs" and len(answer) == 1 and isinstance(answer[keys[0]], str)
     return (answer, keys[0]) if is_named or squeezed(str(keys[0])) in _ANSWER_KEYS else None
+
+
+def _without_blanks(value: Mapping[str, Any], names: frozenset[str]) -> list[str]:
+    """Its keys. Parquet gives each object every key that any has, so one of these names with null says nothing."""
+    return [key for key in value if value[key] is not None or squeezed(str(key)) not in names] or list(value)
 
 
 def listed_turns(answer: Any) -> list[Any] | None:
@@ -116,7 +122,7 @@ class _Tally:
         self.role, self.column = role, column
 
     def see(self, cell: Any) -> None:
-        if is_null(cell) or cell == "":
+        if is_null(cell) or cell == "" or cell in PRINTED_NULLS:
             return
         value = unpacked(cell)
         self.as_text += value is not cell
@@ -132,8 +138,9 @@ def find_structure(columns: Columns) -> None:
     question, answer, reference = _tallies(columns)
     reading = columns.reading
     columns.has_turns = squeezed(question.column) == "turns" or (
-        question.share(_TEXTS) == 1
-        and (answer.share(_TEXTS, _NUMBERS) > 1 / 2 if answer.shapes else squeezed(question.column) in _TURN_COLUMNS)
+        min(question.share(_TEXTS), answer.share(_TEXTS, _NUMBERS)) > 1 / 2
+        if answer.shapes
+        else question.share(_TEXTS) == 1 and squeezed(question.column) in _TURN_COLUMNS
     )
     if columns.has_turns and squeezed(question.column) != "turns":
         reading.note(f"{question.column!r} holds lists, which are read as the turns of a conversation.")
@@ -141,8 +148,9 @@ def find_structure(columns: Columns) -> None:
         columns.packed.add("input")
 
     listed = (_TEXTS, _NUMBERS) if columns.has_turns else ()
-    # Messages are no model's own text, so a few other cells among them, such as an error's text, change nothing.
-    if answer.share(_MESSAGES, *listed) > 1 / 2 or _is_throughout(answer, columns, _WRAPPED, _MESSAGES):
+    # What only a tool writes is no model's own text, so a few other cells among it, such as an error, change nothing.
+    by_a_tool = (_MESSAGES, *listed, *([_WRAPPED] if squeezed(answer.column) == "outputs" else []))
+    if answer.share(*by_a_tool) > 1 / 2 or _is_throughout(answer, columns, _WRAPPED, _MESSAGES):
         columns.packed.add("output")
     else:  # Wrappers that are no text are opened one by one.
         kept = (_TEXTS, _NUMBERS, _OBJECT, *([_WRAPPED] if answer.as_text else []))
@@ -185,5 +193,5 @@ def _tallies(columns: Columns) -> list[_Tally]:
 
 def refuse_if_cut_short(text: str, column: str) -> None:
     """For a cell that stayed text in a column of lists or objects."""
-    if looks_packed(text) and text.lstrip("[ \n").startswith(("{", '"', "'")):
+    if looks_packed(text) and text.lstrip("[ \t\n").startswith(("{", '"', "'")):
         raise BadRecord(f"the JSON in {column!r} is broken or cut short (a spreadsheet cuts at 32,767 characters)")

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +20,10 @@ from .reading import BadRecord
 
 MISSING: Any = object()
 
+PRINTED_NULLS = ("null", "None", "nan", "NaN", "{}")
+"""What stands for a missing value in a column of lists or objects."""
+
+_PACKED = re.compile(rf"\s*+[\[{{]|{PRINTED_OBJECT.pattern}")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 _WHOLE = re.compile(r"(-?\d+)[.,]00?")
 _FRACTION = re.compile(r"-?\d+[.,]\d+")
@@ -94,7 +99,7 @@ def unpacked(value: Any) -> Any:
 
 
 def looks_packed(value: Any) -> bool:
-    return isinstance(value, str) and (value.startswith(("[", "{")) or PRINTED_OBJECT.match(value) is not None)
+    return isinstance(value, str) and _PACKED.match(value) is not None
 
 
 def is_null(value: Any) -> bool:
@@ -121,6 +126,8 @@ def as_id(value: Any, *, cell: bool = False) -> str | None:
         return None
     if isinstance(value, dict | list):
         raise BadRecord("the id is a list or an object; point --id-field at a text or a number")
+    if isinstance(value, Decimal) and value == int(value):  # As databases export whole numbers.
+        value = int(value)
     text = id_text(value) if isinstance(value, float) else as_text(value)
     if cell and _ROUNDED.fullmatch(text):
         raise BadRecord(f"a spreadsheet has rounded the id to {text}; format the column as text and export it again")

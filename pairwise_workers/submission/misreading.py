@@ -13,6 +13,7 @@ from ..model.answers import compared_final_answer, questions
 from ..model.codec import Pair
 from ..model.component import Component, PairCheck
 from ..model.context import side_context
+from ..model.images import asked_images
 from ..model.text import shorten
 from ..sources.reading import MISREAD, listing
 from ..sources.values import unpacked
@@ -50,7 +51,8 @@ class _SameQuestion(PairCheck):
         if not (asked := [text.strip() for text in questions(task, *traces)]):
             return  # Many files of answers have no questions. A judge says so itself.
         rest = {name: value for name, value in task.inputs.items() if name != "input"}
-        whole = asked, repr(rest), [context for trace in traces if (context := side_context(trace))]
+        own = [found for trace in traces for found in (side_context(trace), asked_images(trace)) if found]
+        whole = asked, repr(rest), own
         self._first = self._first or whole
         self._differs = whole != self._first
         if len(self._ids) < _FEWEST:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -155,6 +156,13 @@ def test_one_plain_answer_far_down_shows_that_the_models_wrote_the_json(save):
     assert any("only some cells of 'new'" in note for note in b.notes)
 
 
+def test_a_tools_wrappers_are_opened_despite_spaces_nulls_and_a_stray_text(save):
+    cells = [' {"output": "1"} ', '{"output": "2", "error": null}', '{"output": "3"}', "Timed out", "None"]
+    rows = [{"id": n, "outputs": cell, "error": "crash" * (n == 4)} for n, cell in enumerate(cells)]
+    found = [answers(loaded.trace) for loaded in load_all(open_source(save(rows)))]
+    assert found == [["1"], ["2"], ["3"], ["Timed out"], []]
+
+
 def test_messages_in_one_answer_among_plain_ones_are_that_answer(save):
     example = json.dumps(chat("assistant", "Hi"))
     rows = [{"id": n, "output": text} for n, text in enumerate(["One.", example, "[Verse] Two."])]
@@ -214,6 +222,34 @@ def test_a_spreadsheets_error_is_a_broken_record_only_where_it_is_used(save, for
         open_source(save(rows, form))
     source = open_source(save(rows, form), skip_bad_records=True)
     assert (len(source), source.variant_errors, len(source.skipped)) == (1, 0, 1)
+
+
+def test_parquets_own_types_read_like_plain_json(tmp_path):
+    arrow, table = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {
+        "id": arrow.array([Decimal("7.00"), Decimal("8.00")]),
+        "input": [{"question": "One?"}, {"messages": chat("user", "Two?")}],
+        "output": [{"answer": "1"}, {"text": "2"}],
+        "expected": arrow.array([[("answer", "x")]] * 2, arrow.map_(arrow.string(), arrow.string())),
+    }
+    table.write_table(arrow.table(columns), tmp_path / "a.parquet")
+    # The same ids, as pandas stores an index that counts up.
+    remark = {"index_columns": [{"kind": "range", "name": "id", "start": 7, "stop": 9, "step": 1}]}
+    table.write_table(arrow.table(columns, metadata={"pandas": json.dumps(remark)}).drop("id"), tmp_path / "b.parquet")
+    for name in ("a.parquet", "b.parquet"):
+        assert [
+            (task_id, *questions(task), *answers(trace), task.reference_outputs)
+            for task_id, trace, task in load_all(open_source(tmp_path / name))
+        ] == [("7", "One?", "1", {"answer": "x"}), ("8", "Two?", "2", {"answer": "x"})]
+
+
+@pytest.mark.parametrize("column", [list, lambda values: dict(enumerate(values))], ids=["lists", "pandas"])
+def test_json_may_hold_a_table_column_by_column(save, column):
+    source = open_source(save({"question": column(["One?", "Two?"]), "answer": column(["1", "2"])}, json.dumps))
+    assert [(questions(task), answers(trace)) for _, trace, task in load_all(source)] == [
+        (["One?"], ["1"]),
+        (["Two?"], ["2"]),
+    ]
 
 
 def test_parquet_with_times_that_python_lacks_is_read_without_pandas(tmp_path):

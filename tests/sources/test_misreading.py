@@ -61,6 +61,7 @@ async def test_check_says_what_looks_misread(both, change, caution):
         lambda n: {"new": json.dumps({"City": n}), "reference": json.dumps({"City": 3})},
         lambda n: {"question": "Summarise.", "passage": f"p{n}"},
         lambda n: {"question": "Summarise.", "context_a": f"p{n}", "context_b": f"r{n}"},
+        lambda n: {"question": "Describe.", "image_url": f"https://example.com/{n}.png"},
         lambda n: {"question": "Tell a joke.", "id": 1},
         lambda n: {"reference": "3"},
         lambda n: {"reference": "A model answer, which a judge is to go by and nobody repeats."},

@@ -126,6 +126,11 @@ def test_a_models_costs_and_errors_follow_it_across_the_columns(pair):
     assert ([x.trace.duration_ms for x in load_all(a)], a.variant_errors, b.variant_errors) == ([1, 1], 0, 2)
 
 
+def test_a_model_is_one_however_its_name_is_capitalised(pair):
+    a, b = pair(battles(("gpt", "q"), ("Q", "GPT")), a_value="gpt", b_value="q")
+    assert (a.name, b.name, paired_answers(a, b)) == ("gpt", "Q", [("gpt 0", "q 0"), ("GPT 1", "Q 1")])
+
+
 def test_a_skipped_answer_leaves_the_other_one_unmatched(pair):
     rows = battles(("p", "q"), ("q", "p"), ("q", "p"))
     rows[1]["response_a"] = None

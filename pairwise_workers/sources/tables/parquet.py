@@ -30,14 +30,24 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
         if size > limits.unpacked_limit(file.path.stat().st_size):
             raise InputError(f"{file}: {limits.TOO_PACKED}")
         batches = table.iter_batches(_BATCH_ROWS, use_threads=False)
+        counted = _counted_columns(table.schema_arrow, table.metadata.num_rows)
         row_size = size_of(file.path) / max(table.metadata.num_rows, 1)
         for number, row in enumerate((row for batch in batches for row in _rows(batch)), 1):
             if number % _BATCH_ROWS == 0:
                 file.on_read(number * row_size)
+            row |= {name: numbers[number - 1] for name, numbers in counted.items()}
             if any(isinstance(value, str | bytes) and len(value) > limits.MAX_RECORD for value in row.values()):
                 reading.bad(f"{file}, row {number}", limits.TOO_LARGE)
             else:
                 yield f"{file}, row {number}", {name: _value(value) for name, value in row.items()}
+
+
+def _counted_columns(schema: Any, length: int) -> dict[str, range]:
+    """pandas stores an index such as the ids 1, 2, 3 as no column at all, but as a remark about the file."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    named = (index for index in indexes if isinstance(index, dict) and index.get("name") is not None)
+    ranges = {str(index["name"]): range(index["start"], index["stop"], index["step"]) for index in named}
+    return {name: numbers for name, numbers in ranges.items() if len(numbers) == length and name not in schema.names}
 
 
 def _rows(batch: Any) -> list[dict[str, Any]]:
@@ -49,8 +59,8 @@ def _values(name: str, column: Any) -> Any:
     """Python has no nanoseconds, no year 10000 and not every time zone. A column with those may not even be used."""
     from pyarrow import ArrowException
 
-    with suppress(ArrowException, ValueError, OverflowError, KeyError):
-        return column.to_pylist()
+    with suppress(ArrowException, ValueError, OverflowError, KeyError, TypeError):
+        return column.to_pylist(maps_as_pydicts="strict") if "map<" in str(column.type) else column.to_pylist()
     try:
         return column.cast(_with_times_as_text(column.type)).to_pylist()
     except (ArrowException, ValueError, OverflowError) as error:
