@@ -101,7 +101,7 @@ def describe_status(status: RunStatus) -> str:
     lines = [f"{status.run_id}: {status.status}. {status.cause or ''}".strip(), describe_progress(status)]
     if not status.status.ended:
         lines.append(f"{status.in_flight} in flight on {status.workers} worker(s)")
-    return "\n".join(lines)
+    return "\n".join([*lines, *map(str, status.batches)])
 
 
 def print_runs(choices: Choices) -> None:

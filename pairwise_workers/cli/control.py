@@ -70,7 +70,7 @@ def result(
 
 @with_flags(PLACE)
 def cancel(flags: Flags, run_id: RunId) -> None:
-    """Stop a run. What is done is kept, and the run can be resumed."""
+    """Stop a run. What is done is kept, and the run can be resumed. Its batches are cancelled too."""
     from .attached import cancel_run, describe_status, with_run
     from .choices import choose
 

@@ -57,6 +57,7 @@ LIMITS = _group(
     price=(list[str], "MODEL=IN,OUT", "Dollars per million tokens, over the price table. Repeatable."),
     cache=(bool, None, "Reuse and keep judge replies. On by default.", "--cache/--no-cache"),
     stop_early=(bool, None, "End the run once the answer is certain.", "--stop-early/--no-stop-early"),
+    batch=(bool, None, "Use the provider's batch API: half the price, and up to a day's wait.", "--batch/--no-batch"),
     allow_changed_code=(bool, None, "The code behind a module:name differs on purpose, from the run's or a worker's."),
 )
 PLACE = _group(

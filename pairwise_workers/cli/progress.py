@@ -150,6 +150,8 @@ def describe_progress(status: RunStatus, rate: float = 0) -> str:
         parts.append(f"{status.traces_done:,}/{status.traces_total:,} traces")
     if status.status is Status.WAITING_FOR_WORKERS:
         parts.append("waiting for workers")
+    elif status.batches:
+        parts.append(f"{sum(batch.requests for batch in status.batches):,} requests at the provider")
     elif rate:
         parts.append(f"{rate:.1f}/s")
         if not status.status.ended:

@@ -3,8 +3,10 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Literal
 
 from ag2.config import ModelConfig
@@ -14,6 +16,7 @@ from ag2.middleware.base import MiddlewareFactory
 from ..llm import configs
 from ..llm.chat_model import ChatModel
 from ..llm.endpoint import endpoint_of
+from ..llm.interruptions import Deferred
 from ..llm.meter import Meter, metering
 from ..model.answers import questions
 from ..model.codec import Pair
@@ -53,6 +56,7 @@ class Judge(BuiltIn):
         self._rules = rules
         self._template = own_text(rules.prompt or "", rules.criterion)
         self._model = ChatModel(config, schema=JudgeReply, middleware=middleware)
+        self.can_be_replayed = type(self) is Judge and not self._model.middleware
 
     @property
     def local_reason(self) -> str | None:
@@ -118,18 +122,19 @@ class Judge(BuiltIn):
 
     async def _verdicts(self, meter: Meter, prompts: list[Prompt]) -> list[JudgeReply]:
         """One order after the other, so that `concurrency` also bounds calls, and a failure saves the second."""
-        if self._identity is None:
-            return [await self._ask(meter, prompt) for prompt in prompts]
-        digests = [
-            sha256(self._identity + b"".join(map(pack, (prompt.text, *prompt.images))))[:20] for prompt in prompts
-        ]
+        asked = (b"".join(map(pack, (prompt.text, *prompt.images))) for prompt in prompts)
+        digests = [sha256(self._identity + data)[:20] for data in asked] if self._identity else []
         verdicts = []
-        for prompt, digest, cached in zip(prompts, digests, await meter.recall(digests), strict=True):
-            if cached is None:
-                verdicts.append(await self._ask(meter, prompt))
-                meter.remember(digest, pack(verdicts[-1].model_dump()))
-            else:
+        for prompt, digest, cached in zip_longest(prompts, digests, await meter.recall(digests) if digests else ()):
+            if cached is not None:
                 verdicts.append(JudgeReply.model_validate(unpack(cached)))
+                continue
+            with suppress(Deferred):  # Both orders go out in one batch.
+                verdicts.append(await self._ask(meter, prompt))
+                if digest:
+                    meter.remember(digest, pack(verdicts[-1].model_dump()))
+        if len(verdicts) < len(prompts):
+            raise Deferred
         return verdicts
 
     async def _ask(self, meter: Meter, prompt: Prompt) -> JudgeReply:

@@ -17,12 +17,24 @@ _WAVE_UNITS = 256
 _PRODUCING_WAVE_PAIRS = 64
 # Early stopping is decided when a wave closes, so a wave is what a run may pay for after it is certain.
 _WATCHED_WAVE_PAIRS = 16
+_FIRST_BATCH_PAIRS = 32
 
 
 def wave_pairs(spec: RunSpec) -> int:
     if spec.options.stop_early:
         return _WATCHED_WAVE_PAIRS
     return max(1, min(_WAVE_UNITS // spec.width, _PRODUCING_WAVE_PAIRS if spec.variants else _WAVE_UNITS))
+
+
+def first_horizon(spec: RunSpec) -> int:
+    """How many pairs a batch run takes through to their verdicts before it looks at the others.
+
+    A batch is paid for as a whole. So a run that may stop early begins small, and so does one whose variants could
+    use up its budget before anything is judged.
+    """
+    options = spec.options
+    has_budget = options.max_cost is not None or options.max_tokens is not None
+    return _FIRST_BATCH_PAIRS if options.stop_early or (has_budget and spec.variants) else spec.pairs
 
 
 def unit_of(number: int, spec: RunSpec) -> Unit:

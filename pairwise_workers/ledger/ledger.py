@@ -15,6 +15,7 @@ from .layout import RunKeys, event_json, run_script
 _CLAIM = run_script("schedule", "claim")
 _SETTLE = run_script("schedule", "settle")
 _PARK = run_script("schedule", "park")
+_HOLD_BACK = run_script("schedule", "hold_back")
 _RENEW = run_script("schedule", "renew")
 _FULL_WAVE = run_script("full_wave")
 _CLOSE_WAVE = run_script("schedule", "close_wave")
@@ -90,14 +91,19 @@ class Ledger(RunKeys):
         command = self.command(_PARK, *lease, round(delay * 1000), attempts, round(hold * 1000))
         return Dispatch.read(self.redis.run(*before, command)[-1])
 
+    def hold_back(self, lease: Lease) -> Dispatch:
+        """Give up the lease on a unit of a batch run, which then waits for another batch."""
+        return Dispatch.read(self.evaluate(_HOLD_BACK, *lease))
+
     def renew(self, leases: Iterable[Lease]) -> tuple[Status | None, set[str]]:
         """Returns the status that the run is stopping with, if it is, and the tokens of leases that are lost."""
         stop, lost = self.evaluate(_RENEW, self._lease_ms, *(part for lease in leases for part in lease[1:]))
         return stop and Status(stop.decode()), {token.decode() for token in lost}
 
-    def full_wave(self, wave: Wave) -> list[bytes]:
-        """The encoded outcomes of a wave that can be closed. None of any other."""
-        return list(self.evaluate(_FULL_WAVE, wave.name))
+    def full_wave(self, wave: Wave) -> list[bytes] | None:
+        """The encoded outcomes of a wave, if it can be closed."""
+        outcomes: list[bytes] | None = self.evaluate(_FULL_WAVE, wave.name)
+        return outcomes
 
     def close_wave(self, wave: Wave, by: Closer) -> Dispatch:
         """Call this once the storage has the wave. Closing the last one ends the run."""

@@ -52,6 +52,8 @@ def _backlog(run: RunKeys, cards: list[WorkerCard]) -> Backlog | None:
         wanted = 0
     elif workers and all(_review(card, run).refusal for card in workers):
         wanted = 1  # More of the same would refuse it too. One stays, to say why.
+    elif "batch" in state and not int(state.get("open_waves", 0)):
+        wanted = 1  # It waits for a provider, and one worker watches its batches.
     else:
         wanted = max(1, min(fleet, int(state["cap"]) or fleet))  # With no case left, its last wave must still close.
     waiting = lacks_controller or (fleet > 0 and "fleet" not in served)

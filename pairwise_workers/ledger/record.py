@@ -10,7 +10,7 @@ from ..model.packing import pack, pack_small, unpack, unpack_small
 from ..model.spec import Inputs, RunSpec, Unit, Wave
 from .connection import Connection
 from .dispatch import Dispatch
-from .layout import FORMAT, RunKeys, event_json, number_of, run_script, wave_pairs
+from .layout import FORMAT, RunKeys, event_json, first_horizon, number_of, run_script, wave_pairs
 from .marks import Marks
 from .spending import NANO, usage_fields
 from .state import RunState, read_state
@@ -22,7 +22,7 @@ _REVISE = run_script("schedule", "revise")
 _START = run_script("schedule", "start")
 _FORGET = run_script("schedule", "format_1", "forget")
 
-Redo = Literal["new", "rest", "failures", "all"]
+Redo = Literal["new", "rest", "failures", "all", "recall"]
 
 
 class Restored(NamedTuple):
@@ -88,7 +88,9 @@ class RunRecord(RunKeys):
         """Begin a generation, unless the run is running. None if Redis lacks the run, or it is not uploaded."""
         names = {"variant_a": spec.variant_a, "variant_b": spec.variant_b}
         started = event_json(spec, "PairwiseStarted", **names, total=spec.pairs)
-        reply = self.evaluate(_START, redo, started, wave_pairs(spec))
+        reply = self.evaluate(
+            _START, redo, started, wave_pairs(spec), first_horizon(spec) if spec.options.batch else ""
+        )
         return None if reply is None else Dispatch.read(reply)
 
     def free_traces(self) -> None:

@@ -18,7 +18,7 @@ _CHARGE = run_script("charge")
 
 def charge(run: RunKeys, column: int, spend: Spend) -> Command:
     """The command that adds `spend` to a column's usage, once however often it is sent."""
-    counters = (part for name, amount in _amounts(spend).items() if amount for part in (name, amount))
+    counters = (part for name, amount in amounts_of(spend).items() if amount for part in (name, amount))
     return run.command(_CHARGE, new_token(), int(time.time() * 1000), column, *counters)
 
 
@@ -46,8 +46,13 @@ def counters_of(usage: Usage, spec: RunSpec) -> dict[str, int]:
     counters: dict[str, int] = {}
     for number, column in enumerate(spec.columns):
         spend = (usage.by_comparator if spec.is_case(number) else usage.by_variant).get(column.key, Spend())
-        counters |= {f"{number}:{name}": amount for name, amount in _amounts(spend).items()}
+        counters |= {f"{number}:{name}": amount for name, amount in amounts_of(spend).items()}
     return counters
+
+
+def counters_in(fields: Mapping[str, str]) -> dict[str, int]:
+    """Those among the fields of a run's state."""
+    return {name.removeprefix("usage:"): int(amount) for name, amount in fields.items() if name.startswith("usage:")}
 
 
 def usage_fields(counters: Mapping[str, int]) -> dict[str, int]:
@@ -59,7 +64,7 @@ def usage_fields(counters: Mapping[str, int]) -> dict[str, int]:
     }
 
 
-def _amounts(spend: Spend) -> dict[str, int]:
+def amounts_of(spend: Spend) -> dict[str, int]:
     return {
         "calls": spend.calls,
         "cached_calls": spend.cached_calls,

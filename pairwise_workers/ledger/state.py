@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 
 from ..model.errors import InputError
 from ..model.status import Status
+from .batches import Batch, open_batches
 from .connection import as_dict
 from .layout import FORMAT, RunKeys, run_script
+from .spending import counters_in
 
 _READ_STATE = run_script("read_state")
 
@@ -22,6 +24,8 @@ class RunState:
     uploaded: bool
     cause: str | None
     stopping: bool
+    closing: bool
+    """It sends no more batches, and ends once it has collected those that are out."""
     refused: bool
     decided: int
     failed: int
@@ -37,6 +41,11 @@ class RunState:
     ended_at: str | None
     counters: dict[str, int]
     """Usage, as `<column>:<counter>`."""
+    batches: list[Batch]
+    """Those that are out."""
+    batch_revision: int
+    batch_trouble: str | None
+    """Why a batch API cannot be used just now."""
 
 
 def read_state(run: RunKeys) -> RunState | None:
@@ -68,6 +77,7 @@ def read_state(run: RunKeys) -> RunState | None:
         uploaded="uploaded" in fields or (stored_format == 1 and "epoch" in fields),
         cause=fields.get("cause") or None,
         stopping="stop" in fields and not status.ended,
+        closing="closing" in fields and not status.ended,
         refused="refused" in fields,
         decided=number("decided"),
         failed=number("failed"),
@@ -78,10 +88,13 @@ def read_state(run: RunKeys) -> RunState | None:
         units_a_second=1000 * (finished - before) / max(1, now - since) if since and is_running else 0,
         duration_ms=number("duration_ms") + (now - number("resumed_at") if is_running else 0),
         stopped_at=number("stopped_at") if "stopped_at" in fields else None,
-        ended_at=_iso(number("ended_at")) if "ended_at" in fields else None,
-        counters={name.removeprefix("usage:"): number(name) for name in fields if name.startswith("usage:")},
+        ended_at=iso_time(number("ended_at")) if "ended_at" in fields else None,
+        counters=counters_in(fields),
+        batches=open_batches(fields) if number("open_batches") else [],
+        batch_revision=number("batch_revision"),
+        batch_trouble=fields.get("trouble:fleet") or fields.get("trouble:local"),
     )
 
 
-def _iso(milliseconds: int) -> str:
+def iso_time(milliseconds: int) -> str:
     return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")

@@ -77,38 +77,38 @@ class Chat(ABC):
 
     async def ask(self, meter: Meter, messages: Sequence[Message], last: Reply | None, *, exactly: bool) -> Reply:
         """If the model refuses a field of the request, send it again without, unless it is wanted `exactly`."""
-        optional = _SPELLINGS if exactly else QUIRKS
+        optional = optional_quirks(exactly=exactly)
         learned = _learned[self.endpoint]
         quirks = learned & optional
         while True:
             try:
-                sent = _without_system(messages) if "system" in quirks else messages
+                sent = without_system(messages) if "system" in quirks else messages
                 reply = await self._send(meter, sent, last, frozenset(quirks))
             except UnsupportedInputError as error:
-                raise self._refusal(str(error), messages) from error
+                raise self.refusal(str(error), messages) from error
             except Exception as error:
                 fault = diagnose(error)
                 if fault is None or fault.remedy is not Remedy.GIVE_UP:
                     raise
                 named = quirks_named(fault.message) & optional
                 if named <= quirks:
-                    raise self._refusal(fault.message, messages) from error
+                    raise self.refusal(fault.message, messages) from error
                 quirks |= named
             else:
                 # Learned only once it has helped: an error can quote a prompt that is about temperature.
                 for quirk in quirks - learned:
                     learned.add(quirk)
                     logger.warning("%s refuses %s, so its calls go without it.", self.endpoint, quirk)
-                self._check_all_was_read(messages, reply.tokens)
+                self.check_all_was_read(messages, reply.tokens)
                 return reply
 
-    def _refusal(self, cause: str, messages: Sequence[Message]) -> CaseFailed:
+    def refusal(self, cause: str, messages: Sequence[Message]) -> CaseFailed:
         """A request is never sent again without its images: the reply would be a blind one."""
         if any(map(images_of, messages)):
             cause += " (The request had images. If this model takes none, choose another, or pass --ignore-images.)"
         return CaseFailed(FailureKind.PROVIDER_ERROR, f"{self.endpoint}: {cause}")
 
-    def _check_all_was_read(self, messages: Sequence[Message], tokens: Tokens | None) -> None:
+    def check_all_was_read(self, messages: Sequence[Message], tokens: Tokens | None) -> None:
         """Ollama drops what does not fit, and only its count shows it: github.com/ollama/ollama/issues/17889."""
         if tokens is None or tokens.input < _SMALLEST_CONTEXT:
             return
@@ -127,7 +127,11 @@ class Chat(ABC):
     ) -> Reply: ...
 
 
-def _without_system(messages: Sequence[Message]) -> list[Message]:
+def optional_quirks(*, exactly: bool) -> frozenset[Quirk]:
+    return _SPELLINGS if exactly else QUIRKS
+
+
+def without_system(messages: Sequence[Message]) -> list[Message]:
     """The system's text opens the first message of the user instead."""
     first, *rest = (said for said in messages if said["role"] != "system")
     texts = [text_of(said) for said in messages if said["role"] == "system"]

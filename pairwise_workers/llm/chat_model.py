@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from ..model.conversation import Message
 from ..model.secrets import remember_secret
 from .agent_chat import AgentChat
+from .batch.meter import BatchMeter
 from .chat import Chat, Reply
 from .configs import chosen_settings
 from .endpoint import endpoint_of, is_provider_config
@@ -38,6 +39,8 @@ class ChatModel:
 
     async def ask(self, meter: Meter, messages: Sequence[Message], last: Reply | None = None) -> Reply:
         """The final message is the user's. `last` is the reply that stands before it, if this model gave that."""
+        if isinstance(meter, BatchMeter):
+            return meter.reply_to(self._chat, messages, self.schema, exactly=self.exactly)
         return await self._chat.ask(meter, messages, last, exactly=self.exactly)
 
     @cached_property

@@ -12,5 +12,9 @@ class Postponed(Exception):
         """Seconds until any unit of the run is."""
 
 
+class Deferred(Postponed):
+    """The unit needs a reply that only a batch can bring."""
+
+
 class Refused(Exception):
     """No unit of the run can succeed until the user mends something."""

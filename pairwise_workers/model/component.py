@@ -58,6 +58,8 @@ class Component:
     """With the cure, if its calls are `UNMETERED`."""
     knows_its_models = True
     """False if it makes metered calls to a model that `model_configs` may not list."""
+    can_be_replayed = False
+    """It does nothing but ask a `ChatModel`, so it can be run again and again until a batch has brought each reply."""
 
     @property
     def runs_on(self) -> RunsOn:

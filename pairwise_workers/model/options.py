@@ -43,6 +43,8 @@ class RunOptions(BaseModel):
     """Reuse and keep judge replies."""
     stop_early: bool = False
     """End as `stopped_early` once every comparator's answer is certain."""
+    batch: bool = False
+    """Send the calls of judges and of prompt variants through the provider's batch API, at half the price."""
     retry_failed: bool = False
     """If this `run_id` has ended with failures, redo them."""
     resume: bool = False

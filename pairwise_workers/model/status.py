@@ -26,6 +26,25 @@ class Status(StrEnum):
         return self not in (Status.UPLOADING, Status.WAITING_FOR_WORKERS, Status.RUNNING)
 
 
+class BatchStatus(Frozen):
+    """A batch that is waiting at a provider."""
+
+    id: str | None
+    """The provider's. None while the batch is being sent, or looked for after a crash."""
+    model: str
+    state: str
+    """The provider's own word, such as `in_progress`, or else `sending` or `searching`."""
+    requests: int
+    finished: int
+    """How many of them the provider has reported as done."""
+    since: str
+
+    def __str__(self) -> str:
+        progress = f", {self.finished:,} of {self.requests:,} requests done" if self.requests else ""
+        since = self.since[:16].replace("T", " ")
+        return f"{self.id or 'A batch'} for {self.model}: {self.state}{progress}, since {since} UTC"
+
+
 class RunStatus(Frozen):
     """A run's progress at one moment."""
 
@@ -47,3 +66,4 @@ class RunStatus(Frozen):
     workers: int
     """Live workers that serve this run."""
     usage: Usage
+    batches: list[BatchStatus] = []

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
+from ..ledger.batches import Journal
 from ..ledger.format_1 import Format1Run
 from ..ledger.record import RunRecord
 from ..ledger.state import RunState
@@ -35,6 +36,7 @@ class Collector:
         self._waves_read = 0
         self._log_cursor = "0-0"
         self._counters: dict[str, int] | None = None
+        self._copied: object = None
 
     @cached_property
     def storage(self) -> Storage:
@@ -42,7 +44,9 @@ class Collector:
 
     def collect(self, state: RunState, found: list[Outcome]) -> bool:
         """Add some more outcomes to the file, and to `found` without their traces. True if that was all for now."""
-        if state.counters != self._counters:
+        if state.batch_revision:
+            self._copy_journal(state)
+        elif state.counters != self._counters:
             if state.counters != self._file.get("counters"):
                 self._file.set({"counters": state.counters})
             self._counters = state.counters
@@ -65,6 +69,15 @@ class Collector:
             self._open.pop(wave, None)
             self._waves_read += 1
         return len(ended) < _WAVES_AT_ONCE
+
+    def _copy_journal(self, state: RunState) -> None:
+        """Together with the bill as it stood then, so that a run rebuilt from the file counts each batch once."""
+        seen = state.batch_revision, state.status, state.counters
+        if seen != self._copied and state.uploaded:
+            journal, counters = Journal(self._record.redis, self._record.run_id).copy()
+            if journal["revision"] >= state.batch_revision:  # Otherwise Redis has just lost the run.
+                self._file.set({"batches": journal, "counters": counters})
+                self._copied = seen
 
     def collect_all(self, state: RunState) -> None:
         while not self.collect(state, []):

@@ -13,10 +13,11 @@ from ag2.context import ConversationContext
 from ag2.eval.events import EvalEvent, PairwiseCompleted
 from ag2.stream import Stream
 
-from ..ledger.record import RunRecord
+from ..ledger.record import Redo, RunRecord
 from ..ledger.state import RunState
 from ..model.errors import InputError, RunLostError, SaveError, StorageError, UnknownRunError
 from ..model.options import RunOptions, changed_by
+from ..model.spec import Inputs, RunSpec
 from ..model.status import RunStatus, Status
 from ..model.threads import in_thread
 from ..model.version import __version__
@@ -35,6 +36,8 @@ from .status import status_of
 logger = logging.getLogger(__name__)
 
 OnStatus = Callable[[RunStatus], object]
+
+_IN_BATCHES = RunOptions(batch=True)
 
 
 class Run:
@@ -102,7 +105,8 @@ class Run:
         return cast(PairwiseResult, cast(PairwiseCompleted, event).result)
 
     async def cancel(self) -> None:
-        """Stop the run, keeping what is done. Returns once it has ended."""
+        """Stop the run, keeping what is done. Returns once it has ended. Its batches are cancelled too."""
+        await in_thread(self._wake_for_batches, asyncio.get_running_loop())
         await in_thread(stop, self._cluster, self._record, self._identity.spec, "")
 
     async def retry_failed(self, options: RunOptions | None = None) -> None:
@@ -179,8 +183,11 @@ class Run:
         return state
 
     def _delete(self) -> None:
-        if self._state().status is Status.RUNNING:
+        if (state := self._state()).status is Status.RUNNING:
             raise InputError(f"Run {self.id!r} is still running. Cancel it first.")
+        if state.batches:
+            ids = ", ".join(batch.remote_id or "one whose id is not known" for batch in state.batches)
+            logger.warning("The provider goes on with the run's batches, and bills them: %s.", ids)
         spec = self._record.spec() or self._identity.spec
         self._record.delete()
         with suppress(SaveError):  # Without its result, the file is not to bring the run back.
@@ -190,6 +197,16 @@ class Run:
             open_storage(self._cluster.redis, spec).delete()
         except StorageError as error:
             logger.warning("%s The workers will delete the run's objects once they have expired.", error)
+
+    def _wake_for_batches(self, loop: asyncio.AbstractEventLoop) -> None:
+        """A run that has ended with batches still out needs workers once more, to cancel and collect them."""
+        if not (state := settled_state(self._cluster, self._record, self._identity.spec)).batches:
+            return
+        if state.status.ended and state.uploaded:
+            spec = self._record.spec() or self._identity.spec
+            spec = spec.model_copy(update={"version": __version__, "options": changed_by(spec.options, _IN_BATCHES)})
+            self._local.check_can_serve(spec)
+            self._start(spec, self._record.inputs(), "recall", loop)
 
     def _go_on(self, options: RunOptions | None, loop: asyncio.AbstractEventLoop, *, retry: bool) -> None:
         state = settled_state(self._cluster, self._record, self._identity.spec)
@@ -211,6 +228,9 @@ class Run:
         provenance = continued(spec, inputs.provenance, with_code(inputs.provenance, spec, code))
         inputs = inputs.model_copy(update={"provenance": provenance})
         self._local.check_can_serve(spec)
+        self._start(spec, inputs, redo, loop)
+
+    def _start(self, spec: RunSpec, inputs: Inputs, redo: Redo, loop: asyncio.AbstractEventLoop) -> None:
         self._local.start_processes(spec)
         run = LoadedRun(spec=spec, inputs=inputs, file=self._own_file(), store_dir=self.store_dir, local_reasons="")
         run = go_on(self._cluster, run, redo)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from ..ledger.batches import Journal
 from ..ledger.format_1 import Format1Run
 from ..ledger.ledger import Ledger
 from ..ledger.record import Redo, RunRecord
@@ -23,10 +24,12 @@ from .cluster import Cluster
 from .code_changes import continued
 from .collector import Collector
 from .files import RANDOM_IDS, publish, published_file
-from .status import check_fleet
+from .status import check_fleet, status_of
 from .upload import NO_ROOM_CURE, check_fits, download, upload
 
 logger = logging.getLogger(__name__)
+
+_WAIT_FOR_A_WORKER = 5.0  # To cancel a run's batches. Without one they stay at the provider, and its status says so.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,12 +106,15 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     """Start a run that is uploaded, with this spec. The file needs its pairs only if the run is of format 1."""
     record, spec = RunRecord(cluster.redis, run.spec.run_id), run.spec
     before = settled_state(cluster, record, spec)
+    _check_batch_option(record, spec, before)
     if before.format == 1:
         run = _upgrade(cluster, record, run)
         spec = run.spec
     elif spec != record.spec():
         record.revise(spec, run.inputs)
     run.file.set({"provenance": run.inputs.provenance.model_dump()})
+    if spec.options.batch:
+        run.file.set({"batches": Journal(cluster.redis, spec.run_id).copy_for_a_start(run.file.get("batches"))})
     if (dispatch := record.start(spec, redo)) is None:
         raise RunLostError(f"Redis no longer has all of run {spec.run_id!r}. Submit it again with this run_id.")
     cluster.waves.carry_out(spec, dispatch)
@@ -120,6 +126,16 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
             Ledger(cluster.redis, spec.run_id).halt(dispatch.generation, Status.CANCELLED, str(error))
             raise
     return run
+
+
+def _check_batch_option(record: RunRecord, spec: RunSpec, state: RunState) -> None:
+    if state.batches and not spec.options.batch:
+        raise InputError(
+            f"Run {spec.run_id!r} has batches at a provider, whose calls would be paid for twice. Go on with --batch "
+            f"(batch=True in RunOptions), or first stop them with `pairwise cancel {spec.run_id}`."
+        )
+    if state.status is Status.RUNNING and spec.options.batch != (record.spec() or spec).options.batch:
+        raise InputError(f"Run {spec.run_id!r} is running, so --batch cannot change. Cancel it first.")
 
 
 def _create(cluster: Cluster, record: RunRecord, run: LoadedRun) -> LoadedRun:
@@ -214,12 +230,22 @@ def find_to_go_on(cluster: Cluster, run_id: str) -> tuple[RunState, RunSpec] | N
 
 
 def stop(cluster: Cluster, record: RunRecord, spec: RunSpec, cause: str) -> None:
-    """Cancel a run, and wait until it has ended."""
+    """Cancel a run, and wait until it has ended. A batch run first cancels its batches, and collects what they have."""
     if (state := record.state()) is not None and state.format == 1:
         Format1Run(cluster.redis, spec.run_id).halt(Status.CANCELLED, cause)
     else:
-        Ledger(cluster.redis, spec.run_id).halt(None, Status.CANCELLED, cause)
-    settled_state(cluster, record, spec)
+        Ledger(cluster.redis, spec.run_id).halt(None, Status.CANCELLED, cause, recall=1)
+    served_at, is_announced = time.monotonic(), False
+    while (state := settled_state(cluster, record, spec)).closing:
+        if status_of(cluster.redis, spec, state).status is not Status.WAITING_FOR_WORKERS:
+            served_at = time.monotonic()
+        elif time.monotonic() - served_at > _WAIT_FOR_A_WORKER:
+            Ledger(cluster.redis, spec.run_id).halt(None, Status.CANCELLED, cause)
+        if state.batches and not is_announced:
+            is_announced = True
+            logger.info("Cancelling %d batch(es). A provider can take ten minutes over that.", len(state.batches))
+        cluster.waves.sweep(spec)
+        time.sleep(0.1)
 
 
 def settled_state(cluster: Cluster, record: RunRecord, spec: RunSpec) -> RunState:

@@ -29,7 +29,8 @@ def take_over(file: RunFile, saved: PairwiseResult | None, spec: RunSpec) -> Non
         if file.get("saved"):  # The result has been removed, and with it the run.
             with file.transaction():
                 file.clear_outcomes()
-                file.set({"saved": False, "counters": {}})
+                file.drop_replies()
+                file.set({"saved": False, "counters": {}, "batches": None})
         return
     own_cases = sum(sum(saved.tally(key)) for key in spec.keys)
     if not file.is_draft and file.count_decided() >= own_cases:

@@ -11,6 +11,7 @@ from ..model.errors import RunError, TracesGoneError
 from ..model.outcome import Mark, Outcome
 from ..model.progress import progress
 from ..model.spec import RunSpec
+from ..model.status import Status
 from ..results.assemble import assemble
 from ..results.result import PairwiseResult, RunFacts
 from ..storage.run_file import RunFile, run_file_path
@@ -67,6 +68,8 @@ def fetch_result(
             result = _save(result, spec, store_dir, replayed)
         if in_place is not None and not in_place.get("saved"):
             in_place.set({"saved": True})
+        if in_place is not None and state.batch_revision and state.status is Status.COMPLETE and not state.failed:
+            in_place.drop_replies()
         if in_place is not None and state.status.ended and spec.storage.kind == "redis":
             record.free_traces()
     result.replayed = replayed

@@ -4,15 +4,16 @@ import logging
 import time
 from collections.abc import Iterable
 
+from ..ledger.batches import Batch, Stage
 from ..ledger.connection import Connection
 from ..ledger.fleet import Fleet, WorkerCard
 from ..ledger.record import RunRecord, run_ids
 from ..ledger.spending import usage_of
-from ..ledger.state import RunState
+from ..ledger.state import RunState, iso_time
 from ..llm.endpoint import Endpoint
 from ..model.errors import InputError
 from ..model.spec import RunSpec
-from ..model.status import RunStatus, Status
+from ..model.status import BatchStatus, RunStatus, Status
 from ..worker.reviews import version_conflict
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
     if status is Status.UPLOADING:
         cause = "If its controller has gone, submit it again with this run id."
     elif status is Status.RUNNING:
-        cause = cause if state.stopping else None
+        cause = cause if state.stopping or state.closing else None
         cards = Fleet(redis).workers()
         # A worker takes a moment to review a new revision, and is not missing meanwhile.
         served = [review.lanes for card in cards if (review := card.runs.get(spec.run_id))]
@@ -75,8 +76,17 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         elif unserved:
             status = Status.WAITING_FOR_WORKERS
             cause = "Its live objects need their controller. Run it again with this run_id and resume=True."
+        elif state.batch_trouble:
+            cause = f"It is waiting to try a batch API again. {state.batch_trouble}"
+        elif state.batches:
+            cause = f"{cause or ''} It is waiting for {_batches_in_words(state)}.".lstrip()
         elif state.resting_seconds > _REST_WORTH_A_WORD:
             cause = "It is waiting out a provider's rate limit or errors."
+    elif state.batches:
+        cause = (
+            f"{cause or ''} It has left {_batches_in_words(state)}. Collect that with `pairwise resume {spec.run_id}`, "
+            f"or stop it with `pairwise cancel {spec.run_id}`."
+        ).lstrip()
     return RunStatus(
         run_id=spec.run_id,
         label=spec.label,
@@ -91,6 +101,26 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         traces_done=state.traces,
         workers=workers,
         usage=usage_of(state.counters, spec),
+        batches=list(map(_batch_status, state.batches)),
+    )
+
+
+def _batches_in_words(state: RunState) -> str:
+    count, requests = len(state.batches), sum(batch.requests for batch in state.batches)
+    what = f"{count} batch{'es' * (count > 1)}" + (
+        f" of {requests:,} request{'s' * (requests > 1)}" if requests else ""
+    )
+    return f"{what} at the provider, since {iso_time(state.batches[0].since)[:16].replace('T', ' ')} UTC"
+
+
+def _batch_status(batch: Batch) -> BatchStatus:
+    return BatchStatus(
+        id=batch.remote_id,
+        model=batch.model,
+        state=batch.remote_state or ("searching" if batch.until or batch.stage is Stage.SEARCHING else "sending"),
+        requests=batch.requests,
+        finished=batch.finished,
+        since=iso_time(batch.since),
     )
 
 

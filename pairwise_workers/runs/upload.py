@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+from ..ledger.batches import Journal
 from ..ledger.connection import Connection
 from ..ledger.format_1 import Format1Run
 from ..ledger.marks import Marks
@@ -90,6 +91,8 @@ def upload(
             begin(partial(send, start))
             advance(start)
     restored = patiently(lambda: restore(file, spec, storage, wanted))
+    if batches := file.get("batches"):
+        Journal(record.redis, record.run_id).restore(batches)
     patiently(storage.finish_upload)
     _require(record.finish_upload(spec, inputs, restored), spec)
 

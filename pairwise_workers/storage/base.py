@@ -50,6 +50,16 @@ class Storage(ABC):
     @abstractmethod
     def read_wave(self, wave: Wave) -> list[bytes]: ...
 
+    def write_replies(self, name: str, data: bytes) -> None:
+        """Some of a batch's replies. Like a produced trace, they are needed until nothing is left to do."""
+        self.write_trace(name, data)
+
+    def read_replies(self, name: str) -> bytes | None:
+        return self.read_trace(name)
+
+    def drop_replies(self) -> None:  # noqa: B027
+        """Unless they go with the traces."""
+
     def check(self) -> None:  # noqa: B027
         """Raise unless this process can read and write here."""
 

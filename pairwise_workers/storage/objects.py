@@ -3,7 +3,7 @@
     run             JSON: `format`, `run_id`, `keep_seconds`, and whether the upload is `complete`
     pairs/<n>       a block of pairs: the length of its index in four bytes, the index, then the pairs
     waves/<name>    the outcomes of a closed wave, with the small traces that were produced in it
-    traces/<name>   a large trace that a variant produced
+    traces/<name>   a large trace that a variant produced, or some replies of a batch
 
 Each upload has a place of its own, so no object changes once a worker may have read it.
 """

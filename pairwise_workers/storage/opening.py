@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from ..ledger.batches import Journal
 from ..ledger.connection import Connection
 from ..ledger.fleet import Fleet
 from ..ledger.layout import RunKeys
@@ -17,6 +18,7 @@ from .bucket import Bucket
 from .in_redis import RedisStorage
 from .objects import ObjectStorage, delete_expired, new_place
 from .outcomes import Outcomes
+from .replies import Replies
 from .run_file import RunFile, run_file_path
 
 # A block is written and downloaded whole, and its index is what a worker keeps in memory.
@@ -38,6 +40,7 @@ class Storages:
         self._redis = redis
         self._open: dict[str, tuple[str, Storage]] = {}
         self._outcomes: dict[str, Outcomes] = {}
+        self._replies: dict[str, Replies] = {}
 
     def of(self, spec: RunSpec) -> Storage:
         place, storage = self._open.get(spec.run_id, (None, None))
@@ -52,10 +55,17 @@ class Storages:
             known = self._outcomes[spec.run_id] = Outcomes(RunRecord(self._redis, spec.run_id), storage)
         return known
 
+    def replies_of(self, spec: RunSpec) -> Replies:
+        storage, known = self.of(spec), self._replies.get(spec.run_id)
+        if known is None or known.storage is not storage:
+            known = self._replies[spec.run_id] = Replies(Journal(self._redis, spec.run_id), spec, storage)
+        return known
+
     def keep_only(self, run_ids: Collection[str]) -> None:
         for run_id in [run_id for run_id in list(self._open) if run_id not in run_ids]:
             self._open.pop(run_id, None)
             self._outcomes.pop(run_id, None)
+            self._replies.pop(run_id, None)
 
 
 def open_storage(redis: Connection, spec: RunSpec) -> Storage:

@@ -159,6 +159,17 @@ class RunFile(Storage):
         found = self._select("SELECT data FROM traces WHERE task = ? AND variant = ?", *map(int, name.split("-")))
         return found[0][0] if found else None
 
+    def write_replies(self, name: str, data: bytes) -> None:
+        self.set({f"replies:{name}": data})
+
+    def read_replies(self, name: str) -> bytes | None:
+        data: bytes | None = self.get(f"replies:{name}")
+        return data
+
+    def drop_replies(self) -> None:
+        with self.transaction() as db:
+            db.execute("DELETE FROM meta WHERE name GLOB 'replies:*'")
+
     def drop_trace(self, outcome: Outcome) -> None:
         with self.transaction() as db:
             db.execute("DELETE FROM traces WHERE task = ? AND variant = ?", (outcome.pair.order, outcome.unit.column))

@@ -35,6 +35,7 @@ from ..sources import FileSuite, load_suite
 from ..storage.run_file import RunFile
 from ..worker.plan import Component, LiveObjects, ModelConfigs
 from . import loading
+from .batching import check_batching
 from .checks import PairChecks, check_concurrency, check_limits, writable_folder
 from .columns import Member, comparator_members, variant_members
 from .provenance import provenance_of
@@ -147,6 +148,8 @@ class _Draft:
         self._concurrency = check_concurrency(request.concurrency)
         self._store_dir = writable_folder(request.store_dir)
         check_limits(self._components, model_config, self.options)
+        if self.options.batch:
+            check_batching(variants + self._comparators, model_config)
         self._code = code_of(member.column for member in variants + self._comparators)
 
     def with_provenance(self, inputs: Inputs, sources: tuple[object, ...], suite: FileSuite | None) -> Inputs:

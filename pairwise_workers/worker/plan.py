@@ -11,6 +11,8 @@ from ..comparators import registry as comparators
 from ..comparators.comparator import Comparator
 from ..llm import configs
 from ..llm.allowance import Allowance, secret_from
+from ..llm.batch.api import BatchApi
+from ..llm.batch.choice import batch_api
 from ..llm.endpoint import missing_key
 from ..model.code import loaded_otherwise, note_imports
 from ..model.codec import Pair
@@ -53,6 +55,18 @@ class Plan:
         built = (component for component in self.components.values() if isinstance(component, Comparator))
         named = map(comparators.reads_durations, self.spec.comparators)
         return any(named) or any(comparator.reads_durations for comparator in built)
+
+    @cached_property
+    def batch_apis(self) -> dict[int, BatchApi]:
+        """By column: those of its components whose calls go out in batches."""
+        found = {
+            column: batch_api(
+                component, self.model_config, is_timed=self.reads_durations and isinstance(component, Variant)
+            )
+            for column, component in self.components.items()
+            if self.spec.options.batch
+        }
+        return {column: api for column, api in found.items() if isinstance(api, BatchApi)}
 
     def config_for(self, pair: Pair) -> ModelConfig | None:
         if pair.config is not None:

@@ -14,6 +14,7 @@ from ..llm.allowance import Allowance
 from ..model.errors import Disconnected, StorageError
 from ..model.secrets import describe
 from ..model.settings import Settings
+from ..model.spec import Lane
 from ..model.version import __version__
 from ..storage.opening import Storages
 from .plan import LiveObjects, Plan, make_plan
@@ -58,6 +59,11 @@ class Reviews:
                 if not self._is_current(run_id, revision):
                     self._review(run_id, revision or "")
         return self._plans.get(run_id)
+
+    def batch_lanes(self) -> list[tuple[Plan, Lane]]:
+        """Those that this worker serves of batch runs."""
+        plans = ((self._plans.get(run_id), review) for run_id, review in self.reviews.items())
+        return [(plan, lane) for plan, review in plans if plan and plan.spec.options.batch for lane in review.lanes]
 
     def keep_only(self, run_ids: Collection[str]) -> None:
         with self._lock:

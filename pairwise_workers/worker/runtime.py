@@ -15,6 +15,7 @@ from ..model.classes import trust_modules
 from ..model.code import note_imports
 from ..model.version import __version__
 from ..storage.opening import tidy_storage
+from .batch.drivers import Drivers
 from .health_file import HealthFile
 from .heartbeat import CLOCK_SECONDS, RENEW_SECONDS, Beat, die_if_silent, renew_leases
 from .internals import App, follow_queues, send_event, send_task_events
@@ -47,6 +48,7 @@ class Runtime:
         self._role = role
         self._fleet = Fleet(redis)
         self._quarantine = Quarantine(redis.settings, role.include)
+        self._drivers = Drivers(redis, self.waves)
         self._id = uuid4().hex
         self._slot_count = 0
         self._sends_events = False
@@ -80,6 +82,7 @@ class Runtime:
         beats, self._beats = self._beats, []
         for beat in beats:
             beat.stop()
+        self._drivers.stop()
         if beats:
             self._quarantine.close()
             self.slots.close()
@@ -102,6 +105,7 @@ class Runtime:
 
     def _keep_alive(self, seconds: float) -> None:
         renew_leases(self._redis, list(self.slots.jobs))
+        self._drivers.keep(self.reviews.batch_lanes() if self._draining_since is None else ())
         self._announce()
 
     def _reconcile(self, seconds: float) -> None:

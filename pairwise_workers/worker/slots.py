@@ -14,8 +14,9 @@ from ag2.eval import Trace
 from ..ledger.connection import Connection
 from ..ledger.dispatch import Dispatch
 from ..ledger.ledger import Claim, Lease, Ledger
+from ..llm.batch.meter import BatchMeter
 from ..llm.faults import Remedy, diagnose
-from ..llm.interruptions import Postponed, Refused
+from ..llm.interruptions import Deferred, Postponed, Refused
 from ..llm.run_meter import RunMeter
 from ..model.codec import DamagedDataError, EncodedPair, Pair, decode_pair, encode_trace
 from ..model.component import RunsOn
@@ -94,12 +95,15 @@ class Slots:
         spec, unit, storages = plan.spec, claim.unit, self._waves.storages
         component, column = plan.components[unit.column], spec.columns[unit.column]
         loop = self._loops.choose(component.runs_on, column.lane)
-        meter = job.meter = RunMeter(recorder.ledger, spec, unit.column, claim.attempts, loop.clients, loop.batcher)
+        kind = BatchMeter if unit.column in plan.batch_apis else RunMeter
+        meter = job.meter = kind(recorder.ledger, spec, unit.column, claim.attempts, loop.clients, loop.batcher)
+        if isinstance(meter, BatchMeter):
+            meter.use(storages.replies_of(spec).of(unit))
         produced = [
             outcome or storages.outcomes_of(spec).earlier(Unit(unit.position, variant), job.lease.generation)
             for variant, outcome in enumerate(claim.produced)
         ]
-        pair = work.as_compared(_pair(claim, produced, storages.of(spec)), spec.keep_thinking)
+        pair = pair_of(spec, storages.of(spec), unit, claim.pair, produced)
         facts = work.facts_of(pair)
         if cause := next((outcome for outcome in produced if outcome and outcome.mark is Mark.FAILED), None):
             return recorder.settle(spec, meter, _inherited(unit, facts, plan, cause))
@@ -115,6 +119,8 @@ class Slots:
         except Refused as refusal:
             recorder.fail_run(str(refusal), refused=1)
             return recorder.hand_back(spec, meter, Postponed())
+        except Deferred:
+            return recorder.hold_back(spec)
         except Postponed as postponed:
             return recorder.hand_back(spec, meter, postponed)
         except CaseFailed as failure:
@@ -173,6 +179,11 @@ class _Recorder:
         self.carry_out(spec, dispatch)
         return HANDED_BACK
 
+    def hold_back(self, spec: RunSpec) -> Ending:
+        """Give a unit back to its batch driver. Its wave goes on without it, so the chord counts this Celery task."""
+        self.carry_out(spec, self.ledger.hold_back(self._job.lease))
+        return HANDED_BACK._replace(in_chord=True)
+
     def release(self, claim: Claim, *, delay: float) -> Ending:
         """Give back a unit as it was claimed."""
         self.ledger.park(self._job.lease, delay=delay, attempts=claim.attempts)
@@ -227,12 +238,13 @@ def _one_side_at_a_time(plan: Plan, column: int, job: Job, loop: Loop) -> Abstra
     return nullcontext()
 
 
-def _pair(claim: Claim, produced: list[Outcome | None], storage: Storage) -> Pair:
-    stored = storage.read_pair(claim.unit.position) if claim.pair is None else EncodedPair.from_bytes(claim.pair)
+def pair_of(spec: RunSpec, storage: Storage, unit: Unit, row: bytes | None, produced: list[Outcome | None]) -> Pair:
+    """As the unit is to see it. `row` is the stored pair, if the caller has it."""
+    stored = storage.read_pair(unit.position) if row is None else EncodedPair.from_bytes(row)
     if None in produced:
         raise DamagedDataError("A variant's trace is no longer stored. If Redis evicts keys, set it to noeviction.")
     traces = [outcome and storage.trace_of(outcome) for outcome in produced]
-    return decode_pair(stored._replace(traces=traces) if traces else stored)
+    return work.as_compared(decode_pair(stored._replace(traces=traces) if traces else stored), spec.keep_thinking)
 
 
 def _inherited(unit: Unit, facts: PairFacts, plan: Plan, cause: Outcome) -> Outcome:

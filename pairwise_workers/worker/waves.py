@@ -60,7 +60,7 @@ class Waves:
     def _close(self, spec: RunSpec, wave: Wave, by: Closer) -> bool:
         """Move its outcomes to the storage. Until that has worked they stay in Redis, and the reconciler tries on."""
         ledger = Ledger(self._redis, spec.run_id)
-        if not (outcomes := ledger.full_wave(wave)):
+        if (outcomes := ledger.full_wave(wave)) is None:
             return False
         try:
             self.storages.of(spec).write_wave(wave, outcomes)

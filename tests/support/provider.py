@@ -108,14 +108,17 @@ class Provider:
 
     async def _start(self, host, tls):
         app = web.Application(client_max_size=2**28)
-        app.router.add_post(f"{self._path}/v1/chat/completions", self._handle)
-        app.router.add_post(f"{self._path}/v1/messages", self._handle)
-        for route in ("/v1/responses", "/openai/{rest:.*}", "/model/{rest:.*}", "/v1beta/{rest:.*}", "/api/chat"):
-            app.router.add_post(self._path + route, self._handle)
+        self._add_routes(app.router)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, host, 0, backlog=2048, ssl_context=tls).start()
         return self._runner.addresses[0][1]
+
+    def _add_routes(self, router):
+        router.add_post(f"{self._path}/v1/chat/completions", self._handle)
+        router.add_post(f"{self._path}/v1/messages", self._handle)
+        for route in ("/v1/responses", "/openai/{rest:.*}", "/model/{rest:.*}", "/v1beta/{rest:.*}", "/api/chat"):
+            router.add_post(self._path + route, self._handle)
 
     async def _handle(self, request):
         call = Call(await request.json(), request.headers.copy(), url=str(request.url))

@@ -23,10 +23,21 @@
 --                          or "l <end of its lease> <token>" while it runs
 --   parked         zset    waiting without a slot; by the time it is due
 --
+-- Only in a batch run. It has a unit in a wave only once that can run, and goes over its grid once a generation:
+--
+--   released       string  "1" for each unit whose replies have all come
+--   batches        hash    name -> a batch that has ended: `Batch` in batches.py
+--   failed_at      hash    unit -> when it last failed. A retry uses no reply from before that
+--   state          also    batch:<name>   a batch that is out. What it has reserved counts as spent
+--                          batch          a letter for each column: "b" batched, "d" direct, "?" not yet known
+--                          horizon        how many units may run so far; `again` asks for another generation
+--                          driver:<lane>  "<end of its lease> <token>" of the one worker that handles the batches
+--                          closing        the status to end with, once the batches have been collected
+--
 -- Only where Redis is also the run's storage (storage/in_redis.py):
 --
 --   rows, row_ids  hash    position -> the encoded pair; position -> its task id
---   traces         hash    name -> a trace that a variant produced
+--   traces         hash    name -> a trace that a variant produced, or some replies of a batch
 --   closed         hash    name of a wave -> its outcomes, compressed
 --
 -- Keys of the fleet, below <namespace>:

@@ -2,15 +2,17 @@
 
 local LANES = {'fleet', 'local'}
 local UPLOAD_SECONDS = 600
-local RECORD = {'state', 'spec', 'inputs', 'marks', 'results', 'held', 'tries', 'rows', 'row_ids', 'traces', 'closed'}
+local RECORD = {'state', 'spec', 'inputs', 'marks', 'results', 'held', 'tries', 'rows', 'row_ids', 'traces', 'closed',
+                'batches', 'failed_at'}
+local BATCH_SECONDS = 30 * 24 * 3600  -- For so long a provider keeps a batch's replies.
 
-local running, generation, lanes, width, variants, wave_pairs
+local running, generation, lanes, width, variants, wave_pairs, batch
 
 local function load_run(...)
   load('status', 'format', 'generation', 'stop', 'lanes', 'variants', 'total', 'wave_pairs', 'cursor', 'cap', 'hold',
-       'leased', 'queued:fleet', 'queued:local', 'ready:fleet', 'ready:local', 'open_waves', 'tried', ...)
+       'leased', 'queued:fleet', 'queued:local', 'ready:fleet', 'ready:local', 'open_waves', 'tried', 'batch', ...)
   running = state.status == 'running' and state.format == '2'
-  generation, lanes = state.generation or '', state.lanes or ''
+  generation, lanes, batch = state.generation or '', state.lanes or '', state.batch
   width, variants, wave_pairs = #lanes, number('variants'), number('wave_pairs')
 end
 
@@ -79,6 +81,10 @@ local function make_ready(units)
   end
 end
 
+local function leave_wave(wave)
+  if call('HINCRBY', P .. 'waves', wave, -1) == 0 then call('ZADD', P .. 'full', now(), wave) end
+end
+
 -- Celery's own mark of a finished chord keeps a late member from bringing the chord's keys back.
 local function drop_chord(wave)
   local chord = NS .. 'celery:celery-taskset-meta-' .. RUN .. '.' .. wave
@@ -92,7 +98,9 @@ end
 
 -- The outcomes of waves that are still open stay in Redis, and count as results.
 local function drop_schedule()
-  for _, name in ipairs({'full', 'ready:fleet', 'ready:local', 'units', 'parked'}) do call('UNLINK', P .. name) end
+  for _, name in ipairs({'full', 'ready:fleet', 'ready:local', 'units', 'parked', 'released'}) do
+    call('UNLINK', P .. name)
+  end
   for _, wave in ipairs(call('HKEYS', P .. 'waves')) do
     drop_chord(wave)
     if call('EXISTS', P .. 'wave:' .. wave) == 1 then
@@ -115,7 +123,8 @@ end
 -- An upload that its controller has left goes soon. An ended run is kept for as long as was asked.
 local function set_expiry()
   save()
-  each_key('EXPIRE', get('status') == 'uploading' and UPLOAD_SECONDS or get('keep'))
+  local keep = math.max(number('keep'), number('open_batches') > 0 and BATCH_SECONDS or 0)
+  each_key('EXPIRE', get('status') == 'uploading' and UPLOAD_SECONDS or keep)
 end
 
 -- From now on nothing is sent or claimed. The run ends when its last lease does. The first reason stands.
@@ -141,13 +150,17 @@ end
 local function open_wave()
   local start, size, ready = number('cursor'), 0, {}
   local marks = call('GETRANGE', MARKS, start, start + wave_pairs * width - 1)
+  local released = batch and call('GETRANGE', P .. 'released', start, start + #marks - 1)
   for offset = 0, #marks - 1 do
     if is_wanted(marks:sub(offset + 1, offset + 1)) then
-      size = size + 1
       local column = offset % width
-      if column < variants or not marks:sub(offset - column + 1, offset - column + variants):find('[-r]') then
-        ready[#ready + 1] = start + offset
+      local may_run = column < variants or not marks:sub(offset - column + 1, offset - column + variants):find('[-r]')
+      if batch and may_run then
+        may_run = released:sub(offset + 1, offset + 1) == '1' or
+                  batch:sub(column + 1, column + 1) == 'd' and start + offset < number('horizon') and not get('closing')
       end
+      if may_run then ready[#ready + 1] = start + offset end
+      if may_run or not batch then size = size + 1 end
     end
   end
   add('cursor', wave_pairs * width)
@@ -224,12 +237,37 @@ local function finish(by)
                         get('event'), status, decided, failed))
 end
 
+local function is_through() return number('cursor') >= number('total') and number('open_waves') == 0 end
+
+-- It is a time, so that it also grows from a run that Redis has lost to the one that is rebuilt.
+local function next_generation()
+  generation = string.format('%d', math.max(now(), number('generation') + 1))
+  set('generation', generation)
+end
+
+-- A batch run goes over its grid again whenever more units may run. What it has paid for it collects before it ends,
+-- unless it has failed or its controller has left.
+local function advance_batch_run()
+  local stop = state.stop
+  if stop and number('leased') == 0 and get('batch_revision') and not get('closing') and
+      (stop == 'budget_exhausted' or stop == 'stopped_early' or get('recall')) then
+    drop_schedule()
+    set('closing', get('recall') and 'cancelled' or stop)
+    set('stop', false)
+    set('cursor', get('total'))
+    set('again', 1)
+  end
+  if not state.stop and get('again') and is_through() and not batch:find('?', 1, true) then
+    next_generation()
+    set('cursor', 0)
+    set('again', false)
+  end
+end
+
 -- Every script that changes the schedule ends here. `overdue` lists waves for the caller to close.
 local function advance(by, overdue)
+  if running and batch then advance_batch_run() end
   if running and not state.stop then release() end
-  if running and (state.stop and number('leased') == 0 or
-                  number('cursor') >= number('total') and number('open_waves') == 0) then
-    finish(by)
-  end
+  if running and (state.stop and number('leased') == 0 or not batch and is_through()) then finish(by) end
   return {generation, wave_pairs, opened, sends, running and overdue or {}}
 end

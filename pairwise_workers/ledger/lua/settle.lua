@@ -22,7 +22,8 @@ end
 
 call('SETRANGE', MARKS, unit, mark)
 call('HSET', P .. 'wave:' .. wave, unit, ARGV[7])
-if call('HINCRBY', P .. 'waves', wave, -1) == 0 then call('ZADD', P .. 'full', now(), wave) end
+leave_wave(wave)
+if batch and mark == 'f' then call('HSET', P .. 'failed_at', unit, now()) end
 if number('tried') > 0 then add('tried', -call('HDEL', P .. 'tries', unit)) end
 
 local COSTLY = {no_verdict = true, provider_error = true, transient = true, timeout = true}
@@ -30,6 +31,8 @@ local COSTLY = {no_verdict = true, provider_error = true, transient = true, time
 -- A streak grows while more than ten cases in eleven fail. Failures are often quicker than verdicts, so each earlier
 -- case that is still running counts as evidence against it. A retry of failures is expected to fail a lot.
 local function count_fault(streaks, name, whose)
+  -- The hard cases of a batch come back last and together, and so do those whose variant failed in one.
+  if batch and (batch:byte(unit % width + 1) == 98 or batch:sub(1, variants):find('b')) then return end
   streaks[name] = (streaks[name] or 0) + 1
   local spare = streaks[name] - 20
   if spare < 0 or get('fallback') then return end
@@ -46,7 +49,9 @@ if unit % width < variants then
   count({['trace:' .. mark] = 1})
   local start, cases = unit - unit % width, {}
   local row = call('GETRANGE', MARKS, start, start + width - 1)
-  if not row:sub(1, variants):find('[-r]') then
+  if batch then
+    set('again', 1)
+  elseif not row:sub(1, variants):find('[-r]') then
     for column = variants, width - 1 do
       if is_wanted(row:sub(column + 1, column + 1)) then cases[#cases + 1] = start + column end
     end

@@ -1,6 +1,6 @@
 -- Start an uploaded run, or start an ended one again, in a new generation. Returns nil if it is not there in full.
--- ARGV: what to do: "new" (only if it has never started), "rest", "failures" or "all"; the PairwiseStarted event;
--- pairs in a wave.
+-- ARGV: what to do: "new" (only if it has never started), "rest", "failures", "all", or "recall" (only cancel its
+-- batches); the PairwiseStarted event; pairs in a wave; for a batch run, how many pairs it begins with.
 load_run('uploaded', 'freed')
 local what = ARGV[3]
 if not state.uploaded then return nil end
@@ -8,16 +8,17 @@ if running or (what == 'new' and state.status ~= 'uploading') then return advanc
 if state.freed then return advance('controller') end  -- It is complete, and has no failures.
 
 call('HSET', NS .. 'live', RUN, get('revision'))
--- It is a time, so that it also grows from a run that Redis has lost to the one that is rebuilt.
-generation, wave_pairs = string.format('%d', math.max(now(), number('generation') + 1)), tonumber(ARGV[5])
-for _, name in ipairs({'stop', 'hold', 'streaks', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local'}) do
+next_generation()
+wave_pairs, batch = tonumber(ARGV[5]), ARGV[6] ~= '' and string.rep('?', width)
+for _, name in ipairs({'stop', 'hold', 'streaks', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local', 'recall',
+                       'driver:fleet', 'driver:local', 'trouble:fleet', 'trouble:local'}) do
   set(name, false)
 end
 set('fallback', what == 'failures' and state.status)  -- The status to end with, if cases that never ran remain.
 if what ~= 'failures' then
   for _, name in ipairs({'cause', 'refused', 'prefix', 'stopped_at'}) do set(name, false) end
 end
-if what ~= 'rest' then
+if what ~= 'rest' and what ~= 'recall' then
   remark('f', 'r', -1)
   set('excused', false)
 end
@@ -25,7 +26,8 @@ end
 local tries = call('HGETALL', P .. 'tries')
 for i = 1, #tries, 2 do set_tries(tries[i], 0, tries[i + 1]:match(' (%d+)')) end
 local checkpoint = now() .. ' ' .. finished()
-for name, value in pairs({status = 'running', generation = generation, wave_pairs = wave_pairs, cursor = 0,
+for name, value in pairs({status = 'running', wave_pairs = wave_pairs, cursor = batch and get('total') or 0,
+                          batch = batch, horizon = batch and ARGV[6] * width, closing = what == 'recall' and 'cancelled',
                           resumed_at = now(), hosted_at = now(), pace_from = checkpoint, pace_next = checkpoint}) do
   set(name, value)
 end

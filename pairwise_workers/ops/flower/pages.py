@@ -77,6 +77,7 @@ class RunCard:
     label: str
     status: Status
     figures: dict[str, str]
+    batches: list[str]
     failure_count: int
     failures: list[CaseRow]
     next_failures: int | None
@@ -87,14 +88,15 @@ class RunCard:
         failures, following = cases.failures(start, limit) if count else ([], None)
         rows = [CaseRow.of(cases, case) for case in failures]
         label = shorten(printable(status.label or ""), 200)
-        return cls(status.run_id, label, status.status, _figures(cases, status), count, rows, following)
+        batches = [shorten(printable(str(batch)), 300) for batch in status.batches]
+        return cls(status.run_id, label, status.status, _figures(cases, status), batches, count, rows, following)
 
 
 def _figures(cases: Cases, status: RunStatus) -> dict[str, str]:
     figures = {"Done": f"{status.done:,} of {status.total:,}", "Failed": f"{status.failed:,}"}
     if status.traces_total:
         figures["Traces"] = f"{status.traces_done:,} of {status.traces_total:,}"
-    rate, seconds = (None, None) if status.status is Status.WAITING_FOR_WORKERS else cases.pace()
+    rate, seconds = (None, None) if status.status is Status.WAITING_FOR_WORKERS or status.batches else cases.pace()
     figures["Rate"] = "–" if rate is None else f"{rate:,.1f}/s" if rate >= 1 else f"{60 * rate:.3g}/min"
     figures["Time left"] = "–" if seconds is None or cases.state.stopping else str(timedelta(seconds=round(seconds)))
     cost = status.usage.cost_usd

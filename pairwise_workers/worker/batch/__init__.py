@@ -1,0 +1,1 @@
+"""Batch runs on a worker. `driver.py` tells how they work."""
