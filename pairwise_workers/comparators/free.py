@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ag2.eval import PairwiseOutcome, Task, Trace
-from ag2.events import ToolCallEvent, ToolErrorEvent
+from ag2.events import ToolCallEvent, ToolErrorEvent, UsageEvent
 
+from ..llm.middleware import tokens_of
 from ..model.answers import answers
 from ..model.codec import Pair
 from ..model.component import Metering, PairCheck, RunsOn
@@ -172,9 +173,16 @@ class FewerTokens(LessIsBetter):
     measures = "Which side used fewer tokens, input and output together."
 
     def measure(self, trace: Trace, side: str) -> int:
-        if not (total := trace.tokens.total):
+        if not (total := trace.tokens.total + sum(map(_counted_apart, trace.events_of(UsageEvent)))):
             raise CaseFailed(FailureKind.MISSING_DATA, f"{side}'s trace has no token counts.")
         return total
+
+
+def _counted_apart(event: UsageEvent) -> int:
+    """AG2's total leaves out Anthropic's cached input and Gemini's thinking, so a side would win by its cache."""
+    if (whole := tokens_of(event.usage, event.provider or "")) is None:
+        return 0
+    return whole.input + whole.output - int(event.usage.prompt_tokens or 0) - int(event.usage.completion_tokens or 0)
 
 
 class NoErrors(Free):

@@ -25,19 +25,20 @@ from .chat_parts import (
 )
 from .reading import BadRecord
 from .record import ANSWER, CALL, FAULT, RESULT, SAID, USER, Record, Step
-from .values import as_count, as_text, first_of, is_null, squeezed
+from .values import as_count, as_text, is_null, squeezed
 
 _PLAIN_ROLES = ("user", "assistant", "system")
+_BESIDE_CONTENT = ("tool_calls", "function_call", "additional_kwargs", "images", "audio")
 _CONTENT_KEYS = ("content", "parts", "value", "refusal")
 _CACHED_APART = (
     *("cachereadinputtokens", "cachecreationinputtokens", "cachewriteinputtokens"),  # Anthropic and Bedrock
     *("inputtokenscacheread", "inputtokenscachewrite"),  # Inspect
 )
-_RESPONSE_KEYS = ("choices", "candidates", "promptFeedback", "stop_reason", "stopReason", "status")
-_STOP_PATHS = (
-    *("incomplete_details.reason", "choices.0.finish_reason", "stop_reason"),
-    *("candidates.0.finish_reason", "prompt_feedback.block_reason"),
+_STOP_KEYS = (
+    *("finish_reason", "finishReason", "stop_reason", "stopReason"),
+    *("reason", "blockReason", "block_reason"),
 )
+_STOP_HOLDERS = ("choices", "candidates", "incomplete_details", "promptFeedback", "prompt_feedback")
 _NORMAL_STOPS = ("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call")
 
 
@@ -107,8 +108,9 @@ class Chat:
     def _add_message(self, message: Any) -> None:
         if not isinstance(message, dict):
             raise BadRecord("a chat message is not an object")
-        if len(message) == 2 and message.get("role") in _PLAIN_ROLES and isinstance(message.get("content"), str):
-            return self.say(message["role"], message["content"])  # The usual case, quickly.
+        is_plain = message.get("role") in _PLAIN_ROLES and not any(map(message.get, _BESIDE_CONTENT))
+        if is_plain and isinstance(text := message.get("content"), str):  # The usual case, quickly.
+            return self.say(message["role"], text)
         if is_item(message):
             return self._add_parts("assistant", read_part(message))
         message = unwrapped(message)
@@ -121,6 +123,8 @@ class Chat:
         parts = [found for part in listed for found in read_part(part)]
         if role == "tool" and not any(isinstance(part, Result) for part in parts):
             return self._add_parts(role, [read_result({**message, "content": content})])
+        if is_plain and len(parts) == 1 and isinstance(parts[0], Text):
+            return self.say(role, parts[0].text)
         # LangChain repeats the calls that are among the parts.
         made = {part.id for part in parts if isinstance(part, Call)} - {None}
         calls = [call for call in map(read_call, _calls_in(message)) if call.id not in made]
@@ -246,14 +250,18 @@ def reply_messages(value: Any) -> list[Any] | None:
 
 def reply_error(value: Any) -> str | None:
     """Why a provider's response holds no answer, if it was cut off, filtered or refused before it had one."""
-    if not isinstance(value, dict) or value.keys().isdisjoint(_RESPONSE_KEYS):
+    if not isinstance(value, dict):
         return None
-    reason = first_of(value, _STOP_PATHS)
+    holder = next(filter(None, map(value.get, _STOP_HOLDERS)), None)
+    holder = holder[0] if isinstance(holder, list) else holder
+    keys = _STOP_KEYS if isinstance(holder, dict) else ("stop_reason", "stopReason")
+    reason = next(filter(None, map((holder if isinstance(holder, dict) else value).get, keys)), None)
     if reason is None and value.get("object") == "response" and value.get("status") not in (None, "completed"):
         reason = value["status"]
     if not isinstance(reason, str) or reason.lower() in _NORMAL_STOPS:
         return None
-    if (messages := reply_messages(value)) is None and not value.keys() & {"candidates", "promptFeedback"}:
+    is_geminis = isinstance(holder, dict) and bool(holder.keys() & {"finishReason", "blockReason", "block_reason"})
+    if (messages := reply_messages(value)) is None and not is_geminis:
         return None  # A record of the user's own, which happens to have such a field.
     if any(step[0] == SAID and step[1].strip() for step in Chat().add(messages or []).steps):
         return None
@@ -272,16 +280,19 @@ def read_usage(usage: Any, record: Record) -> None:
     """Cached input is input, and thinking is output."""
     if not isinstance(usage, dict):
         return
-    counts = {squeezed(str(name)): value for name, value in usage.items()}
+    counts = {squeezed(str(name)): value for name, value in usage.items() if not is_null(value)}
 
     def count(*names: str) -> int | None:
-        return next((as_count(counts[name]) for name in names if not is_null(counts.get(name))), None)
+        for name in names:
+            if name in counts:
+                return as_count(counts[name])
+        return None
 
     given = count("prompttokens", "inputtokens", "prompt", "prompttokencount", "promptevalcount")
     output = count("completiontokens", "outputtokens", "completion", "candidatestokencount", "evalcount")
     if given is None and output is None:
         return
-    cached = sum(count(name) or 0 for name in _CACHED_APART)
+    cached = sum(count(name) or 0 for name in _CACHED_APART if name in counts)
     # Gateways copy Anthropic's names beside OpenAI's, whose count has the cached tokens in it. So had Inspect's once.
     is_in_count = "prompttokens" in counts or count("totaltokens") == (given or 0) + (output or 0)
     if given is not None:

@@ -128,7 +128,7 @@ def test_a_data_url_in_a_questions_text_is_an_image(save, tmp_path):
     assert [(RAW in task.inputs["input"], task_images(task)) for task in tasks] == [(False, [[CAT]])] * 3
 
 
-def test_an_answers_image_is_read_in_every_form(save):
+def test_an_answers_image_is_read_in_every_form(save, tmp_path):
     drawn = {"type": "image_generation_call", "id": "i", "result": RAW}
     rows = [
         row(output=CAT),
@@ -140,6 +140,8 @@ def test_an_answers_image_is_read_in_every_form(save):
         row(output_image="cat.png"),
     ]
     assert [answer_images(one.trace) for one in load_all(open_source(save(rows)))] == [[[CAT]]] * len(rows)
+    log = json.dumps(inspect_log(inspect_sample(1, [{"type": "image", "image": CAT}])))
+    assert answer_images(load_all(open_source(write(tmp_path / "log.json", log)))[0].trace) == [[CAT]]
     sides = open_pair(save([{"input": "Draw", "output_a": "", "output_b": "", "image_a": CAT, "image_b": DOG}]))
     assert [answer_images(load_all(side)[0].trace) for side in sides] == [[[CAT]], [[DOG]]]
 

@@ -7,6 +7,7 @@ import pytest
 from ag2.eval.sources import SpanData
 from ag2.eval.sources.trace_source import save_trace
 
+from pairwise_workers.comparators.free import FewerTokens
 from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.model.images import answer_images, asked_images
@@ -139,6 +140,17 @@ def test_an_answer_that_is_meant_to_be_json_stays_as_it_is(opened):
     reply = '{"answer":"Paris","sure":true}'
     (one,) = load_all(opened(node("AGENT", llm(Q, reply), given=Q, gave=json.loads(reply))))
     assert final_answer(one.trace) == reply
+    by_tool = node("LLM", attributes={"llm.output_messages.0.message.role": "assistant"})
+    results = ({"output.value": '{"city": "Paris", "n": 1}'}, {"final_result": reply})
+    source = opened(*(node("AGENT", llm(Q, "Let me see."), by_tool, attributes=result) for result in results))
+    assert [final_answer(one.trace) for one in load_all(source)] == [*results[0].values(), reply]
+
+
+def test_a_deep_trace_is_walked_once(opened):
+    tree = llm(Q, A)
+    for _ in range(60):
+        tree = node("CHAIN", node("CHAIN"), tree, gave={"n": 1, "m": 2})
+    assert final_answer(load_all(opened(tree))[0].trace) == A
 
 
 def test_a_helpers_reply_does_not_stand_in_for_a_missing_answer(opened):
@@ -169,6 +181,14 @@ def test_older_names_and_cached_input_count_as_tokens(opened):
     assert [one.trace.tokens.input for one in load_all(opened(*(node(None, attributes=c) for c in calls)))] == [
         9010
     ] * 3
+
+
+def test_fewer_tokens_counts_the_cached_input_of_a_trace_that_ag2_recorded(opened):
+    usage = {"gen_ai.usage.input_tokens": 10, "gen_ai.usage.cache_read_input_tokens": 9000}
+    call = model_call(Q, A) | usage | {"gen_ai.provider.name": "anthropic"}
+    own = {"ag2.span.type": "llm", "gen_ai.output.messages": json.dumps(chat("assistant", A))}
+    loaded = load_all(opened(node(None, attributes=call), node(None, attributes=call | own)))
+    assert [FewerTokens().measure(one.trace, "A") for one in loaded] == [9010, 9010]
 
 
 def test_another_frameworks_spans_in_an_ag2_folder_are_read_alike(tmp_path):

@@ -108,11 +108,11 @@ def _record(sample: dict[str, Any]) -> Record:
         record.prompt = record.prompt and f"{record.prompt}\n{listed}"
     record.steps = [(USER, question) for question in record.questions]
     record.steps += [step for step in Chat().add(messages or []).steps if step[0] in (CALL, RESULT, FAULT)]
-    said = [step[1] for step in Chat().add(reply_messages(output) or []).fill(Record()).steps if step[0] == ANSWER]
+    said = [step[1:] for step in Chat().add(reply_messages(output) or []).fill(Record()).steps if step[0] == ANSWER]
     if answer := (output or {}).get("completion"):
-        said.append(as_text(answer))
+        said.append((as_text(answer), *(said[-1][1:] if said else ())))
     if said:
-        record.steps.append((ANSWER, said[-1]))
+        record.steps.append((ANSWER, *said[-1]))
     record.error = record.error or as_error((output or {}).get("error"))
     if not said and record.error is None:
         if not sample.get("limit"):

@@ -1,15 +1,18 @@
 """What the user got: the output of the outermost span that states one, or else the model's last word to the user."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from ag2.eval.sources import SpanData
 
+from ..chat import reply_messages
 from ..reading import Reading
 from ..record import Step
 from ..values import as_text, unpacked
 from .messages import reply_of
-from .payloads import answer_in, is_opaque, output_of, texts_in
-from .tree import AFTER, BEFORE, SpanTree, is_helper, kind_of
+from .payloads import BARE_OUTPUT, answer_in, is_opaque, output_of, texts_in
+from .tree import AFTER, BEFORE, SpanTree, kind_of
 
 _EARLIER_REPLY = (
     "in some traces the last model reply is a guardrail's, a tool's or a helper's, such as a title, so the reply "
@@ -36,47 +39,58 @@ def read_answer(tree: SpanTree, last_reply: str | None, reading: Reading, *, cra
     return found.said
 
 
-class _Search(NamedTuple):
-    tree: SpanTree
-    crashed: bool
+class _Search:
+    def __init__(self, tree: SpanTree, crashed: bool) -> None:
+        self._tree = tree
+        self._crashed = crashed
+        self._found: dict[int, Answer | None] = {}
 
     def within(self, span: SpanData | None) -> Answer | None:
-        steps = self.tree.working(span)
-        if self.crashed and span is not None:  # A plan that was never carried out is no answer.
-            steps = [step for step in steps if not is_helper(step, AFTER) and not is_helper(step, BEFORE)]
-        elif len(self.tree.steps(span)) > 1:
-            others = [step for step in self.tree.steps(span) if output_of(step) and not is_helper(step, AFTER)]
-            steps = (
-                [step for step in steps if not is_helper(step, AFTER)] or others or steps
-            )  # Its only job may be titles.
-        if steps and any(self.tree.calls(steps[-1])):
-            return self.of(steps[-1])  # If that said nothing, what an earlier step said is still not the answer.
-        return next(filter(None, map(self.of, reversed(steps))), None)
+        if id(span) not in self._found:
+            self._found[id(span)] = None
+            for step in self._candidates(span):
+                self._found[id(span)] = found = self._of(step)
+                if found or any(self._tree.calls(step)):  # If that said nothing, what came before is still no answer.
+                    break
+        return self._found[id(span)]
 
-    def of(self, span: SpanData) -> Answer | None:
+    def _candidates(self, span: SpanData | None) -> Iterator[SpanData]:
+        """The steps that may have given the answer, the last first."""
+        tree = self._tree
+        working = tree.working(span)[::-1]
+        own = (step for step in working if not tree.is_helper(step, AFTER))
+        if self._crashed and span is not None:  # A plan that was never carried out is no answer.
+            return (step for step in own if not tree.is_helper(step, BEFORE))
+        if len(tree.steps(span)) == 1:
+            return iter(working)
+        stating = (step for step in reversed(tree.steps(span)) if output_of(step) and not tree.is_helper(step, AFTER))
+        if all(tree.is_helper(step, AFTER) for step in working):
+            return chain(stating, working)  # An application's only job may be titles.
+        return chain(own, stating)
+
+    def _of(self, span: SpanData) -> Answer | None:
         said = reply_of(span)
         if said is None and (output := output_of(span)) is not None:
             said = answer_in(output) if kind_of(span) == "llm" else self._stated(output, span)
-        if said is not None:
-            return Answer(said, span)
-        return self.within(span)
+        return self.within(span) if said is None else Answer(said, span)
 
     def _stated(self, output: object, span: SpanData) -> Step | None:
         """A wrapper's output. The model's replies show which part of a structure is the answer."""
-        replies = [said for call in self.tree.calls(span) if (said := reply_of(call))][::-1]
         text, value = as_text(output), unpacked(output)
-        for said in replies:
+        replies = []
+        for said in filter(None, map(reply_of, list(self._tree.calls(span))[::-1])):
             is_cut = text.endswith("...") and len(text) > 20 and said[0].startswith(text[:-3])
             if is_cut or said[0].strip() == text.strip() or unpacked(said[0].strip()) == value:
                 return said  # Also an answer that is meant to be JSON.
+            replies.append(said)
+        if BARE_OUTPUT in span.attributes:
+            return (text,)
         if found := answer_in(output):
             return next((said for said in replies if said[0].strip() == found[0].strip()), found)
         if isinstance(value, str):
             return None if replies or is_opaque(text) else (text,)
-        if not replies:
-            return None if any(map(self.of, self.tree.working(span))) else (text,)
         inner = self.within(span)
         held = {part.strip() for part in texts_in(value)}
-        if inner is not None and inner.said[0].strip() in held:
-            return inner.said
-        return next((said for said in replies if said[0].strip() in held), None)
+        known = (said for said in [*([inner.said] if inner else []), *replies] if said[0].strip() in held)
+        # With no text from a model, the structure is the answer: unless it is a conversation that stops too soon.
+        return next(known, None if inner or reply_messages(value) is not None else (text,))

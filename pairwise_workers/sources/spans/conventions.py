@@ -84,14 +84,14 @@ def final_text(spans: Sequence[SpanData]) -> str | None:
 def _counts(span: SpanData) -> dict[str, int | None]:
     """Under AG2's names, from those of older conventions too, and with cached input counted once."""
     usage = {key.removeprefix(_USAGE): value for key, value in span.attributes.items() if key.startswith(_USAGE)}
-    read_usage(usage, counts := Record())
+    read_usage(usage, read := Record())
     given = usage.get("input_tokens")
     # The conventions include cached tokens, but some instrumentors pass Anthropic's count on as it is.
-    is_whole = given is not None and given * 2 >= (counts.input_tokens or 0)
-    return {
-        f"{_USAGE}input_tokens": given if is_whole else counts.input_tokens,
-        f"{_USAGE}output_tokens": counts.output_tokens,
-    }
+    is_whole = given is not None and given * 2 >= (read.input_tokens or 0)
+    counts = {"input_tokens": given if is_whole else read.input_tokens, "output_tokens": read.output_tokens}
+    if span.attributes.get("gen_ai.provider.name") in ("anthropic", "bedrock"):  # Or they would be added once more.
+        counts |= {"cache_read_input_tokens": None, "cache_creation_input_tokens": None}
+    return {_USAGE + name: count for name, count in counts.items()}
 
 
 def _with_reply(events: list[BaseEvent] | None, span: SpanData) -> list[BaseEvent] | None:

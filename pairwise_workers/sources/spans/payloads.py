@@ -12,8 +12,11 @@ from ..reading import BadRecord
 from ..record import ANSWER, USER, Record, Step
 from ..values import squeezed, unpacked
 
+BARE_OUTPUT = "final_result"
+"""Where Pydantic AI has the answer itself, with nothing around it."""
+
 _INPUTS = ("input.value", "traceloop.entity.input")
-_OUTPUTS = ("final_result", "output.value", "traceloop.entity.output")
+_OUTPUTS = (BARE_OUTPUT, "output.value", "traceloop.entity.output")
 _QUESTION_KEYS = (
     *("question", "userquestion", "query", "querystr", "userquery", "task", "userinput", "usermessage", "usermsg"),
     *("newmessage", "input", "inputs", "prompt", "userprompt", "message", "messages", "request", "instruction"),

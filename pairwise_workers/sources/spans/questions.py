@@ -1,8 +1,8 @@
 """What a trace says about its task."""
 
 import re
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ag2.eval.sources import SpanData
@@ -13,9 +13,8 @@ from ..reading import Reading
 from ..record import USER, Record
 from ..values import MISSING, alternatives, as_text, first_of
 from .conventions import span_type
-from .messages import chat_of
 from .payloads import asked_in, input_of
-from .tree import AFTER, BEFORE, SpanTree, is_helper, is_wrapper, kind_of
+from .tree import AFTER, BEFORE, SpanTree, is_wrapper, kind_of
 
 _MOST_CALLS = 3  # An agent's later calls repeat the earlier ones, at ever greater length.
 _SHORTEST = 4  # A shorter argument, such as "en", occurs in a prompt by chance.
@@ -66,7 +65,7 @@ def read_question(tree: SpanTree, record: Record, reading: Reading) -> None:
         value = attribute(tree.spans, field)
         record.questions = [] if value is None else [as_text(value)]
         return
-    if (asked := _within(tree, None)) is None:
+    if (asked := _Search(tree).within(None)) is None:
         return
     found = asked.question
     record.questions, record.prompt, record.images = found.questions, found.prompt, found.images
@@ -76,43 +75,51 @@ def read_question(tree: SpanTree, record: Record, reading: Reading) -> None:
         _add_what_the_model_was_given(tree, asked, record, reading)
 
 
-def _within(tree: SpanTree, span: SpanData | None) -> _Asked | None:
-    """The question of the first step, unless that is a planner or the like, or wraps it in words of its own."""
-    steps = tree.steps(span)
-    if len(steps) < 2:
-        return _of(tree, steps[0]) if steps else None
-    working = tree.working(span)
-    own = [step for step in working if not is_helper(step, BEFORE)]
-    if (asked := _first(tree, [*own, *working, *steps])) is None:
+class _Search:
+    def __init__(self, tree: SpanTree) -> None:
+        self._tree = tree
+        self._found: dict[int, _Asked | None] = {}
+
+    def within(self, span: SpanData | None) -> _Asked | None:
+        """The question of the first step, unless that is a planner or the like, or wraps it in words of its own."""
+        tree = self._tree
+        if len(steps := tree.steps(span)) < 2:
+            return self._first(steps)
+        working = tree.working(span)
+        own = (step for step in working if not tree.is_helper(step, BEFORE))
+        if (asked := self._first(chain(own, working, steps))) is None:
+            return None
+        answering = islice((step for step in reversed(working) if not tree.is_helper(step, AFTER)), 1)
+        for other in (self._first(answering), self._first(steps)):
+            if other is not None and other.text != asked.text and other.text in asked.text:
+                asked = other
+        return asked
+
+    def _first(self, steps: Iterable[SpanData]) -> _Asked | None:
+        for step in steps:
+            if id(step) not in self._found:
+                self._found[id(step)] = self._of(step)
+            if (asked := self._found[id(step)]) is not None:
+                return asked
         return None
-    answering = [step for step in working if not is_helper(step, AFTER)][-1:]
-    for other in (_first(tree, answering), _first(tree, steps)):
-        if other is not None and other.text != asked.text and other.text in asked.text:
-            asked = other
-    return asked
 
-
-def _first(tree: SpanTree, steps: list[SpanData]) -> _Asked | None:
-    return next((asked for step in steps if (asked := _of(tree, step)) is not None), None)
-
-
-def _of(tree: SpanTree, span: SpanData) -> _Asked | None:
-    """A wrapper has the question as it was asked. A model call has it with whatever the variant retrieved."""
-    stated = asked_in(input_of(span)) if is_wrapper(span) else None
-    chat, arguments = stated or (chat_of(span, "input"), {})
-    if not chat.steps and not is_wrapper(span):
-        chat, _ = asked_in(input_of(span)) or (chat, {})
-    question = chat.ask(Record())
-    return _Asked(question, span, arguments) if any(question.questions) else _within(tree, span)
+    def _of(self, span: SpanData) -> _Asked | None:
+        """A wrapper has the question as it was asked. A model call has it with whatever the variant retrieved."""
+        recorded = self._tree.input_chat(span)
+        stated = asked_in(input_of(span)) if is_wrapper(span) or not recorded.steps else None
+        chat, arguments = stated or (recorded, {})
+        question = chat.ask(Record())
+        return _Asked(question, span, arguments) if any(map(str.strip, question.questions)) else self.within(span)
 
 
 def _drop_helpers_instructions(tree: SpanTree, asked: _Asked, record: Record, reading: Reading) -> None:
     """A router's system message is no part of the task. That of the call which answered may be."""
     calls = list(tree.calls(None))
-    if len(calls) < 2 or not (answering := [call for call in calls if not is_helper(call, AFTER)]):
+    answering = (call for call in reversed(calls) if not tree.is_helper(call, AFTER))
+    if len(calls) < 2 or (call := next(answering, None)) is None:
         return
-    last = chat_of(answering[-1], "input")
-    if last.system != chat_of(asked.span, "input").system:
+    last = tree.input_chat(call)
+    if last.system != tree.input_chat(asked.span).system:
         record.prompt = None
     if not any(step[0] == USER and step[1].strip() in asked.text for step in last.steps):
         reading.note(
@@ -123,7 +130,7 @@ def _drop_helpers_instructions(tree: SpanTree, asked: _Asked, record: Record, re
 
 def _add_what_the_model_was_given(tree: SpanTree, asked: _Asked, record: Record, reading: Reading) -> None:
     """Of the other arguments, those that reach a model are the task's. Images are often recorded only there."""
-    chats = [chat_of(call, "input") for call in islice(tree.calls(asked.span), _MOST_CALLS)]
+    chats = [tree.input_chat(call) for call in islice(tree.calls(asked.span), _MOST_CALLS)]
     said = [step for chat in chats for step in chat.steps if step[0] == USER]
     for name, value in asked.arguments.items():
         is_sent = isinstance(value, str) and len(value) >= _SHORTEST and any(value in step[1] for step in said)

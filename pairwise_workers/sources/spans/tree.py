@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ag2.eval.sources import SpanData
 
+from ..chat import Chat
 from ..record import USER
 from ..values import plain
 from .conventions import span_type
@@ -34,25 +35,15 @@ _ASKS_FOR_TITLE = re.compile(
 
 def kind_of(span: SpanData) -> str | None:
     """`span_type`, and also the kinds that give no events, in OpenInference's words."""
-    attributes = span.attributes
-    named = (_KINDS.get(str(attributes.get(key))) for key in ("gen_ai.operation.name", "traceloop.span.kind"))
-    return span_type(span) or next(filter(None, named), None)
+    get = span.attributes.get
+    return (
+        span_type(span) or _KINDS.get(str(get("gen_ai.operation.name"))) or _KINDS.get(str(get("traceloop.span.kind")))
+    )
 
 
 def is_wrapper(span: SpanData) -> bool:
     """An agent, a chain or a span of the application's own."""
     return kind_of(span) in _WRAPPERS
-
-
-def is_helper(span: SpanData, names: re.Pattern[str]) -> bool:
-    """No convention marks a router or a title generator, so this goes by what the application called it."""
-    if any(names.search(plain(str(name)[:200])) for name in (span.name, *map(span.attributes.get, _NAMES)) if name):
-        return True
-    if kind_of(span) != "llm":
-        return False
-    chat = chat_of(span, "input")
-    instructions = [*chat.system, *[step[1] for step in chat.steps if step[0] == USER][-1:]]
-    return any(_ASKS_FOR_TITLE.search(text[:300]) for text in instructions)
 
 
 class SpanTree:
@@ -64,14 +55,33 @@ class SpanTree:
             is_child = span.parent_id in ids and span.parent_id != span.span_id
             self._children[span.parent_id if is_child else None].append(span)
         self.roots = self._children[None]
+        self._steps = {
+            parent: [child for child in children if kind_of(child) in (*_WRAPPERS, "llm")]
+            for parent, children in self._children.items()
+        }
+        self._inputs: dict[int, Chat] = {}
+
+    def input_chat(self, span: SpanData) -> Chat:
+        if id(span) not in self._inputs:
+            self._inputs[id(span)] = chat_of(span, "input")
+        return self._inputs[id(span)]
+
+    def is_helper(self, span: SpanData, names: re.Pattern[str]) -> bool:
+        """No convention marks a router or a title generator, so this goes by what the application called it."""
+        if any(names.search(plain(str(name)[:200])) for name in (span.name, *map(span.attributes.get, _NAMES)) if name):
+            return True
+        if kind_of(span) != "llm":
+            return False
+        chat = self.input_chat(span)
+        instructions = [*chat.system, *[step[1] for step in chat.steps if step[0] == USER][-1:]]
+        return any("title" in (head := text[:300].lower()) and _ASKS_FOR_TITLE.search(head) for text in instructions)
 
     def steps(self, span: SpanData | None) -> list[SpanData]:
         """The wrappers and model calls directly within a span, or at the top, in the order of their starts.
 
         What a guardrail, an evaluator or a tool asks of a model is never said to the user.
         """
-        within = self._children.get(span.span_id, []) if span else self.roots
-        return [child for child in within if is_wrapper(child) or kind_of(child) == "llm"]
+        return self._steps.get(None if span is None else span.span_id, [])
 
     def calls(self, span: SpanData | None) -> Iterator[SpanData]:
         """The model calls among the steps of a span, at any depth, and the span itself if it is one."""
