@@ -106,14 +106,14 @@ class Columns:
         """In a row that holds both variants: the other side's column."""
         self.rescan: Callable[[], Iterable[dict[str, Any]]] | None = None
         """Gives all rows once more, if there are more than the sample."""
-        self._sample: list[tuple[str, dict[str, Any]]] = []
+        self.sample: list[tuple[str, dict[str, Any]]] = []
         self._latest: dict[str, tuple[str, Any]] = {}
 
     def read(self, file: DataFile, also_known: Iterable[str] = ()) -> CountedRows:
         named = [path.split(".")[0] for field in self.named.values() for path in alternatives(field)]
         known = [*self._known, *named, *also_known]
         rows = self.watch(table_rows(file, self.reading, known))
-        if len(self._sample) == _SAMPLED_ROWS:
+        if len(self.sample) == _SAMPLED_ROWS:
             quiet = Reading(self.label, self.reading.options.model_copy(update={"skip_bad_records": True}))
             self.rescan = lambda: (row for _, row in table_rows(file.unwatched(), quiet, known))
         return rows
@@ -122,8 +122,8 @@ class Columns:
         """The same rows. The roles are settled before this returns."""
         rows = self._counting_gaps(table)
         top = list(islice(rows, _SAMPLED_ROWS))
-        self._sample = [(where, row) for where, row, _ in top]
-        self.seen = {key: None for _, row in self._sample for key in row}
+        self.sample = [(where, row) for where, row, _ in top]
+        self.seen = {key: None for _, row in self.sample for key in row}
         self.resolve()
         return self._watching(chain(top, rows))
 
@@ -140,7 +140,7 @@ class Columns:
 
     def sampled(self, role: str) -> list[Any]:
         """The values of the first rows."""
-        return [self.get(row, role) for _, row in self._sample]
+        return [self.get(row, role) for _, row in self.sample]
 
     def column(self, name: str) -> str | None:
         return next((key for key in self.seen if squeezed(key) == squeezed(name)), None)
@@ -179,7 +179,7 @@ class Columns:
         for path in alternatives(field):
             if key := path if path in self.seen else self.column(path):
                 return key
-            if any(lookup(row, path) is not MISSING for _, row in self._sample):
+            if any(lookup(row, path) is not MISSING for _, row in self.sample):
                 return path
         return None
 

@@ -12,8 +12,8 @@ from . import limits
 from .json_limits import check_count
 from .reading import BadRecord
 
-PRINTED_OBJECT = re.compile(r"""[A-Z]\w+\(\w+=|array\(\[|content=['"]""")
-"""The start of a library's object, such as `AIMessage(content='Hi')`."""
+PRINTED_OBJECT = re.compile(r"""[A-Z]\w+\(\w+=|array\(\[|content=['"]|\(['"]""")
+"""The start of a tuple of texts, or of a library's object such as `AIMessage(content='Hi')`."""
 
 _TOKEN = re.compile(
     r"""\s*+(?:
@@ -39,7 +39,7 @@ _NOT_PRINTED = "not a list or an object as Python prints it"
 
 
 def parse_printed(text: str) -> Any:
-    """Tuples and arrays become lists, and an object of a class becomes a dict of its arguments."""
+    """Tuples, sets of texts and arrays become lists, and an object of a class becomes a dict of its arguments."""
     check_count(text)
     parser = _Parser(text)
     try:
@@ -110,10 +110,12 @@ class _Parser:
             self._skip(",")
         return items
 
-    def _members(self, depth: int) -> dict[str, Any]:
-        members = {}
+    def _members(self, depth: int) -> dict[str, Any] | list[Any]:
+        members: dict[str, Any] = {}
         while not self._skip("}"):
             key = self.value(depth)
+            if not members and isinstance(key, str) and (self._skip(",") or self._kind == "}"):
+                return [key, *self._items("}", depth)]
             self.take(":")
             members[str(key)] = self.value(depth)
             self._skip(",")

@@ -12,7 +12,7 @@ from .questions import turn_text
 from .reading import BadRecord
 from .record import ANSWER, SAID, USER, Record
 from .structure import listed_turns, refuse_if_cut_short, wrapper_of
-from .values import as_text, is_null, lookup, spreadsheet_error, unpacked
+from .values import as_tag, as_text, is_null, lookup, spreadsheet_error, unpacked
 
 _FAILED_TURN = "$ERROR$"  # What MT-Bench's and Arena-Hard's scripts write in place of an answer.
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|(VALUE|REF|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)")
@@ -22,17 +22,17 @@ def add_reply(chat: Chat, row: dict[str, Any], columns: Columns, record: Record)
     """Add the row's answer to its question. Where a turn has no answer, the record gets an error instead."""
     output = columns.get(row, "output")
     is_absent = is_null(output) or output in ("", [])
-    if is_absent and columns.other_answer and columns.has_turns:
+    if is_absent and columns.other_answer and columns.has_turns and (output != "" or "output" in columns.packed):
         _fail(chat, record, 1)
     elif not is_null(output) and not (output == "" and record.error):
-        _add_output(chat, output, record, columns)
+        _add_output(chat, output, row, record, columns)
     if columns.other_answer and (is_absent or not isinstance(output, str)):
         _compare_turns(chat, unpacked(lookup(row, columns.other_answer)), record, is_absent=is_absent)
     if is_null(output) and "output" in columns.roles and record.error is None:
         raise BadRecord(f"the answer ({columns.roles['output']!r}) is missing or null, and no error is given")
 
 
-def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> None:
+def _add_output(chat: Chat, output: Any, row: dict[str, Any], record: Record, columns: Columns) -> None:
     if isinstance(output, str):
         if "output" in columns.packed:
             refuse_if_cut_short(output, columns.roles["output"])
@@ -45,8 +45,10 @@ def _add_output(chat: Chat, output: Any, record: Record, columns: Columns) -> No
         if error := reply_error(output):
             record.error = record.error or error
             return
-    if wrapper := wrapper_of(output, columns.roles["output"]):
+    if wrapper := wrapper_of(output, columns.roles["output"], columns.get(row, "input")):
         _keep_context(wrapper[0], record, columns)
+        if columns.other_answer:
+            record.variant = as_tag(wrapper[0].get("model")) or None
         if is_null(output := wrapper[0][wrapper[1]]):
             return
     if not isinstance(output, dict | list):

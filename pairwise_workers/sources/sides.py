@@ -71,7 +71,11 @@ def take_side(columns: Columns, side: int) -> None:
     reading, options = columns.reading, columns.reading.options
     if options.a_field and options.b_field:
         pair = _named_sides(options.a_field, options.b_field)
-    elif options.output_field or options.variant_field or not (pairs := two_columns(columns)):
+    elif (
+        options.output_field
+        or (options.variant_field and "variant" in columns.roles)
+        or not (pairs := two_columns(columns))
+    ):
         return
     elif len(pairs) > 1:
         first, second = (listing(own.column for own in pair) for pair in pairs[:2])
@@ -86,9 +90,12 @@ def take_side(columns: Columns, side: int) -> None:
     columns.named["output"] = pair[side].column
     columns.other_answer = columns.column(pair[1 - side].column) or pair[1 - side].column
     for role in _OWN_ROLES:  # A column that is not marked for a side cannot be said to be this side's.
-        groups = [*columns.usual[role], *([["name"]] if role == "variant" else [])]
-        marked = product((stem for group in groups for stem in group), reading.side_words[side])
+        marked = product((stem for group in columns.usual[role] for stem in group), reading.side_words[side])
         columns.expect(role, [[name for stem, word in marked for name in spellings(stem, word)]])
+    columns.expect("variant", [*columns.usual["variant"], [f"model{word}name" for word in reading.side_words[side]]])
+    if options.variant_field and "variant" not in columns.roles:  # `engine` for `engine_a` and `engine_b`.
+        names = (name for word in reading.side_words[side] for name in spellings(squeezed(options.variant_field), word))
+        columns.named["variant"] = next(filter(None, map(columns.column, names)), options.variant_field)
     columns.resolve()
     columns.require("output", f"--{'ab'[side]}-field")
 

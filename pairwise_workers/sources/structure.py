@@ -6,14 +6,14 @@ some answers have. A reference of that shape then stays text as well, so that th
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..model.context import context_kind
 from .chat import is_messages, reply_messages
 from .columns import ANSWER_NAMES, TASK_NAMES, Columns, every_name
 from .reading import BadRecord
-from .values import PRINTED_NULLS, is_null, looks_packed, squeezed, unpacked
+from .values import MISSING, PRINTED_NULLS, is_null, looks_packed, squeezed, unpacked
 
 _MESSAGES, _TEXTS, _NUMBERS, _OBJECT, _OTHER, _PLAIN = "messages", "texts", "numbers", "object", "other", "plain"
 _WRAPPED = "wrapped in "
@@ -21,11 +21,10 @@ _WRAPPED = "wrapped in "
 _ANSWER_KEYS = every_name(ANSWER_NAMES, "output", "last_resort") - {"choices"}
 _REFERENCE_KEYS = _ANSWER_KEYS | every_name(TASK_NAMES, "reference")
 _QUESTION_KEYS = every_name(TASK_NAMES, "input", "instruction", "messages") - {"request", "body"}
-_BESIDE_AN_ANSWER = (
-    _QUESTION_KEYS
-    | every_name(ANSWER_NAMES, "usage", "duration", "input_tokens", "output_tokens")
-    | {"model", "intermediatesteps", "finishreason", "usagemetadata", "responsemetadata"}
+_ABOUT_THE_CALL = every_name(ANSWER_NAMES, "usage", "duration", "input_tokens", "output_tokens").union(
+    ("model", "intermediatesteps", "finishreason", "usagemetadata", "responsemetadata")
 )
+_PASSAGES = ("context", "retrieved")
 _TURN_COLUMNS = ("turns", "prompt", "prompts", "question", "questions")
 _SOME = 0.25
 """Of a side's answers. One stray list among plain answers does not show that lists were asked for."""
@@ -39,19 +38,27 @@ def question_key(inputs: Mapping[str, Any]) -> str | None:
     return keys[0] if len(keys) == 1 and squeezed(str(keys[0])) in _QUESTION_KEYS else None
 
 
-def wrapper_of(answer: Any, column: str) -> tuple[dict[str, Any], str] | None:
-    """The object around an answer, and the answer's key. Chains put their inputs and their usage beside it."""
+def wrapper_of(answer: Any, column: str, question: Any = MISSING) -> tuple[dict[str, Any], str] | None:
+    """The object around an answer, and the answer's key. `question` is the row's cell, where that is known."""
     if isinstance(answer, list) and len(answer) == 1 and isinstance(answer[0], dict) and "generated_text" in answer[0]:
         answer = answer[0]  # As the pipelines of Transformers return it.
     if not isinstance(answer, dict):
         return None
-    keys = [key for key in answer if squeezed(str(key)) not in _BESIDE_AN_ANSWER and not context_kind(key)]
+    keys = [key for key in answer if squeezed(str(key)) not in _ABOUT_THE_CALL and context_kind(key) not in _PASSAGES]
+    if len(keys) > 1 and (squeezed(column) == "outputs" or question is MISSING or _repeats_question(answer, question)):
+        keys = [key for key in keys if squeezed(str(key)) not in _QUESTION_KEYS and not context_kind(key)]
     keys = _without_blanks({key: answer[key] for key in keys}, _ANSWER_KEYS | {"error"})
     if len(keys) != 1:
         return None
     # Tools that call the column `outputs` always put an object there, with keys of the user's choosing.
     is_named = squeezed(column) == "outputs" and len(answer) == 1 and isinstance(answer[keys[0]], str)
     return (answer, keys[0]) if is_named or squeezed(str(keys[0])) in _ANSWER_KEYS else None
+
+
+def _repeats_question(answer: dict[str, Any], question: Any) -> bool:
+    """A chain returns its inputs beside its answer. A model that is asked to write a quiz gives another question."""
+    asked = list(inputs.values()) if isinstance(inputs := unpacked(question), dict) else [inputs]
+    return any(squeezed(str(key)) in _QUESTION_KEYS and value in asked for key, value in answer.items())
 
 
 def _without_blanks(value: Mapping[str, Any], names: frozenset[str]) -> list[str]:
@@ -88,8 +95,8 @@ def _question_shape(value: Any, column: str) -> str:
     return shape
 
 
-def _answer_shape(value: Any, column: str) -> str:
-    if wrapper := wrapper_of(value, column):
+def _answer_shape(value: Any, column: str, question: Any) -> str:
+    if wrapper := wrapper_of(value, column, question):
         return _WRAPPED + wrapper[1]
     return _MESSAGES if reply_messages(value) or listed_turns(value) is not None else _list_shape(value)
 
@@ -105,13 +112,6 @@ def _reference_shape(value: Any, column: str) -> str:
     return _OBJECT if is_ours or value.keys() & {"answer", "answer_start"} else _OTHER
 
 
-_SHAPES: dict[str, Callable[[Any, str], str]] = {
-    "input": _question_shape,
-    "output": _answer_shape,
-    "reference": _reference_shape,
-}
-
-
 class _Tally:
     """The shapes of one column's cells. Empty ones have none."""
 
@@ -119,14 +119,21 @@ class _Tally:
         self.shapes: Counter[str] = Counter()
         self.as_text = 0
         """How many of the lists and objects were text."""
+        self.longest = 0
+        """The length of the longest list."""
         self.role, self.column = role, column
 
-    def see(self, cell: Any) -> None:
+    def see(self, row: dict[str, Any], columns: Columns) -> None:
+        cell = columns.get(row, self.role)
         if is_null(cell) or cell == "" or cell in PRINTED_NULLS:
             return
         value = unpacked(cell)
         self.as_text += value is not cell
-        self.shapes[_SHAPES[self.role](value, self.column)] += 1
+        self.longest = max(self.longest, len(value) if isinstance(value, list) else 0)
+        if self.role == "output":
+            self.shapes[_answer_shape(value, self.column, columns.get(row, "input"))] += 1
+        else:
+            self.shapes[(_question_shape if self.role == "input" else _reference_shape)(value, self.column)] += 1
 
     def share(self, *starts: str) -> float:
         alike = sum(count for shape, count in self.shapes.items() if shape.startswith(starts))
@@ -137,11 +144,7 @@ def find_structure(columns: Columns) -> None:
     """Set `columns.packed` and `columns.has_turns`, before the first row is read."""
     question, answer, reference = _tallies(columns)
     reading = columns.reading
-    columns.has_turns = squeezed(question.column) == "turns" or (
-        min(question.share(_TEXTS), answer.share(_TEXTS, _NUMBERS)) > 1 / 2
-        if answer.shapes
-        else question.share(_TEXTS) == 1 and squeezed(question.column) in _TURN_COLUMNS
-    )
+    columns.has_turns = squeezed(question.column) == "turns" or _are_turns(question, answer)
     if columns.has_turns and squeezed(question.column) != "turns":
         reading.note(f"{question.column!r} holds lists, which are read as the turns of a conversation.")
     if columns.has_turns or question.share(_WRAPPED, _MESSAGES) == 1 or question.share(_MESSAGES) > 1 / 2:
@@ -157,6 +160,15 @@ def find_structure(columns: Columns) -> None:
         reading.meant.update(s for s in answer.shapes if s.startswith(kept) and answer.share(s) >= _SOME)
     if _is_throughout(reference, columns, _WRAPPED, _MESSAGES, _TEXTS, _OBJECT, *listed):
         columns.packed.add("reference")
+        if reference.longest > 1 and not answer.column and not columns.has_turns and reference.share(_TEXTS):
+            reading.note(f"{reference.column!r} holds lists. Each item is taken for an answer that is right by itself.")
+
+
+def _are_turns(question: _Tally, answer: _Tally) -> bool:
+    if min(question.share(_TEXTS), answer.share(_TEXTS, _NUMBERS)) > 1 / 2:
+        return True
+    is_alone = not answer.shapes or (question.longest == 1 and answer.share(_TEXTS, _NUMBERS) == 0)
+    return is_alone and question.share(_TEXTS) == 1 and squeezed(question.column) in _TURN_COLUMNS
 
 
 def _is_throughout(tally: _Tally, columns: Columns, *starts: str) -> bool:
@@ -172,11 +184,11 @@ def _is_throughout(tally: _Tally, columns: Columns, *starts: str) -> bool:
 
 def _tallies(columns: Columns) -> list[_Tally]:
     """From the first rows; and from all, for a column that is to be unpacked only if they are all alike."""
-    tallies = {role: _Tally(role, columns.roles.get(role, "")) for role in _SHAPES}
+    tallies = {role: _Tally(role, columns.roles.get(role, "")) for role in ("input", "output", "reference")}
     unsure = []
     for role, tally in tallies.items():
-        for cell in columns.sampled(role):
-            tally.see(cell)
+        for _, row in columns.sample:
+            tally.see(row, columns)
         is_candidate = tally.as_text and tally.share(_WRAPPED, _MESSAGES, _TEXTS, _NUMBERS, _OBJECT) == 1
         is_late = role == "reference" and tally.column and not tally.shapes  # Many tasks have no reference.
         if is_late or (is_candidate and tally.share(_MESSAGES) < 1):
@@ -185,7 +197,7 @@ def _tallies(columns: Columns) -> list[_Tally]:
         tallies |= {role: _Tally(role, tallies[role].column) for role in unsure}
         for row in columns.rescan():
             for role in unsure:
-                tallies[role].see(columns.get(row, role))
+                tallies[role].see(row, columns)
             if all(tallies[role].share(_PLAIN) > 1 - _SOME for role in unsure):
                 break
     return list(tallies.values())

@@ -56,6 +56,8 @@ def winners(a, b, suite=None):
         ("['42' 'forty two']", ["42", "forty two"]),
         ("[1.  2.5 nan]", [1.0, 2.5, None]),
         ("{'text': array(['a', 'b'], dtype=object), 'n': np.int64(3)}", {"text": ["a", "b"], "n": 3}),
+        ("{'a', 'b'}", ["a", "b"]),
+        ("('a',)", ["a"]),
         ("array(['a'], dtype='<U1')", ["a"]),
         ("[('Hi', \"It's me\")]", [["Hi", "It's me"]]),
         ("[HumanMessage(content='Hi', id=None)]", [{"role": "human", "content": "Hi", "id": None}]),
@@ -100,8 +102,9 @@ def test_any_plain_data_survives_being_printed(value):
         {"prompt": "Why?", "response": {"choices": [{"message": {"content": "So."}}]}, "ideal": "Thus."},
         {"messages": chat("user", "Why?", "assistant", "So."), "reference": "Thus."},
         {"prompt": ["Why?"], "response": ["So."], "reference": "Thus."},
+        {"prompt": ["Why?"], "response": "So.", "reference": "Thus."},
     ],
-    ids=["objects", "messages", "pipeline", "chain", "response", "conversation", "turns"],
+    ids=["objects", "messages", "pipeline", "chain", "response", "conversation", "turns", "one turn"],
 )
 def test_a_column_of_structure_is_read_as_that(save, form, row):
     ((_, trace, task),) = load_all(open_source(save([{"id": 1, **row}], form)))
@@ -128,6 +131,7 @@ def test_a_passage_beside_the_question_or_the_answer_is_context(save):
     [
         ('{"city":"Oslo"}', '{"city":"Rome"}'),
         ('{"answer": "42", "sure": true}', '{"answer": "48", "sure": true}'),
+        ('{"question": "2 + 2?", "answer": "4"}', '{"question": "3 + 1?", "answer": "4"}'),
         ('["a", "b"]', "a"),
         ("[1, 2, 3]", "1"),
     ],

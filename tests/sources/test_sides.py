@@ -131,6 +131,25 @@ def test_a_model_is_one_however_its_name_is_capitalised(pair):
     assert (a.name, b.name, paired_answers(a, b)) == ("gpt", "Q", [("gpt 0", "q 0"), ("GPT 1", "Q 1")])
 
 
+@pytest.mark.parametrize(
+    ("spelling", "options"),
+    [("Model {} Name", {}), ("{}_model", {}), ("generator_{}", {}), ("engine_{}", {"variant_field": "engine"})],
+)
+def test_the_models_columns_are_named_as_freely_as_the_answers(pair, spelling, options):
+    rows = battles(("p", "q"), ("q", "p"))
+    for row in rows:
+        row |= {spelling.format(side): row.pop(f"model_{side}") for side in "ab"}
+    assert paired_answers(*pair(rows, **options)) == [("p 0", "q 0"), ("p 1", "q 1")]
+
+
+def test_a_model_may_be_named_beside_its_answer_and_a_name_alone_is_no_model(pair):
+    rows = [
+        {"id": n, "name_a": f"Ann {n}", "name_b": "Bo", "a": {"model": a, "text": a}, "b": {"model": b, "text": b}}
+        for n, (a, b) in enumerate(["pq", "qp"])
+    ]
+    assert paired_answers(*pair(rows, jsonl)) == [("p", "q")] * 2
+
+
 def test_a_skipped_answer_leaves_the_other_one_unmatched(pair):
     rows = battles(("p", "q"), ("q", "p"), ("q", "p"))
     rows[1]["response_a"] = None
