@@ -45,7 +45,9 @@ if TYPE_CHECKING:
     from .model.settings import Settings as Settings
     from .model.status import RunStatus as RunStatus, Status as Status
     from .report import write_report as write_report
+    from .report.answers import export_answers as export_answers
     from .report.label_sheet import export_labels as export_labels
+    from .results.changes import changes_between as changes_between
     from .results.gate import GateResult as GateResult
     from .results.loading import load_result as load_result
     from .results.ranking import Ranking as Ranking, load_ranking as load_ranking
@@ -53,6 +55,9 @@ if TYPE_CHECKING:
     from .results.verdict import Verdict as Verdict
     from .runs.handle import Run as Run
     from .sources import load_suite as load_suite, open_pair as open_pair, open_source as open_source
+    from .variants.function import function_variant as function_variant
+    from .variants.http import http_variant as http_variant
+    from .variants.prompt import prompt_variant as prompt_variant
 
 _EXPORTS = {
     ".api": ("attach", "evaluate_pairwise", "rank", "run_pairwise", "submit", "submit_suite"),
@@ -85,6 +90,11 @@ _EXPORTS = {
     ".results.result": ("PairwiseResult",),
     ".results.verdict": ("Verdict",),
     ".sources": ("load_suite", "open_pair", "open_source"),
+    ".variants.function": ("function_variant",),
+    ".variants.http": ("http_variant",),
+    ".variants.prompt": ("prompt_variant",),
+    ".report.answers": ("export_answers",),
+    ".results.changes": ("changes_between",),
     # AG2's vocabulary, so that a script moves here by changing its import.
     "ag2.eval": (
         *("Agreement", "DirectoryTraceSource", "InMemoryTraceSource", "PairwiseCase", "PairwiseComparator"),

@@ -36,12 +36,20 @@ from .submission.prepare import (
     prepare_suite as prepare_suite,
 )
 from .submission.ranking import rank as rank
+from .submission.sides import (
+    Shared as Shared,
+    Side as Side,
+    full_name_of as full_name_of,
+    name_of as name_of,
+    side_of as side_of,
+)
+from .variants.variant import Variant
 
 PathLike = str | os.PathLike[str]
 SourceLike = TraceSource | PathLike
 SuiteLike = Suite | PathLike | Iterable[Mapping[str, Any]]
 ComparatorLike = PairwiseComparator | Scorer | Ref | str
-VariantLike = Agent[Any] | Callable[..., Any] | Ref | str
+VariantLike = Agent[Any] | Callable[..., Any] | Variant | ModelConfig | Ref | SourceLike
 
 
 async def evaluate_pairwise(
@@ -92,6 +100,7 @@ async def run_pairwise(
     comparators: Iterable[ComparatorLike],
     store_dir: PathLike | None = None,
     model_config: ModelConfig | dict[str, ModelConfig] | None = None,
+    repeats: int = 1,
     variant_a_name: str = "A",
     variant_b_name: str = "B",
     concurrency: int | None = None,
@@ -105,13 +114,18 @@ async def run_pairwise(
 
     Args:
         suite: A `Suite`, a file, a list of dicts, or one prompt.
-        variant_a, variant_b: An agent, a factory that is called for each task, or a ref to either.
+        variant_a, variant_b: An agent, a factory of agents, a function, or a ref to one of those; a model config; what
+            `prompt_variant`, `function_variant` or `http_variant` made; answers that exist, as a source or a path; or
+            any text that `pairwise run` takes.
         model_config: One config, or one for each task id. A factory with a `config` parameter receives it.
-            Otherwise it overrides the agent's own.
+            Otherwise it overrides the agent's own. A prompt takes it if it has no model.
+        repeats: How many times each task is asked of each variant. The task still counts once in the verdict.
     """
     settings = settings or Settings()
     request = Request(comparators, store_dir, variant_a_name, variant_b_name, concurrency, run_id, label, options)
-    return await execute(await prepare_suite(suite, variant_a, variant_b, model_config, request), settings, stream)
+    return await execute(
+        await prepare_suite(suite, variant_a, variant_b, model_config, request, repeats), settings, stream
+    )
 
 
 async def submit(
@@ -144,6 +158,7 @@ async def submit_suite(
     comparators: Iterable[ComparatorLike],
     store_dir: PathLike | None = None,
     model_config: ModelConfig | dict[str, ModelConfig] | None = None,
+    repeats: int = 1,
     variant_a_name: str = "A",
     variant_b_name: str = "B",
     concurrency: int | None = None,
@@ -156,7 +171,9 @@ async def submit_suite(
     """`run_pairwise`, returning as soon as the fleet has the run."""
     settings = settings or Settings()
     request = Request(comparators, store_dir, variant_a_name, variant_b_name, concurrency, run_id, label, options)
-    return await detach(await prepare_suite(suite, variant_a, variant_b, model_config, request), settings, stream)
+    return await detach(
+        await prepare_suite(suite, variant_a, variant_b, model_config, request, repeats), settings, stream
+    )
 
 
 async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Settings | None = None) -> Run:

@@ -1,10 +1,14 @@
+import logging
 import os
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.provider import Provider
+from tests.support.samples import write_answers
 from tests.support.servers import OWN_VARIABLES, Fleet, RedisServer, S3Server
 
 for _name in [name for name in os.environ if name.startswith(OWN_VARIABLES)]:
@@ -71,3 +75,26 @@ def provider():
     provider = Provider()
     yield provider
     provider.close()
+
+
+@pytest.fixture
+def cli(tmp_path, fleet, monkeypatch, capsys):
+    """Calls the command's entry point in this process, which saves two seconds of imports a call."""
+    from pairwise_workers.cli import main
+
+    write_answers(tmp_path, 30)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(logging.root, "handlers", [])
+    for name, value in fleet.settings.variables().items():
+        monkeypatch.setenv(name, value)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["pairwise", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return subprocess.CompletedProcess(arguments, exit.value.code, *capsys.readouterr())
+
+    yield run
+    for name in ("pairwise_workers", "pairwise_workers.worker"):
+        logging.getLogger(name).setLevel(logging.NOTSET)

@@ -25,7 +25,8 @@ app = typer.Typer(
 )
 
 _COMMANDS = {
-    "Compare": (demo.demo, check.check, compare.compare, compare.run, rank.rank, report.report),
+    "Compare": (demo.demo, check.check, compare.compare, compare.run, rank.rank),
+    "Read a result": (report.report, report.export, report.diff),
     "Control a run": (
         *(control.runs, control.status, control.watch, control.result),
         *(control.cancel, control.resume, control.retry, control.delete),
@@ -35,7 +36,7 @@ _COMMANDS = {
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(cls=HelpCommand, rich_help_panel=_panel)(_command)
-app.add_typer(labels.labels, name="labels", rich_help_panel="Compare")
+app.add_typer(labels.labels, name="labels", rich_help_panel="Read a result")
 
 
 @app.callback(invoke_without_command=True)

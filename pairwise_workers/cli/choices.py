@@ -17,14 +17,20 @@ from ..model.options import RunOptions, explain
 from ..model.settings import Settings
 from ..sources import ReadOptions
 from ..sources.text import read_text
+from .variant_table import PATH_KEYS, VariantTable
 
 if TYPE_CHECKING:
     from ..sources import FileSource, FileSuite
 
-_PATHS = ("a", "b", "suite", "labels", "store_dir", "judge_prompt", "reference_file")
-# Names that a criterion may have although they are settings: ordinary words, and what an earlier release allowed.
-_ALSO_CRITERIA = {"format", "swap", "judge_prompt", "context_field", "keep_thinking", "allow_missing", "reference_file"}
-_ALSO_CRITERIA |= {"ignore_images"}
+_PATHS = ("a", "b", "suite", "labels", "store_dir", "judge_prompt", "reference_file", "prompt")
+# Settings that are taken for a slip below [criterion]. The list is closed: any other name is a criterion that works.
+_NO_CRITERIA = re.compile(
+    r"[ab]|suite|(variant|name)_[ab]|comparator|criterion|labels?|judge_(model|url|provider|trace|settings)|store_dir"
+    r"|run_id|(worker_)?concurrency|detach|dry_run|json|gate(_margin|_key)?|flower|timeout|max_(attempts|tokens|cost)"
+    r"|[rt]pm|prices|cache(_mb)?|stop_early|retry_failed|resume|redis_url|namespace|workers|include|allow_endpoints"
+    r"|(keep|lease|grace)_seconds|log_format|health_file|[ab]_value|pair_by|encoding|sheet|epoch"
+    r"|(id|input|output|reference|a|b|variant|suite_id|suite_input)_field|skip_bad_records"
+)
 _KEYED = re.compile(r"([\w.-]+)=(.+)", re.S)
 _PRICE = re.compile(r"(.+)=\s*([^,\s]+)\s*,\s*(\S+)")
 
@@ -42,6 +48,11 @@ class Command(Frozen):
     suite: str | None = None
     variant_a: str | RefTable | None = None
     variant_b: str | RefTable | None = None
+    variants: dict[str, VariantTable] = {}
+    model: str | None = None
+    model_url: str | None = None
+    prompt: str | None = None
+    repeat: int = Field(1, ge=1)
     name_a: str | None = None
     name_b: str | None = None
     comparator: list[str | RefTable] = []
@@ -62,6 +73,7 @@ class Command(Frozen):
     concurrency: int | None = Field(None, ge=1)
     detach: bool = False
     dry_run: bool = False
+    sample: int = Field(0, ge=0)
     as_json: bool = Field(False, alias="json")
     gate: Literal["better", "not-worse"] | None = None
     gate_margin: float = 0.05
@@ -90,6 +102,8 @@ class Choices:
     settings: Settings
     options: RunOptions
     reading: ReadOptions
+    given: frozenset[str] = frozenset()
+    """The flags that were on the command line."""
 
     def open_files(self) -> "tuple[FileSource, FileSource, FileSuite | None]":
         from ..sources import load_suite, open_pair
@@ -112,7 +126,13 @@ def choose(flags: dict[str, Any], **arguments: Any) -> Choices:
         values["prices"] = dict(values.get("prices", {})) | dict(map(_price, prices))
     command, settings, options, reading = ({k: values[k] for k in _KEYS[model] if k in values} for model in _MODELS)
     try:
-        return Choices(Command(**command), Settings(**settings), RunOptions(**options), ReadOptions.checked(reading))
+        return Choices(
+            Command(**command),
+            Settings(**settings),
+            RunOptions(**options),
+            ReadOptions.checked(reading),
+            frozenset(given),
+        )
     except ValidationError as error:
         raise explain(error, f"The flags or {path}" if path else "The flags", _KNOWN) from None
 
@@ -136,7 +156,7 @@ def _run_file(path: Path) -> dict[str, Any]:
         values[key] = str(path.parent / Path(value).expanduser()) if key in _PATHS and isinstance(value, str) else value
     # TOML puts every key below a [table] into that table, which silently turns a setting into a criterion.
     if isinstance(criteria := values.get("criterion"), dict) and (
-        strays := set(criteria) & set(_KNOWN) - _ALSO_CRITERIA
+        strays := [key for key, text in criteria.items() if _is_stray(key, text)]
     ):
         raise InputError(
             f"{path}: {min(strays)!r} stands below [criterion], so it is read as one. Move it above the tables."
@@ -146,7 +166,25 @@ def _run_file(path: Path) -> dict[str, Any]:
     elif isinstance(criteria, str | list):
         listed = [criteria] if isinstance(criteria, str) else criteria
         values["criterion"] = [_keyed_in_folder(item, path.parent) for item in listed]
+    for key in ("variant_a", "variant_b"):
+        if isinstance(text := values.get(key), str) and text not in values.get("variants", ()):
+            values[key] = _variant_in_folder(text, path.parent)
+    for table in tables.values() if isinstance(tables := values.get("variants"), dict) else ():
+        for key in PATH_KEYS:
+            if isinstance(table, dict) and isinstance(table.get(key), str):
+                table[key] = str(path.parent / Path(table[key]).expanduser())
     return values
+
+
+def _is_stray(key: str, text: object) -> bool:
+    return bool(_NO_CRITERIA.fullmatch(key)) or (key in _KNOWN and not isinstance(text, str))
+
+
+def _variant_in_folder(text: str, folder: Path) -> str:
+    """A variant that is a path is relative to the run file, like any other."""
+    path = folder / Path(text).expanduser()
+    is_path = os.path.exists(path) or re.search(r"\.(txt|md|jsonl?|csv|tsv|xlsx|parquet)(#.*)?$", text)
+    return str(path) if is_path and "://" not in text else text
 
 
 def split_key(criterion: str) -> tuple[str, str]:

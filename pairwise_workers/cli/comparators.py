@@ -1,4 +1,4 @@
-"""The comparators and variants that the user's choices name."""
+"""The comparators that the user's choices name."""
 
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,12 @@ from ..model.refs import Ref, ref
 from .choices import Command, RefTable, split_key
 
 
-def named(choice: str | RefTable) -> str | Ref:
+def _named(choice: str | RefTable) -> str | Ref:
     return choice if isinstance(choice, str) else ref(choice.ref, **choice.kwargs)
 
 
 def comparators_of(command: Command) -> list[Any]:
-    chosen: list[Any] = [*_judges(command), *map(named, command.comparator)]
+    chosen: list[Any] = [*_judges(command), *map(_named, command.comparator)]
     if command.labels is not None:
         chosen.append(human_labels(command.labels, key="human"))
     if not chosen:

@@ -45,6 +45,13 @@ COMPARATORS = _group(
     swap=(bool, None, "Judge both orders, the default; or one, drawn for each task.", "--swap/--no-swap"),
     judge_trace=(bool, None, "Show the judge the tool calls too."),
 )
+VARIANTS = _group(
+    "Variants",
+    model=(str, "PROVIDER/MODEL", "The model for variants that are prompt files, such as openai/gpt-4o-mini."),
+    prompt=(str, "FILE", "The system prompt for variants that are models."),
+    model_url=(str, "URL", "The server of those models, such as http://127.0.0.1:8000/v1."),
+    repeat=(int, "N", "Ask each task this many times of each variant. It still counts once."),
+)
 LABELS = _group("Comparators", labels=(str, "FILE", "People's labels of these answers, as the comparator 'human'."))
 LIMITS = _group(
     "Limits and budgets",
@@ -80,6 +87,7 @@ START = DETACH | _group(
     "The run",
     flower=(bool, None, "Serve Flower on loopback while the run lasts."),
     dry_run=(bool, None, "Estimate calls, tokens and cost, and spend nothing."),
+    sample=(int, "N", "With --dry-run: run this many tasks for real, and estimate from what they took."),
     resume=(bool, None, "Vouch that a run's live objects are unchanged."),
     retry_failed=(bool, None, "If this run id has ended with failures, redo them."),
 )

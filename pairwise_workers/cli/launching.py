@@ -10,8 +10,10 @@ from rich.console import Console
 
 from ..api import Estimate, Request, Submission, detach, estimate, execute
 from ..model.errors import InputError
+from ..model.usage import Usage
 from ..results.gate import check_rule
 from ..results.result import PairwiseResult
+from ..results.wording import usage_sentence
 from .choices import Choices
 from .closing import close_with
 from .comparators import comparators_of
@@ -37,6 +39,8 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
     command = choices.command
     if command.flower and command.detach:
         raise InputError("--flower lasts as long as this command, which --detach ends. Start `pairwise flower`.")
+    if "sample" in choices.given and not command.dry_run:
+        raise InputError("--sample runs a few tasks for an estimate, so it goes with --dry-run.")
     if command.gate is not None:
         check_rule(command.gate, command.gate_margin)
         if command.detach or command.dry_run:
@@ -50,7 +54,7 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
             if command.gate_key not in (None, *submission.spec.keys):
                 raise InputError(f"--gate-key {command.gate_key!r} is none of {', '.join(submission.spec.keys)}.")
             if command.dry_run:
-                return estimate(submission)
+                return await estimate(submission, choices.settings, command.folder, command.sample)
             if command.detach and submission.spec.pairs:
                 return (await detach(submission, choices.settings)).id
             return await execute(submission, choices.settings, on_status=on_status, flower=command.flower)
@@ -72,7 +76,7 @@ def print_detached(run_id: str, as_json: bool) -> None:
 def _print_estimate(estimated: Estimate, as_json: bool) -> None:
     usage = estimated.usage
     if as_json:
-        typer.echo(json.dumps(asdict(estimated) | {"usage": usage.model_dump()}, indent=2))
+        typer.echo(json.dumps(asdict(estimated), indent=2, default=Usage.model_dump))
         return
     table = new_table("", "Calls", "Input tokens", "Output tokens", "Cost")
     variants = {f"variant {side.upper()}": spend for side, spend in usage.by_variant.items()}
@@ -82,7 +86,9 @@ def _print_estimate(estimated: Estimate, as_json: bool) -> None:
             *map(plain, (name, f"{spend.calls:,}", f"{spend.input_tokens:,}", f"{spend.output_tokens:,}", dollars))
         )
     console = Console()
-    console.print(
-        plain(f"Estimate for {estimated.pairs:,} pairs, {estimated.cases:,} cases. Nothing was spent.", "bold"), table
-    )
+    spent = estimated.spent and usage_sentence(estimated.spent)
+    paid = f"The sample took {spent}" if spent else "Nothing was spent." if estimated.spent is None else ""
+    console.print(plain(f"Estimate for {estimated.pairs:,} pairs, {estimated.cases:,} cases. {paid}", "bold"), table)
+    if usage.cached_calls:
+        console.print(plain(f"The cache has the replies of {usage.cached_calls:,} more calls, which cost nothing."))
     console.print(plain("\n".join(estimated.assumptions), "dim"), soft_wrap=True)

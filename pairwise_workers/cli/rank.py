@@ -1,27 +1,32 @@
 """`pairwise rank`."""
 
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..model.errors import InputError
 from .exits import Exit
-from .flags import COMPARATORS, JSON, LIMITS, PLACE, READING, RUN, START, WORKERS, Flags, with_flags
+from .flags import COMPARATORS, JSON, LIMITS, PLACE, READING, RUN, START, VARIANTS, WORKERS, Flags, with_flags
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from ..results.ranking import Leaderboard, Meeting, Ranking
+    from .choices import Choices
 
-_NOT_HERE = ("stop_early", "detach", "dry_run", "a_field", "b_field", "a_value", "b_value")
-_FLAGS = COMPARATORS | PLACE | RUN | WORKERS | START | LIMITS | JSON | READING
+_NOT_HERE = ("stop_early", "detach", "dry_run", "sample", "a_field", "b_field", "a_value", "b_value")
+_FLAGS = VARIANTS | COMPARATORS | PLACE | RUN | WORKERS | START | LIMITS | JSON | READING
 
 
 @with_flags({name: flag for name, flag in _FLAGS.items() if name not in _NOT_HERE})
 def rank(
     flags: Flags,
-    sources: Annotated[list[str], typer.Argument(help="Each variant's answers: a file, folder or glob, or NAME=PATH.")],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(help="Variants in any of run's forms, or NAME=VARIANT. Default: the run file's."),
+    ] = None,
     suite: Annotated[str | None, typer.Option(metavar="FILE", help="The tasks: questions, references, tags.")] = None,
     baseline: Annotated[str | None, typer.Option(metavar="NAME", help="Compare the others with this one only.")] = None,
 ) -> None:
@@ -49,7 +54,8 @@ def rank(
     with showing_progress(choices.settings) as on_status:
         ranking = asyncio.run(
             rank_sources(
-                _with_names(sources),
+                _with_names(sources or [*command.variants], choices),
+                repeats=command.repeat,
                 comparators=comparators_of(command),
                 store_dir=command.folder,
                 baseline=baseline,
@@ -73,11 +79,24 @@ def rank(
         raise typer.Exit(Exit.RUN_FAILED)
 
 
-def _with_names(sources: list[str]) -> list[str] | dict[str, str]:
-    named = [source.partition("=")[::2] for source in sources if "=" in source and not Path(source).exists()]
-    if named and len(dict(named)) < len(sources):
+def _with_names(sources: list[str], choices: "Choices") -> list[Any] | dict[str, Any]:
+    """Answers go on as their paths, since a file is read anew beside each other file."""
+    from ..variants.variant import Variant
+    from .variants import variants_of
+
+    if len(sources) == 1 and sources[0] not in choices.command.variants:
+        return list(sources)
+    named = dict(
+        text.partition("=")[::2]
+        for text in sources
+        if re.match(r"(?!https?://)[^=]+=", text) and not Path(text).exists()
+    )
+    if named and len(named) < len(sources):
         raise InputError("Write every source as NAME=PATH, each with a name of its own, or else none of them.")
-    return dict(named) or sources
+    found = variants_of(choices, [*(named.values() or sources)])
+    sides = [side if isinstance(side, Variant) else getattr(side, "path", side) for _, side in found]
+    names: list[str | None] = [*named] or [name for name, _ in found]
+    return sides if None in names else dict(zip(map(str, names), sides, strict=True))
 
 
 def print_ranking(ranking: "Ranking", console: "Console") -> None:

@@ -46,7 +46,8 @@ def by_score(a: float, b: float, *, higher_is_better: bool = True) -> PairwiseOu
 
 
 def crashed_silently(trace: Trace) -> bool:
-    return trace.exception is not None and not any(compared_answers(trace))
+    """It crashed before it had answered the last turn."""
+    return trace.exception is not None and not any(compared_answers(trace)[-1:])
 
 
 def gave_nothing(trace: Trace) -> bool:

@@ -8,12 +8,10 @@ from typing import Any
 from ag2.eval import PairwiseOutcome, Task, Trace
 
 from ..model.codec import Pair
-from ..model.component import Component, PairCheck, PlannedCall
+from ..model.component import LIVE_OBJECT, Component, PairCheck, PlannedCall
 from ..model.outcome import Judging
 from ..model.provenance import ComparatorInfo
 from ..model.spec import Column
-
-LIVE_OBJECT = 'it is a live object (name it with ref("module:name"))'
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,8 +90,10 @@ class Judge(BuiltIn):
         prompts = user_prompts(self._rules, task, a, b, task.reference_outputs)
         if isinstance(prompts, PairwiseOutcome):
             return []
-        sizes = (len(prompt.text) + 4 * IMAGE_TOKENS * len(prompt.images) for prompt in prompts)
-        return [PlannedCall(self.config, len(self.system) + size) for size in sizes]
+        sizes = (len(self.system) + len(prompt.text) + 4 * IMAGE_TOKENS * len(prompt.images) for prompt in prompts)
+        return [
+            PlannedCall(self.config, size, self._digest(prompt)) for prompt, size in zip(prompts, sizes, strict=True)
+        ]
 
     def prompts(
         self, task: Task, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None
@@ -122,8 +124,7 @@ class Judge(BuiltIn):
 
     async def _verdicts(self, meter: Meter, prompts: list[Prompt]) -> list[JudgeReply]:
         """One order after the other, so that `concurrency` also bounds calls, and a failure saves the second."""
-        asked = (b"".join(map(pack, (prompt.text, *prompt.images))) for prompt in prompts)
-        digests = [sha256(self._identity + data)[:20] for data in asked] if self._identity else []
+        digests = [digest for prompt in prompts if (digest := self._digest(prompt))]
         verdicts = []
         for prompt, digest, cached in zip_longest(prompts, digests, await meter.recall(digests) if digests else ()):
             if cached is not None:
@@ -149,6 +150,9 @@ class Judge(BuiltIn):
             messages = [*messages, message("assistant", reply.structured), message("user", REMINDER)]
         problem = reply.defect or "held no verdict"
         raise CaseFailed(FailureKind.NO_VERDICT, f"The judge's reply {problem}: {shorten(redact(reply.text), 300)!r}")
+
+    def _digest(self, prompt: Prompt) -> bytes | None:
+        return self._identity and sha256(self._identity + b"".join(map(pack, (prompt.text, *prompt.images))))[:20]
 
     @cached_property
     def _identity(self) -> bytes | None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from ag2.eval import PairwiseOutcome, Task, Trace
 from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, ToolResultEvent
 
-from ..model.answers import compared_answers, questions
+from ..model.answers import compared_answers, events_by_turn, questions
 from ..model.context import side_context, task_context
 from ..model.conversation import Message, message, parts_of
 from ..model.digests import sha256
@@ -17,9 +17,10 @@ from ..model.frozen import Frozen
 from ..model.ids import id_text
 from ..model.images import Turns, answer_images, described, flat, is_sendable, only_images, question_images
 from ..model.outcome import CaseFailed, FailureKind
+from ..model.placeholders import fill, placed
 from .base import answer_of, forfeit
 from .criterion import refuse_file_name
-from .judge_template import checked_template, fill, placed
+from .judge_template import checked_template
 
 Side = Literal["a", "b"]
 Sections = list[tuple[str, str | list[str]]]
@@ -234,13 +235,15 @@ def _turns(texts: list[str], only: str, numbered: str) -> Sections:
 
 def _steps(trace: Trace) -> str:
     lines = []
-    for event in trace.events:
-        if isinstance(event, ToolCallEvent):
-            lines.append(f"called {event.name} with {event.arguments}")
-        elif isinstance(event, ToolErrorEvent):
-            lines.append(f"{event.name} failed: {event.error}")
-        elif isinstance(event, ToolResultEvent):
-            lines.append(f"{event.name} returned: {' '.join(map(_part_text, event.result.parts))}")
+    for turn, events in enumerate(turns := events_by_turn(trace), 1):
+        when = f"turn {turn}: " if len(turns) > 1 else ""
+        for event in events:
+            if isinstance(event, ToolCallEvent):
+                lines.append(f"{when}called {event.name} with {event.arguments}")
+            elif isinstance(event, ToolErrorEvent):
+                lines.append(f"{when}{event.name} failed: {event.error}")
+            elif isinstance(event, ToolResultEvent):
+                lines.append(f"{when}{event.name} returned: {' '.join(map(_part_text, event.result.parts))}")
     if trace.exception is not None:
         lines.append(f"crashed: {trace.exception}")
     return "\n".join(lines) or "no tool calls"

@@ -1,26 +1,13 @@
-"""The user's own template for the judge. Filling it in is plain replacement, so it can run no code on a worker."""
+"""The user's own template for the judge."""
 
 import os
-import re
-from collections.abc import Mapping
 
 from ..model.errors import InputError
+from ..model.placeholders import fill, placed
 from ..sources.text import read_text
 
 ANSWERS = ("first_answer", "second_answer")
 PLACEHOLDERS = ("question", "context", "reference", *ANSWERS, "criterion")
-
-# Only a name in braces is a placeholder, so JSON needs no escaping. Many templates are written with two braces.
-_PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_][\w.-]*) *\}\}|\{([A-Za-z_][\w.-]*)\}")
-
-
-def placed(template: str) -> set[str]:
-    return {found[1] or found[2] for found in _PLACEHOLDER.finditer(template)}
-
-
-def fill(template: str, values: Mapping[str, str]) -> str:
-    """In one pass, so that a placeholder inside an answer stays text."""
-    return _PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], template)
 
 
 def own_text(template: str, criterion: str) -> str:

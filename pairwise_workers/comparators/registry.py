@@ -7,13 +7,14 @@ from typing import Any
 
 from ag2.eval import Scorer
 
+from ..model.component import LIVE_OBJECT
 from ..model.errors import InputError
 from ..model.provenance import ComparatorInfo
 from ..model.refs import Ref, ref
 from ..model.spec import Column
 from .adapters import adapted, info_of_class
 from .base import BuiltIn
-from .comparator import LIVE_OBJECT, Comparator
+from .comparator import Comparator
 from .free import Contains, ExactMatch, Faster, FewerTokens, Free, NoErrors, Shorter
 from .judge import Judge
 from .scorer import ScorerComparator, from_scorer

@@ -20,6 +20,10 @@ class Cache:
         most_bytes = round(self._redis.settings.cache_mb * 2**20)
         return _CACHE(self._prefix, int(time.time() * 1000), "put", digest, reply, most_bytes)
 
+    def holds(self, digests: Sequence[bytes]) -> list[bool]:
+        """Unlike `get`, this does not count as a use."""
+        return [reply is not None for reply in self._redis.call("HMGET", self._prefix + "replies", *digests)]
+
     def size(self) -> tuple[int, int]:
         """Entries, and about how many bytes they take."""
         entries, size = self._redis.run(("HLEN", self._prefix + "replies"), ("GET", self._prefix + "bytes"))

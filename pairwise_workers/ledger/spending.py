@@ -38,7 +38,7 @@ def usage_of(counters: Mapping[str, int], spec: RunSpec) -> Usage:
         cost, unpriced = counted.pop("nanodollars", 0) / NANO, counted.pop("unpriced", 0)
         spends.append(Spend(**counted, cost_usd=None if unpriced else cost))
     by_comparator = dict(zip(spec.keys, spends[len(spec.variants) :], strict=True))
-    return Usage.of(by_comparator, dict(zip("ab", spends[: len(spec.variants)], strict=False)))
+    return Usage.of(by_comparator, {column.key: spend for column, spend in zip(spec.variants, spends, strict=False)})
 
 
 def counters_of(usage: Usage, spec: RunSpec) -> dict[str, int]:

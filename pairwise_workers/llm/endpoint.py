@@ -38,6 +38,8 @@ HOSTED = {
 }
 """Services that speak OpenAI's API, and have a key of their own."""
 _AZURE_URL = re.compile(r"^[^/]+//[^/]+\.azure\.(com|us|cn)([:/]|$)|/openai/deployments/|[?&]api-version=")
+SERVICE = "service"
+"""The provider of a user's own HTTP service. It has a quota like a model's, but no tokens and no price."""
 _URL_FIELDS = ("base_url", "host", "server_url", "endpoint_url", "api_host")
 
 

@@ -49,3 +49,12 @@ def config_of(provider: str, model: str, url: str | None, settings: Mapping[str,
     # Azure's portal shows the URL of the route, and not of the API.
     place = {} if url is None else {_URL_SETTINGS.get(name, "base_url"): re.sub(r"/chat/completions(?=\?|$)", "", url)}
     return from_spec(ConfigSpec(name=name, settings={"model": model, **place, **settings}))
+
+
+def config_named(name: str, url: str | None = None, settings: Mapping[str, Any] | None = None) -> ModelConfig:
+    if (parts := split_model(name)) is None:
+        raise InputError(
+            f"Write the model {name!r} as provider/model, such as openai/{name}. The providers are "
+            f"{', '.join(PROVIDERS)}. For a server that speaks OpenAI's API, use openai and give its URL."
+        )
+    return config_of(*parts, url, settings or {})

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..model.options import Price
-from .endpoint import Endpoint
+from .endpoint import SERVICE, Endpoint
 
 _TABLE_NAMES = {"gemini": "google", "vertexai": "google", "bedrock": "aws", "xai": "x-ai"}
 # The table's tiers change at whole thousands of prompt tokens, and its off-peak prices on the quarter hour.
@@ -41,7 +41,7 @@ def charges_for_cache_writes(endpoint: Endpoint) -> bool:
 
 def missing_price(endpoint: Endpoint, overrides: Mapping[str, Price]) -> str | None:
     """Why a cost budget cannot be kept for this model, if it cannot."""
-    if cost(endpoint, Tokens(1, 1), overrides) is not None:
+    if endpoint.provider == SERVICE or cost(endpoint, Tokens(1, 1), overrides) is not None:
         return None
     return (
         f"max_cost needs a price, and {endpoint} has no known price. Give one in dollars per million tokens "

@@ -17,7 +17,7 @@ from ..model.outcome import CaseFailed
 from ..model.spec import RunSpec
 from ..model.usage import Spend
 from .clients import Clients
-from .endpoint import Endpoint
+from .endpoint import SERVICE, Endpoint
 from .faults import Fault
 from .headers import stated_limits
 from .interruptions import Postponed, Refused
@@ -81,6 +81,8 @@ class RunMeter(Meter):
     def count(self, endpoint: Endpoint, tokens: Tokens | None) -> None:
         """Put one call on the bill."""
         self._has_paid = True
+        if endpoint.provider == SERVICE:
+            return
         if tokens is None:
             self._charge(Spend(calls=1, cost_usd=None))
             if endpoint.url and (self.options.max_tokens or self.options.max_cost):

@@ -33,15 +33,26 @@ def proxy_for(url: str) -> str | None:
 async def post(
     session: Any, url: str, data: bytes, headers: Mapping[str, str], *, proxy: str | None, timeout: float | None
 ) -> Response:
-    """Over an aiohttp session. A reply above `LARGEST_REPLY` is refused."""
+    """Over an aiohttp session. A reply above `LARGEST_REPLY` is refused.
+
+    So is a redirect, which could lead a secret past the allowed endpoints.
+    """
     import aiohttp
 
     is_secure = url.startswith("https") or (proxy or "").startswith("https")
     limits = aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_SECONDS)
     try:
         async with session.post(
-            url, data=data, headers=headers, proxy=proxy, ssl=tls() if is_secure else True, timeout=limits
+            url,
+            data=data,
+            headers=headers,
+            proxy=proxy,
+            ssl=tls() if is_secure else True,
+            timeout=limits,
+            allow_redirects=False,
         ) as response:
+            if 300 <= response.status < 400:
+                raise ProviderError(404, f"it redirects to {response.headers.get('Location')}. Use that URL", {})
             if (response.content_length or 0) > LARGEST_REPLY:
                 raise ReplyTooLarge(LARGEST_REPLY)
             chunks, size = [], 0

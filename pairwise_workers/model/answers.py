@@ -1,9 +1,11 @@
 """Reading the question and the answer out of a trace, the same way everywhere."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from ag2.eval import Task, Trace
-from ag2.events import ModelRequest, ModelResponse, TextInput
+from ag2.events import BaseEvent, ModelRequest, ModelResponse, TextInput
 
 from .thinking import without_thinking
 
@@ -28,6 +30,20 @@ def answering_responses(trace: Trace) -> list[ModelResponse]:
 
 def answers(trace: Trace) -> list[str]:
     return [response.content or "" for response in answering_responses(trace)]
+
+
+def events_by_turn(trace: Trace) -> list[Sequence[BaseEvent]]:
+    """The events that go with each of `answers`, or all of them together where there are not several."""
+    events, ends = trace.events, []
+    for place, event in enumerate(events):
+        if isinstance(event, ModelResponse) and event.content is not None and TURN in event.metadata:
+            ends.append(place + 1)
+    # A call can follow the text of its turn, so a turn lasts until the user speaks again, where the trace shows that.
+    starts = [
+        next((at for at in range(end, following) if isinstance(events[at], ModelRequest)), end)
+        for end, following in pairwise(ends)
+    ]
+    return [events[start:end] for start, end in pairwise([0, *starts, len(events)])]
 
 
 class _KeepsThinking(Trace):

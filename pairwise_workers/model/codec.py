@@ -35,6 +35,8 @@ class Pair:
     """Why a trace could not be loaded."""
     config: dict[str, Any] | None = None
     """This task's own model config, as a `ConfigSpec`."""
+    sample: int = 0
+    """Counts the pairs of one task."""
 
     @property
     def known_task(self) -> Task:
@@ -91,7 +93,7 @@ def encode_pair(pair: Pair) -> tuple[EncodedPair, bytes]:
         bodies.append(trace and _trace_out(encoder, trace))
         traces.append(None if trace is None else pack([FORMAT, bodies[-1], encoder.incidentals]))
     content = pack([pair.index, task, carried, *bodies, pair.problem, pair.config])
-    return EncodedPair(pair.index, pair.task.task_id, 0, about, traces), content
+    return EncodedPair(pair.index, pair.task.task_id, pair.sample, about, traces), content
 
 
 def decode_pair(encoded: EncodedPair) -> Pair:
@@ -101,7 +103,9 @@ def decode_pair(encoded: EncodedPair) -> Pair:
         task, carried = _task_in(decoder, task), carried and _task_in(decoder, carried)
     except Exception as error:
         raise DamagedDataError(f"A stored pair cannot be read: {describe(error)}") from error
-    return Pair(index=encoded.order, task=task, carried=carried, a=a, b=b, problem=problem, config=config)
+    return Pair(
+        index=encoded.order, task=task, carried=carried, a=a, b=b, problem=problem, config=config, sample=encoded.sample
+    )
 
 
 def decode_format_1_pair(data: bytes) -> Pair:

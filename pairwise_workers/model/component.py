@@ -9,6 +9,8 @@ from ag2.config import ModelConfig
 
 from .codec import Pair
 
+LIVE_OBJECT = 'it is a live object (name it with ref("module:name"))'
+
 
 class RunsOn(Enum):
     SLOT = auto()
@@ -36,6 +38,8 @@ class PlannedCall(NamedTuple):
     """None if the model is not known before the run."""
     characters: int
     """Of all that is sent."""
+    digest: bytes | None = None
+    """What the cache would know its reply by."""
 
 
 class PairCheck(ABC):

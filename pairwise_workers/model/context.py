@@ -48,20 +48,20 @@ def task_context(task: Task) -> dict[str, str]:
     if len(task.inputs) == 1 and "input" in task.inputs:
         return {}
     named = task.metadata.get(NAMED_FIELDS, ())
-    return _as_texts({name: value for name, value in task.inputs.items() if name in named or context_kind(name)})
+    return as_texts({name: value for name, value in task.inputs.items() if name in named or context_kind(name)})
 
 
 def side_context(trace: Trace) -> dict[str, str]:
-    return _as_texts({name: value for event in trace.events_of(SideContext) for name, value in event.fields.items()})
+    return as_texts({name: value for event in trace.events_of(SideContext) for name, value in event.fields.items()})
 
 
-def _as_texts(fields: dict[str, Any]) -> dict[str, str]:
+def as_texts(fields: dict[str, Any]) -> dict[str, str]:
     order = [*CONTEXT_NAMES, None]
     names = sorted(fields, key=lambda name: order.index(context_kind(name)))
-    return {str(name): text for name in names if (text := _as_text(fields[name])).strip()}
+    return {str(name): text for name in names if (text := as_text(fields[name])).strip()}
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if value is None or (isinstance(value, list | tuple | dict) and not value):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -13,6 +13,9 @@ from .spec import Unit
 
 _STRING_OR_SPOILT_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|([\w.+-]*\*\*\*[\w.+*-]*)')
 
+NO_ANSWER = "No answer could be had:"
+"""Begins the error of an exported row whose trace failed, so that it is read back as a failure and not as a crash."""
+
 
 class Mark(StrEnum):
     """The state of one unit, as the letter that the ledger and a result's `marks` keep."""
@@ -151,6 +154,12 @@ class Outcome(NamedTuple):
     """Of a failure: a `FailureKind`."""
     trace: bytes | str | None = None
     """What a variant produced, or its name in the storage."""
+    variant: int | None = None
+    """Of a variant's unit: which of the pair's traces it makes. Without it, that is the unit's column."""
+
+    @property
+    def side(self) -> int:
+        return self.unit.column if self.variant is None else self.variant
 
     @property
     def winner(self) -> str:

@@ -22,6 +22,12 @@ class VariantInfo(Frozen):
     model: str | None = None
     prompt: str | None = None
     """The system prompt."""
+    settings: str | None = None
+    """Of a prompt variant's model, as in `temperature=0.2`."""
+    template: str | None = None
+    """For the user message, or for an endpoint's request."""
+    url: str | None = None
+    """Of an endpoint."""
     ref: str | None = None
     digest: str | None = None
     file: str | None = None

@@ -84,6 +84,10 @@ def ref(target: str, /, **kwargs: Any) -> Ref:
     return Ref(target=target, kwargs=kwargs)
 
 
+def is_target(text: str) -> bool:
+    return _TARGET.fullmatch(text) is not None
+
+
 def _holds_secret(name: str, value: Any) -> bool:
     if isinstance(value, dict):
         return any(_holds_secret(key, item) for key, item in value.items())

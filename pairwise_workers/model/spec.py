@@ -7,6 +7,8 @@ then the comparators. A unit in a comparator's column is a case. One Celery task
 
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+from pydantic import Field
+
 from .frozen import Frozen
 from .options import RunOptions
 from .provenance import Provenance
@@ -87,6 +89,10 @@ class Inputs(Frozen):
     skipped: list[str] = []
     notes: list[str] = []
     provenance: Provenance = Provenance()
+    repeats: int = Field(1, ge=1)
+    """How many samples of each task were asked for."""
+    numbered: bool = False
+    """Where both sides have several traces for a task, they met in their order. Otherwise all of A's met B's last."""
 
 
 class StorageSpec(Frozen):
@@ -110,7 +116,10 @@ class RunSpec(Frozen):
     variant_a: str
     variant_b: str
     pairs: int
+    repeats: int = 1
+    """The samples of each task. They are neighbours, in A's order and in the shuffled one."""
     variants: tuple[Column, ...]
+    """Those whose traces the run produces."""
     comparators: tuple[Column, ...]
     config: ConfigSpec | None = None
     """The `model_config` of every task, for the variants."""
@@ -143,6 +152,10 @@ class RunSpec(Frozen):
     @property
     def lanes(self) -> frozenset[Lane]:
         return frozenset(column.lane for column in self.columns)
+
+    def side_of(self, column: int) -> int:
+        """For a variant's column, the place of its trace in a pair."""
+        return "ab".index(self.variants[column].key)
 
     def is_case(self, column: int) -> bool:
         return column >= len(self.variants)

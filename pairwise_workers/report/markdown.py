@@ -15,6 +15,7 @@ from ..results.summary import title
 # Markup, and what GitHub would turn into a link. An underscore inside a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]|~#]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"})  # The last stops a mention.
+_MAX_UNSTABLE = 30
 _MAX_LISTED = 40_000
 _MAX_FACT = 1_500
 """In characters. GitHub refuses a comment of over 65,536."""
@@ -53,6 +54,14 @@ def _blocks(result: PairwiseResult) -> Iterator[str]:
             yield _table(
                 ("Slice", *wording.COLUMNS[:-1], "Adjusted p"),
                 ([s.tag, *wording.cells(s)[:-1], wording.p_text(s.adjusted_p_value)] for s in verdict.slices),
+            )
+            yield "</details>"
+        if verdict.stability and (tasks := verdict.stability.tasks[:_MAX_UNSTABLE]):
+            unstable = wording.count(verdict.stability.unstable, "unstable task")
+            yield f"<details><summary>{len(tasks):,} of {unstable}</summary>"
+            yield _table(
+                ("Task", "B", "Ties", "A"),
+                ([shorten(t.task_id, 80), str(t.wins), str(t.ties), str(t.losses)] for t in tasks),
             )
             yield "</details>"
     yield from _unmatched(result)

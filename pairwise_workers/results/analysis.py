@@ -12,6 +12,7 @@ from ..stats.planning import more_tasks
 from ..stats.tally import ALPHA, Tally
 from .biases import calibrate, length_control, position_bias
 from .sample import SCORES, UNLABELLED, Sample
+from .stability import stability_of
 from .table import Table
 from .verdict import Estimate, Forfeits, Reason, Slice, Verdict
 
@@ -48,6 +49,7 @@ def verdicts_of(table: Table, sample: Sample) -> dict[str, Verdict]:
             bounds=tally.bounds,
             more_tasks=more_tasks(tally, sample.method) if reason == "too_close" else None,
             unlabelled=marks[UNLABELLED] if key in label_columns else None,
+            stability=stability_of(sample, column),
             position=position_bias(table.counts[key].judgings),
             length_control=length_control(sample, column),
             slices=slices,

@@ -16,7 +16,8 @@ from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span
 
 _FIRST_RELEASE = (
     "Release 0.1 began this run. It left out the files' context, compared <think> text, could count a task's repeats "
-    "as several tasks, and did not record the code behind a ref. Use a new run id to be rid of all that."
+    "as several tasks, asked agents only the first turn, and did not record the code behind a ref. Use a new run id "
+    "to be rid of all that."
 )
 _MANY_FLIPS = 0.2
 _SHOWN_SLICES = 5
@@ -48,7 +49,14 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
     elif any(verdict.method is Method.SEQUENTIAL for verdict in result.verdicts.values()):
         yield Caution("Watched", "The run could have stopped early, so its test is stricter and its intervals wider.")
     unmatched, repeated = result.facts.inputs.unmatched, result.facts.inputs.repeated
-    for side, rule in (("a", "each counts once, by the majority of its cases"), ("b", "the last was used")):
+    if (repeats := result.facts.inputs.repeats) > 1:
+        yield Caution(
+            "Repeats", f"Each task was sampled {repeats} times, and counts once, by the majority of its cases."
+        )
+    of_b = "the last was used"
+    if result.facts.inputs.numbered:
+        of_b = "they met A's in order, or where A has only one, the last was used"
+    for side, rule in (("a", "each counts once, by the majority of its cases"), ("b", of_b)):
         name = side_name(result, side)
         if ids := unmatched[side]:
             yield Caution("Unmatched", f"Left out {count(len(ids), 'task')} that only {name} has: {sample(ids)}.", True)
@@ -76,7 +84,7 @@ def key_cautions(result: ResultData, key: str) -> Iterator[Caution]:
     yield from _failures(result, key)
     if blindness := follows_position(verdict) or both_always_wrong(result, key):
         yield Caution("Blind", blindness, True)
-    for check in (_forfeits, _slices, _position, _length, _labels):
+    for check in (_forfeits, _unstable, _slices, _position, _length, _labels):
         yield from check(verdict)
 
 
@@ -139,6 +147,19 @@ def _forfeits(verdict: Verdict) -> Iterator[Caution]:
             f"answered, B's win rate is {percent(rest.win_rate)} ({span(rest.interval)}).",
             rest.decision != verdict.decision,
         )
+
+
+def _unstable(verdict: Verdict) -> Iterator[Caution]:
+    if (stability := verdict.stability) is None:
+        return
+    if not stability.unstable:
+        yield Caution("Stable", f"All the samples of a task agree, in each of {count(stability.repeated, 'task')}.")
+        return
+    yield Caution(
+        "Unstable",
+        f"The samples disagree in {stability.unstable:,} of {count(stability.repeated, 'task')}, and each side won "
+        f"one in {stability.reversed:,}: {sample([task.task_id for task in stability.tasks])}.",
+    )
 
 
 def _slices(verdict: Verdict) -> Iterator[Caution]:

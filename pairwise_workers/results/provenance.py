@@ -14,9 +14,12 @@ _LABELS = {
     "measures": "Measures",
     "file": "File",
     "model": "Model",
+    "settings": "Settings",
+    "url": "Endpoint",
     "ref": "Code",
     "digest": "Code digest",
     "prompt": "Prompt",
+    "template": "Template",
 }
 
 
@@ -66,6 +69,8 @@ def _origin(info: VariantInfo | None) -> dict[str, str]:
         facts[_LABELS["digest"]] = f"code {info.digest[:12]}"
     if info and info.prompt:
         facts[_LABELS["prompt"]] = f'prompt "{_brief(info.prompt, 60)}"'
+    if info and info.template:
+        facts[_LABELS["template"]] = f'template "{_brief(info.template, 60)}"'
     return facts
 
 

@@ -1,5 +1,6 @@
 """The tasks that a result's verdicts rest on, each counted once."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,10 +37,12 @@ class Sample:
     values: Sequence[tuple[Any, ...]]
     """Of each `SampledTask`, in A's order."""
     gaps: int
-    """Pairs that belong in the sample and have no outcome at all."""
+    """Tasks that belong in the sample and have no outcome at all."""
     method: Method
     missing: int
     """Tasks that belong in the sample, and that B lacks."""
+    repeated: Sequence[tuple[str, list[str]]] = ()
+    """Each task that has several pairs, with the marks of each."""
 
     def tasks(self) -> Iterator[SampledTask]:
         return starmap(SampledTask, self.values)
@@ -61,17 +64,25 @@ def sample_of(table: Table, facts: RunFacts, n_pairs: int) -> Sample:
     That point is where it stopped early, or else the last pair that it reached. Cases before it that were still in
     flight are unknown, like failures, because slow cases may differ from quick ones.
     """
-    pairs, missing = DiskList(_pairs(table, facts)), len(facts.inputs.unmatched.a)
+    pairs, missing, repeats = DiskList(_pairs(table, facts)), len(facts.inputs.unmatched.a), facts.inputs.repeats
     if facts.stopped_at is not None:
         size = facts.stopped_at
-        missing = missing_among(size, n_pairs, missing)
+        missing = missing_among(size // repeats, n_pairs // repeats, missing)
     elif facts.status is Status.COMPLETE:
         size = n_pairs
     else:
         size = max((position + 1 for _, _, position, *_ in table.pair_values), default=0)
     is_fixed = facts.status is Status.COMPLETE and not facts.stop_early and facts.stopped_at is None
     method = Method.FIXED if is_fixed else Method.SEQUENTIAL
-    return Sample(DiskList(_once_each(pairs)) if table.repeats else pairs, max(0, size - len(pairs)), method, missing)
+    if repeats == 1 and not table.repeats:
+        return Sample(pairs, max(0, size - len(pairs)), method, missing)
+    tasks, repeated = DiskList[tuple[Any, ...]](), DiskList[tuple[str, list[str]]]()
+    for _, values, marks in sorted_on_disk(_once_each(pairs, repeats, table)):
+        tasks.append(values)
+        if len(marks) > 1:
+            repeated.append((values[0], marks))
+    gaps = size - len(pairs) if repeats == 1 else math.ceil(size / repeats) - len(tasks)
+    return Sample(tasks, max(0, gaps), method, missing, repeated)
 
 
 def is_unlabelled(cell: Cell) -> bool:
@@ -107,21 +118,24 @@ def _mark(cell: Cell, is_label: bool) -> str:
     return UNLABELLED if is_label and is_unlabelled(cell) else mark_of(cell)
 
 
-def _once_each(pairs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-    groups = numbered_groups((values[0], values) for values in pairs)
-    placed = ((group[0][1], _merged([values for _, _, values in group])) for group in groups)
-    return (values for _, values in sorted_on_disk(placed))
+def _once_each(pairs: Iterable[tuple[Any, ...]], repeats: int, table: Table) -> Iterator[tuple[Any, ...]]:
+    """Each task's place, its values, and its pairs' marks. A sample that was never reached is unknown."""
+    not_run = "".join(UNLABELLED if key in table.label_keys else Mark.TO_DO for key in table.keys)
+    for group in numbered_groups((values[0], values) for values in pairs):
+        samples = [values for _, _, values in group]
+        samples += [(group[0][0], not_run, (), None, None, False, False)] * (repeats - len(samples))
+        yield group[0][1], _merged(samples), [values[1] for values in samples]
 
 
 def _merged(group: list[tuple[Any, ...]]) -> tuple[Any, ...]:
     if len(group) == 1:
         return group[0]
     task_ids, marks, tags, lengths_a, lengths_b, forfeits_a, forfeits_b = zip(*group, strict=True)
-    majority, a, b = "".join(map(_majority, zip(*marks, strict=True))), _mean(lengths_a), _mean(lengths_b)
-    return task_ids[0], majority, tags[0], a, b, _forfeit(a, any(forfeits_a)), _forfeit(b, any(forfeits_b))
+    most, a, b = "".join(map(majority, zip(*marks, strict=True))), _mean(lengths_a), _mean(lengths_b)
+    return task_ids[0], most, tags[0], a, b, _forfeit(a, any(forfeits_a)), _forfeit(b, any(forfeits_b))
 
 
-def _majority(marks: Sequence[str]) -> str:
+def majority(marks: Sequence[str]) -> str:
     """The side with more wins. The task is unknown if its unknown cases could have changed that."""
     count = Counter(marks)
     lead, unknown = count[Mark.B] - count[Mark.A], count[Mark.FAILED] + count[Mark.TO_DO]

@@ -92,6 +92,28 @@ class Forfeits(Frozen):
     """Over the tasks that both sides answered."""
 
 
+class UnstableTask(Frozen):
+    """Counts are of its samples."""
+
+    task_id: str
+    wins: int
+    losses: int
+    ties: int
+
+
+class Stability(Frozen):
+    """Whether the samples of a task had the same outcome."""
+
+    repeated: int
+    """Tasks with several decided samples."""
+    unstable: int
+    """Those whose samples differ."""
+    reversed: int
+    """Those in which each side won a sample."""
+    tasks: tuple[UnstableTask, ...]
+    """The least stable. The CSV report marks them all."""
+
+
 class Verdict(Estimate):
     reason: Reason | None
     """Why it is inconclusive."""
@@ -108,6 +130,8 @@ class Verdict(Estimate):
     """About how many more would settle an inconclusive run, if the lead so far is real."""
     unlabelled: int | None
     """For a key of people's labels, the tasks outside their sample. None for other keys."""
+    stability: Stability | None = None
+    """Set where any task was sampled several times."""
     position: PositionBias | None
     length_control: LengthControl
     slices: tuple[Slice, ...]

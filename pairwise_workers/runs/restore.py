@@ -36,7 +36,7 @@ def take_over(file: RunFile, saved: PairwiseResult | None, spec: RunSpec) -> Non
     if not file.is_draft and file.count_decided() >= own_cases:
         return
     orders = array("I", bytes(4 * spec.pairs))
-    for order, position in enumerate(shuffled(spec.pairs)):
+    for order, position in enumerate(shuffled(spec.pairs, spec.repeats)):
         orders[position] = order
     with file.transaction():
         file.clear_outcomes()  # Its traces need not be those that the result's verdicts were given on.
@@ -88,5 +88,8 @@ def _restored_row(row: list[Outcome], file: RunFile, spec: RunSpec, storage: Sto
         return [*traces.values(), *cases]
     if sum(case.mark is not Mark.FAILED for case in cases) < len(spec.comparators):
         return list(traces.values())
-    lost = (Outcome(Unit(row[0].unit.position, c), Mark.PRODUCED, cases[0].pair) for c in range(len(spec.variants)))
+    position, facts = row[0].unit.position, cases[0].pair
+    lost = (
+        Outcome(Unit(position, c), Mark.PRODUCED, facts, variant=spec.side_of(c)) for c in range(len(spec.variants))
+    )
     return [*(traces.get(outcome.unit.column, outcome) for outcome in lost), *cases]

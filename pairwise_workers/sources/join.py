@@ -13,7 +13,7 @@ Entry = tuple[str | None, int, int, int]
 
 
 class Match(NamedTuple):
-    """A record of A, with B's last record of the same id."""
+    """A record of A, with the record of B that it meets."""
 
     row_a: int
     row_b: int
@@ -23,13 +23,20 @@ class Match(NamedTuple):
     prompt_a: int
     prompt_b: int
     is_last: bool
-    """No later record of A has this id."""
+    """No later match has this id."""
 
 
 class Join:
-    """Its matches come in A's order. `unmatched`, `repeated` and `without_id` hold A's and then B's."""
+    """Its matches come in A's order. `unmatched`, `repeated`, `left_over` and `without_id` hold A's and then B's.
 
-    def __init__(self, a: Iterable[Entry], b: Iterable[Entry]) -> None:
+    Each record of A meets B's last of the same id, as in AG2. But where both sides have several and are `numbered`,
+    the first meets the first, the second the second, and so on.
+    """
+
+    def __init__(self, a: Iterable[Entry], b: Iterable[Entry], *, numbered: bool) -> None:
+        self.numbered = numbered
+        self.left_over: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
+        """The row and id of each sample that has no counterpart."""
         self.unmatched: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
         """Ids, each after the first row that has it, in the order of the ids."""
         self.repeated: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
@@ -51,26 +58,24 @@ class Join:
                 yield task_id, side, row, question, prompt
 
     def _match(self, entries: Iterable[Item]) -> Iterator[Item]:
-        """B's entries come before A's."""
         for task_id, group in grouped(entries):
-            counts, first_rows = [0, 0], [0, 0]
-            match = None
-            for _, side, row, question, prompt in group:
-                if not counts[side]:
-                    first_rows[side] = row
-                counts[side] += 1
-                if side:
-                    row_b, question_b, prompt_b = row, question, prompt
-                elif counts[1]:
-                    if match:
-                        yield *match, False
-                    match = row, row_b, task_id, question, question_b, prompt, prompt_b
-            if match:
-                self.shared_ids += 1
-                yield *match, True
-            if counts != [1, 1]:
-                for side, count in enumerate(counts):
-                    if count and not match:
-                        self.unmatched[side].append((first_rows[side], task_id))
-                    if count > 1:
-                        self.repeated[side].append((first_rows[side], task_id))
+            sides: tuple[list[Item], list[Item]] = ([], [])
+            for entry in group:
+                sides[entry[1]].append(entry)
+            a, b = sides
+            if self.numbered and len(a) > 1 and len(b) > 1:
+                shared = min(len(a), len(b))
+                for side, own in enumerate(sides):
+                    for entry in own[shared:]:
+                        self.left_over[side].append((entry[2], task_id))
+            else:
+                shared, b = len(a) if b else 0, b[-1:] * len(a)
+            for place in range(shared):
+                (_, _, row_a, question_a, prompt_a), (_, _, row_b, question_b, prompt_b) = a[place], b[place]
+                yield row_a, row_b, task_id, question_a, question_b, prompt_a, prompt_b, place == shared - 1
+            self.shared_ids += shared > 0
+            for side, own in enumerate(sides):
+                if own and not shared:
+                    self.unmatched[side].append((own[0][2], task_id))
+                if len(own) > 1:
+                    self.repeated[side].append((own[0][2], task_id))

@@ -17,6 +17,7 @@ from .options import ReadOptions
 from .paths import PathLike, find_files, plain_name
 from .reading import Reading, listing
 from .source import FileSource
+from .stored_run import find_stored, open_stored
 from .suite import FileSuite
 from .values import squeezed, whole_number_ids
 from .variants import choose_two, find_variant, is_mixture, refuse_a_mixture, rows_of, variant_names
@@ -29,6 +30,8 @@ def open_source(path: PathLike, *, variant: str | None = None, **options: Any) -
     `skip_bad_records`. `variant` chooses one in a file that holds several. Raises `InputError` for a broken file.
     """
     reading = Reading(str(path), ReadOptions.checked(options))
+    if (stored := _stored(reading, variant)) is not None:
+        return stored
     index = _read(reading)
     for value in _values(reading.options):
         if value is not None:
@@ -44,19 +47,31 @@ def open_pair(
     Records without ids take those of `suite`, by their question.
     """
     options = options or ReadOptions()
+    if b is None and (run := find_stored(str(a))) is not None:
+        if run.side is not None:
+            raise InputError(
+                f"{a} is one side. Name the other too, or leave out #{run.side} to compare the run's own two."
+            )
+        return open_pair(f"{a}#{options.a_value or 'a'}", f"{a}#{options.b_value or 'b'}", options, suite)
     if b is None:
         return FileVariants(a, options).pair(*_values(options), suite)
     readings = [Reading(str(path), _for_side(options, side)) for side, path in enumerate((a, b))]
-    sides = _read_alike([(_read(reading), reading) for reading in readings])
-    if (
-        readings[0].label == readings[1].label
-        and readings[0].options == readings[1].options
-        and _values(options) == (None, None)
-        and is_mixture(sides[0][0])
-    ):
+    stored = list(map(_stored, readings, _values(options)))
+    sides = _read_alike([(_read(reading), reading) for reading, own in zip(readings, stored, strict=True) if not own])
+    is_twice = readings[0].label == readings[1].label and readings[0].options == readings[1].options
+    if is_twice and sides and _values(options) == (None, None) and is_mixture(sides[0][0]):
         return open_pair(a, None, options, suite)  # One file that holds both variants, given twice.
-    source_a, source_b = (_one_side(*side, value) for side, value in zip(sides, _values(options), strict=True))
+    source_a, source_b = (
+        own or _one_side(*sides.pop(0), value) for own, value in zip(stored, _values(options), strict=True)
+    )
     return _aligned(source_a, source_b, suite)
+
+
+def _stored(reading: Reading, side: str | None) -> FileSource | None:
+    if (run := find_stored(reading.label)) is None:
+        return None
+    assign_ids(source := open_stored(run, reading, side))
+    return source
 
 
 class FileVariants:

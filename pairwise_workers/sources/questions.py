@@ -29,6 +29,8 @@ def read_question(row: dict[str, Any], columns: Columns) -> Chat:
 
 def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
     value, name = columns.get(row, "input"), squeezed(columns.roles.get("input", ""))
+    if (is_null(value) or value == "") and "input" not in columns.named and isinstance(row.get("turns"), list):
+        value, name = row["turns"], "turns"  # A conversation among single questions.
     if isinstance(value, str) and "input" in columns.packed:
         refuse_if_cut_short(value, columns.roles["input"])
     if isinstance(value, dict) and (key := question_key(value)):

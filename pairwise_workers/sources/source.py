@@ -108,11 +108,20 @@ class FileSource:
     def entries(self) -> Iterator[Entry]:
         return zip(self.ids, self.rows, self.own(self.index.inputs), self.own(self.index.prompts), strict=True)
 
+    @property
+    def has_samples(self) -> bool:
+        """Whether the order of a task's records numbers them. AG2's trace files have random names, and so none."""
+        return not self.as_first_released and "ag2" not in self.reading.formats
+
     def join(self, b: "FileSource") -> Join:
         """With this source as A. It is worked out again only when a side has new ids."""
         joined = self._joined
         if joined is None or joined[0] is not self.ids or joined[1] is not b.ids:
-            joined = self._joined = self.ids, b.ids, Join(self.entries(), b.entries())
+            joined = self._joined = (
+                self.ids,
+                b.ids,
+                Join(self.entries(), b.entries(), numbered=self.has_samples and b.has_samples),
+            )
         return joined[2]
 
     def _row(self, ref: TraceRef) -> int:

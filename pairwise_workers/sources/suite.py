@@ -32,15 +32,15 @@ from .references import with_references
 from .repeats import repeats_caution
 from .structure import find_structure, question_key
 from .text import DataFile
-from .values import as_id, as_tags, numbered_id, whole_number_ids
+from .values import as_id, as_tags, numbered_id, storable, whole_number_ids
 
 _NAMES: Names = {**TASK_NAMES, "reference": (*TASK_NAMES["reference"], "answer solution answers")}
 _INLINE = "The suite"
 _FILE_SUFFIXES = (*DATA_SUFFIXES, ".gz", ".txt", ".yaml", ".yml", ".toml", ".xls")
 _PATH = re.compile(r"(\.{0,2}/|~/|\.{1,2}\\|[A-Za-z]:\\)\S+|[\w.-]+(/[\w.*-]+)*/([\w.*-]*[.*][A-Za-z*]+)?")
 
-Found = tuple[str, Task, Task]
-"""A task's place, the task, and the task without what its context columns add."""
+Found = tuple[str, Task, Task, dict[str, Any]]
+"""A task's place, the task, the task without what its context columns add, and the row's columns that have no role."""
 
 
 class FileSuite(Suite):
@@ -52,6 +52,10 @@ class FileSuite(Suite):
         super().__init__(tasks, name=name, source=source)
         self.reading = reading
         self._plain = tasks if plain is None else plain
+        self.other_columns: Sequence[dict[str, Any]] = [{}] * len(tasks)
+        """For each task, its values in the columns that nothing reads. A variant may ask for them."""
+        self.left_out_notes: list[str] = []
+        """Those of `notes` that name such columns."""
         self.notes = reading.notes
         self.skipped = reading.skipped
         self.keep_thinking = reading.options.keep_thinking
@@ -172,11 +176,11 @@ def _settle(columns: Columns) -> None:
 
 
 def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
-    reading, context = columns.reading, ContextColumns(columns)
+    reading, context, taken = columns.reading, ContextColumns(columns), set(columns.roles.values())
     for where, row, gap in rows:
         reading.position += 1 + gap
         if tasks := reading.attempt(where, _tasks, row, columns, context):
-            yield where, *tasks
+            yield where, *tasks, {name: value for name, value in row.items() if name not in taken}
     context.finish(also_used=["inputs", "metadata"] if "input" not in columns.named else ["metadata"])
 
 
@@ -253,22 +257,28 @@ def _as_ag2_has_it(row: dict[str, Any], columns: Columns, number: str) -> Task:
 
 
 def _suite(found: list[Found], reading: Reading, name: str, source: str) -> FileSuite:
-    ids: DiskList[str | None] = DiskList(task.task_id for _, task, _ in found)
+    ids: DiskList[str | None] = DiskList(task.task_id for _, task, *_ in found)
     places: dict[str | None, str] = {}
     tasks: list[Task] = []
     plain: list[Task] = []
     ids = whole_number_ids(ids) if reading.ids_are_cells else ids
-    for (where, *both), task_id in zip(found, ids, strict=True):
+    for (where, whole, bare, _), task_id in zip(found, ids, strict=True):
         if task_id in places:
             raise InputError(f"{where}: the id {task_id!r} is also that of {places[task_id]}. Give each task its own.")
         places[task_id] = where
-        for listed, task in zip((tasks, plain), both, strict=True):
+        for listed, task in zip((tasks, plain), (whole, bare), strict=True):
             listed.append(task if task_id == task.task_id else replace(task, task_id=str(task_id)))
     if reading.options.reference_file:
         tasks = with_references(tasks, reading)
-    note_what_is_left_out(reading)
     _note_repeats(tasks, reading)
-    return FileSuite(tasks, name=name, source=source, reading=reading, plain=plain)
+    noted = len(reading.notes)
+    note_what_is_left_out(reading)
+    suite = FileSuite(tasks, name=name, source=source, reading=reading, plain=plain)
+    suite.left_out_notes = reading.notes[noted:]
+    suite.other_columns = [
+        {key: storable(value) for key, value in row.items() if key in reading.unused} for *_, row in found
+    ]
+    return suite
 
 
 def _note_repeats(tasks: list[Task], reading: Reading) -> None:

@@ -54,7 +54,7 @@ def run_file_path(store_dir: Path, run_id: str) -> Path:
 
 
 def trace_name(outcome: Outcome) -> str:
-    return f"{outcome.pair.order}-{outcome.unit.column}"
+    return f"{outcome.pair.order}-{outcome.side}"
 
 
 class RunFile(Storage):
@@ -127,6 +127,13 @@ class RunFile(Storage):
         """With the traces that the variants produced, as far as there are any."""
         return next(self._pairs(position, 1, "1"), None)
 
+    def positions(self) -> Iterator[int]:
+        """Of every pair, in A's order."""
+        after = -1
+        while rows := self._select("SELECT id, position FROM tasks WHERE id > ? ORDER BY id LIMIT ?", after, _PAGE):
+            after = rows[-1][0]
+            yield from (position for _, position in rows)
+
     def read_pair(self, position: int) -> EncodedPair:
         for pair in self.read_pairs(position, 1):
             return pair
@@ -172,7 +179,7 @@ class RunFile(Storage):
 
     def drop_trace(self, outcome: Outcome) -> None:
         with self.transaction() as db:
-            db.execute("DELETE FROM traces WHERE task = ? AND variant = ?", (outcome.pair.order, outcome.unit.column))
+            db.execute("DELETE FROM traces WHERE task = ? AND variant = ?", (outcome.pair.order, outcome.side))
 
     def add_outcomes(self, generation: int, outcomes: Iterable[Outcome]) -> None:
         """They replace those of earlier generations. A trace must be there as bytes, or be in this file already."""
@@ -180,7 +187,7 @@ class RunFile(Storage):
         for outcome in outcomes:
             task, (position, column) = outcome.pair.order, outcome.unit
             if isinstance(outcome.trace, bytes):
-                traces.append((task, column, generation, outcome.trace))
+                traces.append((task, outcome.side, generation, outcome.trace))
             if outcome.mark is Mark.PRODUCED:
                 outcome = outcome._replace(trace=trace_name(outcome))
             rows.append((position, column, task, generation, outcome.mark.value, outcome.to_bytes()))

@@ -42,6 +42,12 @@ def check_concurrency(concurrency: object) -> int | None:
     return max(1, concurrency)  # As in AG2.
 
 
+def check_repeats(repeats: object) -> int:
+    if not isinstance(repeats, int) or isinstance(repeats, bool) or repeats < 1:
+        raise InputError(f"repeats must be a whole number from 1 up, not {repeats!r}.")
+    return repeats
+
+
 def check_limits(components: Sequence[Component], model_config: ModelConfigs, options: RunOptions) -> None:
     """A limit that cannot hold is refused, and one that may not is warned of."""
     endpoints = {endpoint_of(config) for config in configs_in(components, model_config)}

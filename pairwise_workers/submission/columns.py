@@ -6,17 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ag2.config import ModelConfig
 from ag2.eval import Task
 
-from ..comparators.comparator import LIVE_OBJECT
 from ..comparators.registry import by_name, from_object, from_ref, local_reason
 from ..llm import configs
 from ..llm.endpoint import endpoint_of
 from ..model.errors import InputError
-from ..model.refs import Ref, ref
+from ..model.refs import Ref
 from ..model.spec import Column
 from ..model.text import sample
-from ..variants import registry as variant_registry
 from ..variants.variant import Variant
 from ..worker.plan import Component, ModelConfigs, listed
 
@@ -64,21 +63,23 @@ def _comparator(candidate: Any) -> Member:
     return _member(comparator, comparator.column())
 
 
-def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
+def variant_members(by_side: dict[str, Variant], model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
     given = listed(model_config)
     if not all(callable(getattr(config, "create", None)) for config in given):
         raise InputError("model_config= takes an AG2 model config, or a dict of them by task id.")
     reason = next(filter(None, map(configs.local_reason, given)), None)
-    members = [_variant(candidate, side, reason) for side, candidate in (("a", a), ("b", b))]
-    variants = [member.component for member in members if isinstance(member.component, Variant)]
+    members, variants = [_variant(variant, side, given, reason) for side, variant in by_side.items()], by_side.values()
     ids = [task.task_id for task in tasks]
     bare = [i for i in ids if i not in model_config] if isinstance(model_config, dict) else [] if given else ids
     for variant in variants:
         if variant.needs_config and bare:
-            raise InputError(
-                f"{variant.name} has no model for {sample(bare)}. Give it a config, or pass model_config=."
-            )
-    own = {endpoint_of(config) for variant in variants for config in variant.model_configs(())}
+            raise InputError(f"{variant.name} has no model for {sample(bare)}. {variant.to_give_a_model}")
+    own = {
+        endpoint_of(config)
+        for variant in variants
+        for config in variant.model_configs(())
+        if config not in variant.model_configs(given)
+    }
     if given and len(own) == 2:
         logger.warning(
             "model_config overrides the variants' own models (%s), so both use the same.", " and ".join(map(str, own))
@@ -86,14 +87,12 @@ def variant_members(a: Any, b: Any, model_config: ModelConfigs, tasks: list[Task
     return members
 
 
-def _variant(candidate: Any, side: str, config_reason: str | None) -> Member:
-    candidate = ref(candidate) if isinstance(candidate, str) else candidate
-    if not isinstance(candidate, Ref):
-        return _live(variant_registry.from_object(candidate, f"Variant {side.upper()}"), side, LIVE_OBJECT)
-    variant = variant_registry.from_ref(candidate, None)
-    if config_reason is not None:
+def _variant(variant: Variant, side: str, given: list[ModelConfig], config_reason: str | None) -> Member:
+    if variant.local_reason is not None:
+        return _live(variant, side, variant.local_reason)
+    if config_reason is not None and variant.model_configs(given) == given:
         return _live(variant, side, f"model_config stays here, because {config_reason}")
-    return _member(variant, Column(key=side, kind="ref", ref=candidate))
+    return _member(variant, variant.column(side))
 
 
 def _member(component: Component, column: Column) -> Member:

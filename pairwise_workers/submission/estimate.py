@@ -1,24 +1,36 @@
-"""What a run would cost, worked out with no Redis and no model call."""
+"""What a run would cost. No model is called, unless a sample is asked for."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 
-from ag2.eval import Trace
-from ag2.events import ModelMessage, ModelResponse
+from ag2.eval import Task, Trace
 
+from ..ledger.cache import Cache
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import Tokens, cost, guess_tokens
+from ..model.answers import answers, questions
 from ..model.codec import Pair, decode_pair
 from ..model.component import Metering, PlannedCall
+from ..model.errors import RedisUnreachableError, UnknownRunError
 from ..model.outcome import CaseFailed
+from ..model.settings import Settings
+from ..model.threads import in_thread
 from ..model.usage import Spend, Usage, total
+from ..runs.cluster import Cluster
+from ..sources.record import ANSWER, Record, to_trace
 from ..variants.variant import Variant
-from ..worker.plan import Component, Plan
+from ..worker.plan import Plan
 from ..worker.work import as_compared, traces_of
 from .prepare import Submission
+from .trial import Trial, run_trial
 
 JUDGE_REPLY_TOKENS = 80
 ANSWER_TOKENS = 400
 _MESSAGE_OVERHEAD_TOKENS = 10
+_CALLS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -27,51 +39,136 @@ class Estimate:
     cases: int
     usage: Usage
     assumptions: list[str]
+    spent: Usage | None = None
+    """On the sample."""
 
 
-def estimate(submission: Submission) -> Estimate:
-    spec = submission.spec
-    plan = Plan(spec, "", {}, submission.model_config)
-    spends = [Spend() for _ in spec.columns]
-    for position in range(spec.pairs):
-        pair = decode_pair(submission.file.read_pair(position))
-        if spec.variants:
-            pair = replace(pair, a=_typical_trace("a"), b=_typical_trace("b"))
-        for column, component in enumerate(submission.components):
-            if component.metering is Metering.METERED:
-                spends[column] = total([spends[column], *_calls(component, pair, plan)])
-    assumptions = [
-        f"Four characters make a token, and a judge's reply is {JUDGE_REPLY_TOKENS} tokens, with no hidden reasoning."
-    ]
-    assumptions.append("Nothing is in the cache, nothing is asked again, and the run does not stop early.")
-    if spec.variants:
-        assumptions.append(
-            f"A variant makes one call, with the task's input alone, and answers in {ANSWER_TOKENS} tokens."
+async def estimate(submission: Submission, settings: Settings, store_dir: Path | None, sample: int = 0) -> Estimate:
+    """`store_dir` is where an embedded run would find its cache. `sample` tasks are run for real, and paid for."""
+    trial = await run_trial(submission, settings, sample) if sample and submission.spec.pairs else None
+    return await in_thread(_Estimator(submission, trial).estimate, settings, store_dir)
+
+
+class _Estimator:
+    def __init__(self, submission: Submission, trial: Trial | None) -> None:
+        self._submission = submission
+        self._spec = submission.spec
+        self._trial = trial
+        self._plan = Plan(submission.spec, "", {}, submission.model_config)
+        self._assumptions: list[str] = []
+
+    def estimate(self, settings: Settings, store_dir: Path | None) -> Estimate:
+        spec, spends = self._spec, [Spend() for _ in self._spec.columns]
+        self._explain()
+        with ExitStack() as opened:
+            cache, calls = self._cache(settings, store_dir, opened), self._calls(range(spec.pairs))
+            while page := list(islice(calls, _CALLS_AT_ONCE)):
+                digests = [call.digest for _, call, _ in page if call.digest]
+                held = dict(zip(digests, cache.holds(digests), strict=True)) if cache and digests else {}
+                for column, call, reply_tokens in page:
+                    spend = Spend(cached_calls=1) if held.get(call.digest or b"") else self._spend(call, reply_tokens)
+                    spends[column] = total([spends[column], spend])
+        by_variant = {column.key: self._as_tried(number, spends[number]) for number, column in enumerate(spec.variants)}
+        usage = Usage.of(dict(zip(spec.keys, spends[len(spec.variants) :], strict=True)), by_variant)
+        spent = self._trial.usage if self._trial else None
+        return Estimate(spec.pairs, spec.pairs * len(spec.keys), usage, self._assumptions, spent)
+
+    def _explain(self) -> None:
+        say, spec = self._assumptions.append, self._spec
+        if self._trial is not None:
+            tried = len(self._trial.positions)
+            say(
+                f"Four characters make a token. Answers and replies are as long as in a real sample of {tried} task(s)."
+            )
+        else:
+            say(
+                f"Four characters make a token, and a judge's reply is {JUDGE_REPLY_TOKENS} tokens, with no hidden "
+                "reasoning."
+            )
+        if spec.variants and self._trial is None:
+            length = (
+                f"in {ANSWER_TOKENS} tokens" if len(spec.variants) == 2 else "at the length of the other side's answer"
+            )
+            say(f"A variant makes one call for each turn, and answers {length}. --sample 5 would measure that.")
+        if len(spec.variants) == 1:
+            say(f"The answers of {'BA'[spec.side_of(0)]} exist, and cost nothing.")
+        say("Nothing is asked again, and the run does not stop early.")
+        uncounted = (Metering.UNMETERED, Metering.UNKNOWN)
+        if own := [member.title for member in self._submission.members if member.component.metering in uncounted]:
+            say(f"Calls that your own code or service makes are not counted ({', '.join(own)}).")
+
+    def _cache(self, settings: Settings, store_dir: Path | None, opened: ExitStack) -> Cache | None:
+        """Only a pair whose answers both exist can be looked up."""
+        is_metered = any(component.metering is Metering.METERED for component in self._submission.components)
+        if self._spec.variants or not self._spec.options.cache or not is_metered:
+            return None
+        try:
+            cluster = next(Cluster.visit(settings, store_dir, self._spec.run_id))
+        except UnknownRunError:
+            return None
+        except RedisUnreachableError:
+            self._assumptions.append("Redis did not answer, so nothing is taken to be in the cache.")
+            return None
+        return Cache(opened.enter_context(closing(cluster)).redis)
+
+    def _calls(self, positions: range | list[int]) -> Iterator[tuple[int, PlannedCall, int]]:
+        """Each with its column, and the tokens of its reply."""
+        metered = [(n, part) for n, part in enumerate(self._submission.components) if part.metering is Metering.METERED]
+        for position in positions if metered else ():
+            pair = decode_pair(self._submission.file.read_pair(position))
+            lengths = self._answer_lengths(pair)
+            whole = pair
+            if self._spec.variants and pair.problem is None:
+                a, b = (
+                    own or _typical(pair.known_task, "ab"[side] * lengths[side])
+                    for side, own in enumerate((pair.a, pair.b))
+                )
+                whole = replace(pair, a=a, b=b)
+            for column, component in metered:
+                if isinstance(component, Variant):
+                    length = lengths[self._spec.side_of(column)]
+                    calls = component.planned_calls(pair.known_task, self._plan.config_for(pair), length)
+                    yield from ((column, call, length // 4) for call in calls)
+                    continue
+                try:
+                    traces = traces_of(as_compared(whole, self._spec.keep_thinking))
+                    calls = component.planned_calls(component.task_of(whole), *traces)
+                except CaseFailed:
+                    continue
+                yield from ((column, call, self._reply_tokens(component.key)) for call in calls)
+
+    def _answer_lengths(self, pair: Pair) -> list[int]:
+        if self._trial is not None:
+            return [max(1, length) for length in self._trial.answer_lengths]
+        given = [len(answer) for trace in (pair.a, pair.b) if trace is not None for answer in answers(trace)]
+        return [sum(given) // len(given) if sum(given) >= len(given) > 0 else 4 * ANSWER_TOKENS] * 2
+
+    def _reply_tokens(self, key: str) -> int:
+        tried = self._trial.usage.by_comparator.get(key) if self._trial else None
+        return (
+            tried.output_tokens // tried.calls if tried and tried.calls and tried.output_tokens else JUDGE_REPLY_TOKENS
         )
-    uncounted = (Metering.UNMETERED, Metering.UNKNOWN)
-    if own := [member.title for member in submission.members if member.component.metering in uncounted]:
-        assumptions.append(f"Calls that your own code makes are not counted ({', '.join(own)}).")
-    sides = len(spec.variants)
-    usage = Usage.of(dict(zip(spec.keys, spends[sides:], strict=True)), dict(zip("ab", spends[:sides], strict=False)))
-    return Estimate(spec.pairs, spec.pairs * len(spec.keys), usage, assumptions)
+
+    def _spend(self, call: PlannedCall, reply_tokens: int) -> Spend:
+        tokens = Tokens(guess_tokens(call.characters) + _MESSAGE_OVERHEAD_TOKENS, reply_tokens)
+        dollars = cost(endpoint_of(call.config), tokens, self._spec.options.prices) if call.config else None
+        return Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars)
+
+    def _as_tried(self, column: int, planned: Spend) -> Spend:
+        """A variant's bill in the trial, scaled up. It has what no plan shows: tool calls, and hidden reasoning."""
+        trial = self._trial
+        tried = trial.usage.by_variant.get(self._spec.variants[column].key) if trial else None
+        if trial is None or tried is None or not tried.input_tokens:
+            return planned
+        for_those = total(self._spend(call, 0) for at, call, _ in self._calls(trial.positions) if at == column)
+        answered = trial.answered[self._spec.side_of(column)] / len(trial.positions)
+        by_calls = planned.calls / for_those.calls / answered
+        sent = round(tried.input_tokens * planned.input_tokens / for_those.input_tokens / answered)
+        written = round(tried.output_tokens * by_calls)
+        growth = (sent + written) / (tried.input_tokens + tried.output_tokens)
+        dollars = None if tried.cost_usd is None else tried.cost_usd * growth
+        return Spend(calls=round(tried.calls * by_calls), input_tokens=sent, output_tokens=written, cost_usd=dollars)
 
 
-def _calls(component: Component, pair: Pair, plan: Plan) -> list[Spend]:
-    if isinstance(component, Variant):
-        calls = component.planned_calls(pair.known_task, plan.config_for(pair))
-        return [_spend(call, ANSWER_TOKENS, plan) for call in calls]
-    try:
-        calls = component.planned_calls(component.task_of(pair), *traces_of(as_compared(pair, plan.spec.keep_thinking)))
-    except CaseFailed:
-        return []
-    return [_spend(call, JUDGE_REPLY_TOKENS, plan) for call in calls]
-
-
-def _spend(call: PlannedCall, reply_tokens: int, plan: Plan) -> Spend:
-    tokens = Tokens(guess_tokens(call.characters) + _MESSAGE_OVERHEAD_TOKENS, reply_tokens)
-    dollars = cost(endpoint_of(call.config), tokens, plan.spec.options.prices) if call.config else None
-    return Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars)
-
-
-def _typical_trace(filler: str) -> Trace:
-    return Trace(events=[ModelResponse(ModelMessage(filler * 4 * ANSWER_TOKENS))], exception=None, duration_ms=1)
+def _typical(task: Task, answer: str) -> Trace:
+    return to_trace(Record(steps=[(ANSWER, answer)] * max(1, len(questions(task)))))

@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from ag2.eval import Suite, Task, Trace, TraceRef, TraceSource
@@ -14,11 +14,9 @@ from ..llm.faults import Remedy, diagnose
 from ..model.codec import Pair
 from ..model.context import SideContext
 from ..model.errors import InputError, PairwiseError
-from ..model.images import flat, is_sendable, task_images
 from ..model.secrets import describe
-from ..model.text import sample
 from ..sources import FileSource, align, open_pair, open_source
-from ..sources.context import Context, divide, require_named_inputs
+from ..sources.context import Context, divide
 from ..sources.matching import as_first_released, check_named_fields
 from ..worker.plan import ModelConfigs
 from .pairing import Pairing, pair_sources
@@ -147,24 +145,27 @@ def _merged(a: Task | None = None, b: Task | None = None) -> Task | None:
         inputs=a.inputs or b.inputs,
         reference_outputs=a.reference_outputs or b.reference_outputs or None,
         tags=a.tags or b.tags,
+        metadata=(a if a.inputs else b).metadata,
     )
 
 
-def check_inputs(tasks: Collection[Task]) -> None:
-    require_named_inputs(tasks)
-    if blind := [task.task_id for task in tasks if not all(map(is_sendable, flat(task_images(task))))]:
-        raise InputError(
-            f"These tasks have an image that cannot be read: {sample(blind)}. Put it in the suite's folder, give it "
-            "as data or as a web address, or pass --ignore-images."
-        )
-    if missing := [task.task_id for task in tasks if task.inputs.get("input") is None]:
-        raise InputError(
-            f'These tasks have no input to ask the variants: {sample(missing)}. Give each inputs["input"].'
-        )
-
-
-async def pairs_from_suite(tasks: list[Task], by_task: ModelConfigs) -> AsyncIterator[Pair]:
+async def pairs_from_suite(tasks: list[Task], by_task: ModelConfigs, repeats: int = 1) -> AsyncIterator[Pair]:
     """`by_task` holds the configs that travel with their task."""
-    for index, task in enumerate(tasks):
+    for index, (task, number) in enumerate(product(tasks, range(repeats))):
         config = by_task.get(task.task_id) if isinstance(by_task, dict) else None
-        yield Pair(index=index, task=task, config=None if config is None else configs.to_spec(config).model_dump())
+        spec = None if config is None else configs.to_spec(config).model_dump()
+        yield Pair(index=index, task=task, config=spec, sample=number)
+
+
+async def with_answer(pair: Pair, side: int, source: TraceSource, row: int, refs: Sequence[TraceRef]) -> Pair:
+    """A suite's pair, with a source's trace on one side."""
+    contexts = [_NO_CONTEXT, _NO_CONTEXT]
+    try:
+        if isinstance(source, FileSource):
+            record = source.index.record(row)
+            trace, contexts[side] = await source.trace_of(record), source.context_of(record)
+        else:
+            trace = await _load(source, refs[row])
+    except Exception as error:
+        return replace(pair, problem=f"{'AB'[side]}'s trace could not be loaded: {describe(error)}")
+    return _with_context(replace(pair, b=trace) if side else replace(pair, a=trace), *contexts)

@@ -24,6 +24,17 @@ class Pairing:
     unmatched: Sides[list[str]]
     repeated: Sides[list[str]]
     without_id: Sides[int]
+    numbered: bool
+    left_over: Sides[list[str]]
+    """The id of each sample that has no counterpart."""
+
+    def notes(self) -> list[str]:
+        return [
+            f"{len(ids)} sample(s) of {side.upper()} have no counterpart, and are left out: "
+            f"{sample(list(dict.fromkeys(ids)))}."
+            for side in "ab"
+            if (ids := self.left_over[side])
+        ]
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -34,8 +45,11 @@ class Pairing:
                 f"No pairs: the sources share no task id. A has {sample(self.unmatched.a)}; B has "
                 f"{sample(self.unmatched.b)}. Traces with no id: {self.without_id.a} in A, {self.without_id.b} in B."
             ]
-        found = []
-        for side, other, rule in (("a", "B", "each is paired"), ("b", "A", "the last is used")):
+        found = self.notes()
+        of_b = (
+            "they meet A's in order, or where A has only one, the last is used" if self.numbered else "the last is used"
+        )
+        for side, other, rule in (("a", "B", "each is paired"), ("b", "A", of_b)):
             name = side.upper()
             if ids := self.unmatched[side]:
                 found.append(f"{len(ids)} task(s) of {name} are not in {other}, and are left out: {sample(ids)}.")
@@ -47,12 +61,12 @@ class Pairing:
 
 
 async def pair_sources(source_a: TraceSource, source_b: TraceSource) -> Pairing:
-    """Each trace of A that has a task id goes with B's last trace of that id."""
+    """`Join` has the rule for a task with several traces."""
     refs_a, refs_b = await _refs(source_a), await _refs(source_b)
     if isinstance(source_a, FileSource) and isinstance(source_b, FileSource):
         join, same = source_a.join(source_b), source_a.same_task if source_a.aligned_with is source_b else {}
     else:
-        join, same = Join(_entries(source_a, refs_a), _entries(source_b, refs_b)), {}
+        join, same = Join(_entries(source_a, refs_a), _entries(source_b, refs_b), numbered=False), {}
     pairs = DiskList((match.task_id, match.row_a, match.row_b) for match in join)
     merged: list[tuple[int, str]] = []
     if same:
@@ -66,6 +80,8 @@ async def pair_sources(source_a: TraceSource, source_b: TraceSource) -> Pairing:
         unmatched=Sides[list[str]](a=_by_row(join.unmatched[0]), b=_by_row(join.unmatched[1])),
         repeated=Sides[list[str]](a=_by_row(chain(join.repeated[0], merged)), b=_by_row(join.repeated[1])),
         without_id=Sides[int](a=join.without_id[0], b=join.without_id[1]),
+        numbered=join.numbered and not {i for _, i in join.repeated[0]}.isdisjoint(i for _, i in join.repeated[1]),
+        left_over=Sides[list[str]](a=[i for _, i in join.left_over[0]], b=[i for _, i in join.left_over[1]]),
     )
 
 

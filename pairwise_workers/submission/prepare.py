@@ -19,7 +19,6 @@ from ag2.eval import Task
 
 from ..llm import configs
 from ..model.codec import EncodedPair, Pair, encode_pair
-from ..model.context import task_context
 from ..model.errors import InputError
 from ..model.ids import check_run_id, id_text
 from ..model.options import RunOptions
@@ -33,17 +32,22 @@ from ..runs.files import shuffled
 from ..runs.launch import LoadedRun
 from ..sources import FileSuite, load_suite
 from ..storage.run_file import RunFile
+from ..variants.variant import Variant
 from ..worker.plan import Component, LiveObjects, ModelConfigs
 from . import loading
 from .batching import check_batching
-from .checks import PairChecks, check_concurrency, check_limits, writable_folder
+from .checks import PairChecks, check_concurrency, check_limits, check_repeats, writable_folder
 from .columns import Member, comparator_members, variant_members
 from .provenance import provenance_of
+from .reuse import Reused
+from .sides import side_of
+from .tasks import tasks_to_ask
 
 logger = logging.getLogger(__name__)
 
 _Pairs = tuple[int, AsyncIterator[Pair]]
 """How many there are, and the pairs in A's order."""
+NOTHING_TO_REPEAT = "Every variant is answers that exist, so there is nothing to repeat. Their samples pair in order."
 _BATCH_PAIRS = 256
 _BATCH_BYTES = 2**22
 _COMPRESSING_THREADS = 2
@@ -98,7 +102,13 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
     if tasks is not None and (absent := [task_id for task_id, _, _ in pairing.pairs if task_id not in by_id]):
         notes.append(f"{len(absent)} pair(s) have no task in the suite: {sample(absent)}.")
     skipped = [line for part in parts for line in getattr(part, "skipped", ())]
-    inputs = Inputs(unmatched=pairing.unmatched, repeated=pairing.repeated, notes=notes, skipped=skipped)
+    inputs = Inputs(
+        unmatched=pairing.unmatched,
+        repeated=pairing.repeated,
+        notes=notes + pairing.notes(),
+        skipped=skipped,
+        numbered=pairing.numbered,
+    )
     keep_thinking = any(getattr(part, "keep_thinking", False) for part in parts)
     inputs = draft.with_provenance(inputs, (a, b), tasks)
 
@@ -112,22 +122,34 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
     return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=keep_thinking)
 
 
-async def prepare_suite(suite: Any, a: Any, b: Any, model_config: ModelConfigs, request: Request) -> Submission:
-    loaded = load_suite(suite)
-    tasks = list(loaded)
-    loading.check_inputs(tasks)
+async def prepare_suite(
+    suite: Any, a: Any, b: Any, model_config: ModelConfigs, request: Request, repeats: int = 1
+) -> Submission:
+    """Each of `a` and `b` is any form of variant."""
+    loaded, repeats = load_suite(suite), check_repeats(repeats)
+    sides = [side_of(a, "Variant A"), side_of(b, "Variant B")]
+    variants = {letter: side for letter, side in zip("ab", sides, strict=True) if isinstance(side, Variant)}
+    if not variants:
+        if repeats > 1:
+            raise InputError(NOTHING_TO_REPEAT)
+        return await prepare_comparison(sides[0], sides[1], loaded, request)
+    tasks, notes = tasks_to_ask(loaded, list(variants.values()))
     if isinstance(model_config, dict):
         model_config = {id_text(task_id): config for task_id, config in model_config.items()}
-    draft = _Draft(request, variant_members(a, b, model_config, tasks), model_config)
-    notes = list(loaded.notes)
-    if names := {name: None for task in tasks for name in task_context(task)}:
-        notes.append(f"The agents get only the question, while a judge also sees {sample(list(names))}.")
-    inputs = draft.with_provenance(Inputs(notes=notes, skipped=loaded.skipped), (), loaded)
+    draft = _Draft(request, variant_members(variants, model_config, tasks), model_config)
+    reused = next((Reused(side, at) for at, side in enumerate(sides) if not isinstance(side, Variant)), None)
+    inputs = Inputs(notes=notes, skipped=loaded.skipped, repeats=repeats)
+    if reused is not None:
+        tasks = await reused.match(loaded, tasks, repeats)
+        inputs = reused.noted_in(inputs)
+    inputs = draft.with_provenance(inputs, tuple(sides), loaded)
 
     async def first_release_pairs() -> _Pairs:
-        return len(tasks), loading.pairs_from_suite(list(loaded.without_context()), draft.travelling_config)
+        then = list(loaded.without_context())
+        return len(then) * repeats, loading.pairs_from_suite(then, draft.travelling_config, repeats)
 
-    pairs = len(tasks), loading.pairs_from_suite(tasks, draft.travelling_config)
+    made = loading.pairs_from_suite(tasks, draft.travelling_config, repeats)
+    pairs = len(tasks) * repeats, made if reused is None else reused.added_to(made)
     return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=loaded.keep_thinking)
 
 
@@ -188,7 +210,9 @@ class _Draft:
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode())
         checks, file = PairChecks(self._components), RunFile.draft(self._store_dir or Path(tempfile.gettempdir()))
         try:
-            await _store(pairs, Counter(dict.fromkeys(inputs.repeated.a, 0)), checks, digest.update, file)
+            await _store(
+                pairs, inputs.repeats, Counter(dict.fromkeys(inputs.repeated.a, 0)), checks, digest.update, file
+            )
             notes = checks.conclude()
         except BaseException:
             file.close()
@@ -202,6 +226,7 @@ class _Draft:
             variant_a=str(request.name_a),
             variant_b=str(request.name_b),
             pairs=pairs[0],
+            repeats=inputs.repeats,
             variants=tuple(member.column for member in self._variants),
             comparators=tuple(member.column for member in self._comparators),
             config=config_spec,
@@ -224,11 +249,16 @@ class _Draft:
 
 
 async def _store(
-    pairs: _Pairs, samples: Counter[str], checks: PairChecks, digest: Callable[[bytes], None], file: RunFile
+    pairs: _Pairs,
+    repeats: int,
+    samples: Counter[str],
+    checks: PairChecks,
+    digest: Callable[[bytes], None],
+    file: RunFile,
 ) -> None:
     """`samples` counts the pairs of those tasks that have several."""
     count, loaded = pairs
-    positions, batch, size = shuffled(count), [], 0
+    positions, batch, size = shuffled(count, repeats), [], 0
     with progress("Loading", count) as advance, in_background(_COMPRESSING_THREADS) as start:
         async for pair in loaded:
             checks.see(pair)

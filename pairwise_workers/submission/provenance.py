@@ -10,6 +10,7 @@ from ..model.provenance import Provenance, VariantInfo
 from ..model.secrets import redact
 from ..runs.code_changes import with_ref
 from ..sources import FileSource, FileSuite
+from ..sources.stored_run import StoredSource
 from ..variants.variant import Variant
 from ..worker.plan import ModelConfigs, listed
 from .columns import Member
@@ -24,7 +25,7 @@ def provenance_of(
 ) -> Provenance:
     comparators = {}
     variants = {
-        side: VariantInfo(file=_file_name(source.path))
+        side: _origin(source).model_copy(update={"file": _file_name(source.path)})
         for side, source in zip("ab", sources, strict=False)
         if isinstance(source, FileSource)
     }
@@ -42,6 +43,11 @@ def provenance_of(
         git_commit=commit or None,
         git_dirty=bool(dirty),
     )
+
+
+def _origin(source: FileSource) -> VariantInfo:
+    """A stored run knows what made its answers. Its digest is left out, since no code of it runs now."""
+    return source.origin.model_copy(update={"digest": None}) if isinstance(source, StoredSource) else VariantInfo()
 
 
 def _file_name(given: str) -> str:

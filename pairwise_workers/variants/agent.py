@@ -5,12 +5,11 @@ until the process ends, and lets OTEL_* variables empty the trace. This uses the
 """
 
 import inspect
-import time
 from collections.abc import Sequence
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import Any
 
-from ag2 import Agent, Context, MemoryStream, Middleware
+from ag2 import Agent, AgentReply, Context, MemoryStream, Middleware
 from ag2.config import ModelConfig
 from ag2.eval import Task, Trace, readable_spans_to_trace
 from ag2.events import BaseEvent, ModelResponse, UsageEvent
@@ -18,23 +17,23 @@ from ag2.middleware import AgentTurn, BaseMiddleware
 from opentelemetry import context as otel_context
 
 from ..llm.endpoint import endpoint_of, missing_key
-from ..llm.faults import Remedy, diagnose, http_status
+from ..llm.history import history_of, inputs_of, system_texts
 from ..llm.interruptions import Refused
 from ..llm.middleware import Metered
 from ..llm.run_meter import RunMeter
 from ..model.component import Metering, PlannedCall
+from ..model.context import as_text
+from ..model.conversation import Message, message
 from ..model.errors import InputError
-from ..model.outcome import CaseFailed, FailureKind
 from ..model.provenance import VariantInfo
-from ..model.secrets import describe, redact, remember_secret
-from ..model.text import shorten
-from .blame import outside_cause
+from ..model.secrets import remember_secret
+from .blame import give_up, outside_cause
 from .delegation import Delegation
 from .inner_agents import hearing_inner_agents
+from .playing import play
 from .recording import recording
-from .variant import Variant
-
-_LONGEST_PROMPT = 20_000
+from .script import script_of
+from .variant import Variant, info_of
 
 
 class AgentVariant(Variant):
@@ -55,7 +54,8 @@ class AgentVariant(Variant):
                 raise InputError(f"{name} is an Agent, so it takes no arguments. Name a factory to pass some.")
         elif not callable(source):
             raise InputError(
-                f"{name} is not a variant. Pass an ag2.Agent, a function that makes one, or a ref to either."
+                f"{name} is a {type(source).__name__}, which is neither an AG2 agent nor a function. Wrap it in a "
+                "function that takes the question and returns the answer."
             )
         else:
             signature = inspect.signature(source)
@@ -93,17 +93,13 @@ class AgentVariant(Variant):
         return list(given) or ([self._agent.config] if self._agent and self._agent.config else [])
 
     def info(self, given: Sequence[ModelConfig]) -> VariantInfo:
-        endpoints = map(endpoint_of, self.model_configs(given))
-        models = sorted({f"{e.provider}/{e.model}" if e.provider != e.model else e.model for e in endpoints})
         prompt = "\n\n".join(self._agent.system_prompt) if self._agent else ""
-        return VariantInfo(
-            model=shorten(redact(", ".join(models)), 300) or None,
-            prompt=shorten(redact(prompt), _LONGEST_PROMPT) or None,
-        )
+        return info_of(self.model_configs(given), prompt, self.template)
 
-    def planned_calls(self, task: Task, config: ModelConfig | None) -> list[PlannedCall]:
-        own = self._agent.config if self._agent else None
-        return [PlannedCall(config or own, len(str(task.inputs["input"])))]
+    def planned_calls(self, task: Task, config: ModelConfig | None, answer_length: int) -> list[PlannedCall]:
+        own, prompt = (self._agent.config, self._agent.system_prompt) if self._agent else (None, ())
+        lengths = script_of(task, self.template).lengths(answer_length)
+        return [PlannedCall(config or own, sum(map(len, prompt)) + length) for length in lengths]
 
     async def produce(self, task: Task, config: ModelConfig | None, meter: RunMeter) -> Trace:
         try:
@@ -117,37 +113,69 @@ class AgentVariant(Variant):
         if problem := missing_key(config):
             raise Refused(problem)
         remember_secret(getattr(config, "api_key", None))
-        return await _ask(agent, task, config, meter)
+        script = script_of(task, self.template)
+        # As in AG2, an input that is no text reaches the agent as it is, where nothing has been added to it.
+        given = task.inputs.get("input")
+        is_data = not isinstance(given, str | None) and script.turns == [message("user", as_text(given))]
+        return await play(script, _Conversation(agent, config, meter, given if is_data else None).take_turn, meter)
 
 
-async def _ask(agent: Agent[Any], task: Task, config: ModelConfig, meter: RunMeter) -> Trace:
-    endpoint = endpoint_of(config)
-    delegation = Delegation(endpoint, meter)
-    stream = MemoryStream(delegation)
-    stream.where(UsageEvent).subscribe(delegation.count)
-    config = meter.clients.prepare(config)
-    otel_context.attach(otel_context.Context())  # Out from under the caller's span, for this asyncio task only.
-    crash = None
-    frames: dict[int, TracebackType | None] = {}
-    with recording(agent.name) as (telemetry, spans), hearing_inner_agents(delegation):
-        middleware: list[Any] = [
-            telemetry,
-            Middleware(_KeepsFrames, frames=frames),
-            Middleware(Metered, meter=meter, endpoint=endpoint),
-        ]
-        started = time.perf_counter()
-        try:
-            await agent.ask(task.inputs["input"], stream=stream, middleware=middleware, config=config)
-        except Exception as error:
-            crash = error.with_traceback(frames.get(id(error), error.__traceback__))
-    if crash is not None and meter.interruption is not None:
-        raise meter.interruption
-    if (cause := (crash and outside_cause(crash)) or delegation.outside_error) is not None:
-        _give_up(cause)
-    # Waiting for quota is the run's doing. It must not make one variant look slower than the other.
-    duration_ms = max(1, int((time.perf_counter() - started - meter.seconds_waited) * 1000))
-    recorded = readable_spans_to_trace(spans, duration_ms=duration_ms)
-    return Trace(events=recorded.events, exception=recorded.exception or crash, duration_ms=duration_ms)
+class _Conversation:
+    """One task's turns. The agent keeps its own history, tool calls and all."""
+
+    def __init__(self, agent: Agent[Any], config: ModelConfig, meter: RunMeter, data: Any) -> None:
+        self._agent = agent
+        self._config = config
+        self._meter = meter
+        self._data = data
+        self._endpoint = endpoint_of(config)
+        self._delegation = Delegation(self._endpoint, meter)
+        self._last: AgentReply[Any, Any] | None = None
+
+    async def take_turn(self, messages: list[Message], question: str) -> Trace:
+        otel_context.attach(otel_context.Context())  # Out from under the caller's span, for this asyncio task only.
+        crash = None
+        frames: dict[int, TracebackType | None] = {}
+        with recording(self._agent.name) as (telemetry, spans), hearing_inner_agents(self._delegation):
+            middleware: list[Any] = [
+                telemetry,
+                Middleware(_KeepsFrames, frames=frames),
+                Middleware(Metered, meter=self._meter, endpoint=self._endpoint),
+            ]
+            try:
+                self._last = await self._ask(messages, middleware)
+            except Exception as error:
+                crash = error.with_traceback(frames.get(id(error), error.__traceback__))
+        if crash is not None and self._meter.interruption is not None:
+            raise self._meter.interruption
+        if (cause := (crash and outside_cause(crash)) or self._delegation.outside_error) is not None:
+            give_up(cause)
+        recorded = readable_spans_to_trace(spans, duration_ms=0)
+        return Trace(events=recorded.events, exception=recorded.exception or crash, duration_ms=0)
+
+    async def _ask(self, messages: list[Message], middleware: list[Any]) -> AgentReply[Any, Any]:
+        asked = inputs_of(messages[-1]) if self._data is None else [self._data]
+        if self._last is not None:
+            return await self._last.ask(*asked, middleware=middleware)
+        stream = MemoryStream(self._delegation)
+        stream.where(UsageEvent).subscribe(self._delegation.count)
+        await stream.history.replace(history_of(messages[:-1]))
+        if system := system_texts(messages):
+            middleware = [Middleware(_AddsPrompt, texts=system), *middleware]
+        config = self._meter.clients.prepare(self._config)
+        return await self._agent.ask(*asked, stream=stream, middleware=middleware, config=config)
+
+
+class _AddsPrompt(BaseMiddleware):
+    """Puts the task's system messages after the agent's own prompt, which `ask(prompt=)` would replace."""
+
+    def __init__(self, event: BaseEvent, context: Context, *, texts: list[str]) -> None:
+        super().__init__(event, context)
+        self._texts = texts
+
+    async def on_turn(self, call_next: AgentTurn, event: BaseEvent, context: Context) -> ModelResponse:
+        context.prompt.extend(self._texts)
+        return await call_next(event, context)
 
 
 class _KeepsFrames(BaseMiddleware):
@@ -163,11 +191,3 @@ class _KeepsFrames(BaseMiddleware):
         except Exception as error:
             self._frames[id(error)] = error.__traceback__
             raise
-
-
-def _give_up(cause: BaseException) -> NoReturn:
-    fault = diagnose(cause)
-    if fault is not None and fault.remedy is not Remedy.GIVE_UP:
-        raise cause  # The slot starts the task again, or ends the run.
-    what = "Its set-up is at fault" if http_status(cause) is None else "One of its calls was refused"
-    raise CaseFailed(FailureKind.PROVIDER_ERROR, f"{what}: {describe(cause)}") from cause

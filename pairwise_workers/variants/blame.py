@@ -7,10 +7,13 @@ tells that from a server with a small window. Doubt is safe that way round, sinc
 import re
 from collections.abc import Iterator
 from traceback import walk_tb
+from typing import NoReturn
 
 from ag2.exceptions import ConfigNotProvidedError, UnsupportedInputError, UnsupportedToolError
 
-from ..llm.faults import diagnose, http_status, is_from_provider, is_model_client
+from ..llm.faults import Remedy, diagnose, http_status, is_from_provider, is_model_client
+from ..model.outcome import CaseFailed, FailureKind
+from ..model.secrets import describe
 
 BAD_SET_UP = (ImportError, ConfigNotProvidedError, UnsupportedInputError, UnsupportedToolError)
 # A sub-agent's error arrives without its frames, and these clients raise one of no class of their own.
@@ -33,6 +36,15 @@ def outside_cause(error: BaseException, *, in_tool: bool = False) -> BaseExcepti
         if over_network and (not in_tool or is_from_provider(cause)):
             return cause
     return None
+
+
+def give_up(cause: BaseException) -> NoReturn:
+    """End the unit for an outside cause."""
+    fault = diagnose(cause)
+    if fault is not None and fault.remedy is not Remedy.GIVE_UP:
+        raise cause  # The slot starts the task again, or ends the run.
+    what = "Its set-up is at fault" if http_status(cause) is None else "One of its calls was refused"
+    raise CaseFailed(FailureKind.PROVIDER_ERROR, f"{what}: {describe(cause)}") from cause
 
 
 def chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:

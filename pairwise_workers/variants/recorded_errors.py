@@ -10,7 +10,7 @@ from ag2.eval import Trace
 from ag2.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 
 from ..model.answers import answers
-from ..model.outcome import CaseFailed, FailureKind
+from ..model.outcome import NO_ANSWER, CaseFailed, FailureKind
 from ..model.secrets import describe, redact
 from ..model.text import shorten
 from .blame import BAD_SET_UP, CLIENTS_WORDS, chain
@@ -55,6 +55,11 @@ _TIMEOUT_WORDS = re.compile(
     re.I,
 )
 _CAUSES = (
+    (
+        re.compile(re.escape(NO_ANSWER)),
+        FailureKind.PROVIDER_ERROR,
+        "got no answer in the run that this was exported from",
+    ),
     (_PROVIDERS_WORDS, FailureKind.PROVIDER_ERROR, "got no answer from its provider"),
     (_SET_UP_WORDS, FailureKind.PROVIDER_ERROR, "gave no answer, and its set-up is at fault"),
     (_TIMEOUT_WORDS, FailureKind.TIMEOUT, "ran out of time before it answered"),

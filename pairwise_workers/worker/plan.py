@@ -135,8 +135,8 @@ def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[in
             continue
         if spec.is_case(number):
             built[number] = comparators.from_column(column, include)
-        elif column.ref is not None:
-            built[number] = variants.from_ref(column.ref, include)
+        else:
+            built[number] = variants.from_column(column, include)
     return built
 
 

@@ -112,9 +112,8 @@ class Slots:
                 return self._isolate(job)
             returned = _retrying(meter, column.key, partial(_work, plan, component, pair, job, meter, loop))
             if isinstance(component, Variant):
-                return recorder.settle(
-                    spec, meter, self._with_trace(spec, Outcome(unit, Mark.PRODUCED, facts), returned)
-                )
+                made = Outcome(unit, Mark.PRODUCED, facts, variant=spec.side_of(unit.column))
+                return recorder.settle(spec, meter, self._with_trace(spec, made, returned))
             outcome = work.decided(unit, facts, component, returned, meter.attempts + 1)
         except Refused as refusal:
             recorder.fail_run(str(refusal), refused=1)
@@ -126,6 +125,7 @@ class Slots:
         except CaseFailed as failure:
             attempts = meter.attempts + (failure.kind is not FailureKind.TRANSIENT) + claim.losses
             outcome = work.failed(unit, facts, failure, attempts)
+            outcome = outcome if spec.is_case(unit.column) else outcome._replace(variant=spec.side_of(unit.column))
         return recorder.settle(spec, meter, outcome)
 
     def _with_trace(self, spec: RunSpec, outcome: Outcome, trace: Trace) -> Outcome:
@@ -243,11 +243,13 @@ def pair_of(spec: RunSpec, storage: Storage, unit: Unit, row: bytes | None, prod
     stored = storage.read_pair(unit.position) if row is None else EncodedPair.from_bytes(row)
     if None in produced:
         raise DamagedDataError("A variant's trace is no longer stored. If Redis evicts keys, set it to noeviction.")
-    traces = [outcome and storage.trace_of(outcome) for outcome in produced]
-    return work.as_compared(decode_pair(stored._replace(traces=traces) if traces else stored), spec.keep_thinking)
+    traces = list(stored.traces)
+    for column, outcome in enumerate(produced):
+        traces[spec.side_of(column)] = outcome and storage.trace_of(outcome)
+    return work.as_compared(decode_pair(stored._replace(traces=traces)), spec.keep_thinking)
 
 
 def _inherited(unit: Unit, facts: PairFacts, plan: Plan, cause: Outcome) -> Outcome:
     """A variant that could not be run fails its pair's cases. It does not lose them."""
     side = plan.spec.columns[cause.unit.column].key.upper()
-    return cause._replace(unit=unit, pair=facts, text=f"Variant {side} gave no trace. {cause.text}")
+    return cause._replace(unit=unit, pair=facts, variant=None, text=f"Variant {side} gave no trace. {cause.text}")

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ag2.eval import PairwiseCase, PairwiseOutcome, Trace
+from ag2.eval import PairwiseCase, PairwiseOutcome, Task, Trace
 from ag2.events import ToolCallEvent
 
+from ..comparators.base import crashed_silently
 from ..comparators.comparator import Comparator
 from ..llm.run_meter import RunMeter
 from ..model.answers import compared_answers, has_thinking, keeping_thinking
@@ -17,7 +18,7 @@ from ..model.component import Metering
 from ..model.logs import name_unit
 from ..model.outcome import CaseFailed, FailureKind, Mark, Outcome, PairFacts
 from ..model.secrets import describe, redact, redact_strings
-from ..model.spec import Unit
+from ..model.spec import FINGERPRINT_PREFIX, Unit
 from ..model.text import shorten
 from ..results.rows import hidden_failure
 from ..variants.recorded_errors import fail_if_unanswered
@@ -34,13 +35,22 @@ async def perform(plan: Plan, component: Component, pair: Pair, meter: RunMeter)
     if component.metering is Metering.UNMETERED:
         meter.count_unknown()
     if isinstance(component, Variant):
-        return await component.produce(pair.task, plan.config_for(pair), meter)
+        if pair.problem is not None:  # Its cases will fail, so an answer would be paid for in vain.
+            raise CaseFailed(FailureKind.UNREADABLE_TRACE, pair.problem)
+        return await component.produce(_task_to_ask(plan, pair), plan.config_for(pair), meter)
     try:
         with blaming_scorers():
             return await _compare(component, pair)
     finally:
         if not meter.closed:
             await meter.finish()
+
+
+def _task_to_ask(plan: Plan, pair: Pair) -> Task:
+    """A run that release 0.1 began goes on as it began, with the first question alone, so that its sides stay alike."""
+    if plan.spec.fingerprint.startswith(FINGERPRINT_PREFIX):
+        return pair.known_task
+    return replace(pair.task, inputs={"input": pair.task.inputs["input"]})
 
 
 def decide_at_once(comparator: Comparator, pair: Pair) -> PairwiseOutcome:
@@ -80,7 +90,7 @@ def facts_of(pair: Pair) -> PairFacts:
 
 def _length(trace: Trace | None) -> int | None:
     """0 says that the side answered nothing, which a tool call with no text beside it is not."""
-    if trace is None or not (found := compared_answers(trace)):
+    if trace is None or not (found := compared_answers(trace)) or crashed_silently(trace):
         return None
     if any(answer.strip() for answer in found):
         return sum(map(len, found))

@@ -16,31 +16,6 @@ from tests.support.servers import PAIRWISE, ROOT, environment, pairwise
 FILES = ("compare", "a.jsonl", "b.jsonl")
 
 
-@pytest.fixture
-def cli(tmp_path, fleet, monkeypatch, capsys):
-    """Calls the command's entry point in this process, which saves two seconds of imports a call."""
-    import logging
-
-    from pairwise_workers.cli import main
-
-    write_answers(tmp_path, 30)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(logging.root, "handlers", [])
-    for name, value in fleet.settings.variables().items():
-        monkeypatch.setenv(name, value)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["pairwise", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return subprocess.CompletedProcess(arguments, exit.value.code, *capsys.readouterr())
-
-    yield run
-    for name in ("pairwise_workers", "pairwise_workers.worker"):
-        logging.getLogger(name).setLevel(logging.NOTSET)
-
-
 def judge(provider, model="m"):
     return "--judge-model", model, "--judge-url", provider.url, "--criterion", "good=Which is better?"
 

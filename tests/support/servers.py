@@ -188,7 +188,9 @@ class Fleet:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         defaults = {"redis_url": server.url, "namespace": f"t{uuid4().hex[:8]}", "lease_seconds": 3}
-        self.settings = Settings(**defaults | {"include": ["tests.support.parts"]} | settings)
+        self.settings = Settings(
+            **defaults | {"include": ["tests.support.parts", "tests.support.functions"]} | settings
+        )
         self.namespace = self.settings.namespace
         self.env = environment(**self.settings.variables())
         self.workers = []

@@ -185,6 +185,13 @@ for (const link of document.querySelectorAll("a[data-tag]")) {
   });
 }
 
+for (const link of document.querySelectorAll("a[data-task]")) {
+  link.addEventListener("click", () => {
+    form.reset();
+    fields.search.value = link.dataset.task;
+  });
+}
+
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("[type=search], select")) return;
   if (event.key === "/") fields.search.focus();

@@ -1,0 +1,204 @@
+"""A Python function as a variant: plain or async, and of any framework."""
+
+import dataclasses
+import inspect
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from ag2 import AgentReply
+from ag2.config import ModelConfig
+from ag2.eval import Task, Trace
+
+from ..llm.run_meter import RunMeter
+from ..model.context import task_context
+from ..model.conversation import Message, images_of
+from ..model.errors import InputError
+from ..model.outcome import CaseFailed, FailureKind
+from ..model.placeholders import placed
+from ..model.provenance import VariantInfo
+from ..model.refs import Ref, ref
+from ..model.spec import Column
+from ..model.threads import in_thread
+from ..sources.reading import BadRecord
+from ..sources.record import to_trace
+from ..sources.returned import read_reply
+from ..sources.values import plain
+from .blame import give_up, outside_cause
+from .playing import play
+from .script import input_named, script_of, unplaced
+from .variant import Variant, checked_template, info_of
+
+_BY_NAME = ("task", "messages")
+_PLAIN = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def takes_a_question(candidate: Any, kwargs: Collection[str]) -> bool:
+    """Whether it is a function that answers, and not a factory of agents."""
+    if not callable(candidate) or inspect.isclass(candidate):
+        return False
+    first = next(iter(_parameters(candidate)), None)
+    return first is not None and first.default is first.empty and first.name != "config" and first.name not in kwargs
+
+
+class FunctionVariant(Variant):
+    kind = "function"
+    to_see_all = "A function with a `messages` parameter gets the whole task."
+
+    def __init__(self, function: Any, name: str, kwargs: dict[str, Any] | None = None) -> None:
+        self.name = name
+        self._function = function
+        self._kwargs = kwargs or {}
+        parameters = _parameters(function) if callable(function) else []
+        if not (open_ones := [parameter for parameter in parameters if parameter.name not in self._kwargs]):
+            raise InputError(f"{name} cannot be asked. Give a function whose first parameter takes the question.")
+        self._first, *self._others = open_ones
+        try:
+            inspect.signature(function).bind_partial(**self._kwargs)
+        except TypeError as error:
+            raise InputError(f"{name} cannot be called: {error}. Check the arguments in ref().") from None
+        self._names = {parameter.name for parameter in open_ones}
+
+    def column(self, side: str) -> Column:
+        return Column(key=side, kind=self.kind, ref=self.ref, arguments=self._template_argument())
+
+    def info(self, given: Sequence[ModelConfig]) -> VariantInfo:
+        return info_of((), None, self.template)
+
+    def needed_inputs(self) -> set[str]:
+        required = {parameter.name for parameter in self._others if parameter.default is parameter.empty}
+        return super().needed_inputs() | (required - {*_BY_NAME, "task_id"})
+
+    def take_inputs(self, names: Collection[str]) -> set[str]:
+        known = set(map(plain, names))
+        return self.needed_inputs() | {other.name for other in self._others if plain(other.name) in known}
+
+    def unseen(self, task: Task) -> list[str]:
+        if "messages" in self._names:
+            return [] if "task" in self._names else super().unseen(task)
+        script, missed = script_of(task), []
+        if len(script.turns) > 1 or ("task" not in self._names and any(m["role"] != "system" for m in script.opening)):
+            missed.append("the earlier turns")
+        if "task" not in self._names:
+            named = [*placed(self.template or ""), *(other.name for other in self._others)]
+            missed += (
+                unplaced(task, named)
+                if self.template
+                else [n for n in task_context(task) if plain(n) not in map(plain, named)]
+            )
+            missed += ["the system message"] * any(said["role"] == "system" for said in task.inputs.get("messages", ()))
+            missed += ["the images"] * any(map(images_of, script.turns))
+        return missed
+
+    async def produce(self, task: Task, config: ModelConfig | None, meter: RunMeter) -> Trace:
+        async def take_turn(messages: list[Message], question: str) -> Trace:
+            try:
+                returned = await self._call(self._arguments(task, deepcopy(messages), question))
+            except Exception as error:
+                if meter.interruption is not None:
+                    raise meter.interruption from error
+                if (cause := outside_cause(error)) is not None:
+                    give_up(cause)
+                return Trace(events=[], exception=error, duration_ms=0)
+            return _trace_of(returned)
+
+        return await play(script_of(task, self.template), take_turn, meter)
+
+    def _arguments(self, task: Task, messages: list[Message], question: str) -> dict[str, Any]:
+        ours = {"task": task, "messages": messages}
+        arguments = {self._first.name: ours.get(self._first.name, question)}
+        ours["task_id"] = task.task_id
+        for parameter in self._others:
+            value = ours[parameter.name] if parameter.name in ours else input_named(task, parameter.name)
+            if value is not None or parameter.default is parameter.empty:
+                arguments[parameter.name] = value
+        return arguments
+
+    async def _call(self, arguments: dict[str, Any]) -> Any:
+        """A plain function gets a thread of its own, so it may block."""
+        by_place = [arguments.pop(self._first.name)] if self._first.kind is self._first.POSITIONAL_ONLY else []
+
+        def call() -> Any:
+            returned = self._function(*by_place, **arguments, **self._kwargs)
+            return _joined(list(returned)) if isinstance(returned, Iterator) else returned
+
+        returned = call() if inspect.iscoroutinefunction(self._function) else await in_thread(_without_stop, call)
+        returned = await returned if inspect.isawaitable(returned) else returned
+        return _joined([piece async for piece in returned]) if isinstance(returned, AsyncIterator) else returned
+
+
+def _without_stop(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except StopIteration as error:  # An asyncio future refuses to hold one, and would never be done.
+        raise RuntimeError("The function raised StopIteration.") from error
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return [parameter for parameter in inspect.signature(function).parameters.values() if parameter.kind in _PLAIN]
+    except ValueError:  # Some built-ins have no signature.
+        return []
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """A stream of text is one answer."""
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+
+
+def _trace_of(returned: Any) -> Trace:
+    """What cannot be read is a failure and no loss: the function did answer, as far as it knows."""
+    if isinstance(returned, Trace):
+        return returned
+    if returned is None:
+        raise CaseFailed(FailureKind.NO_ANSWER, "The function returned None. Have it return its answer.")
+    try:
+        record = read_reply(_plain_data(returned))
+    except (BadRecord, TypeError) as error:
+        raise CaseFailed(
+            FailureKind.NO_ANSWER,
+            f"What the function returned cannot be read: {error}. Return text, chat messages, a provider's response "
+            "or a Trace.",
+        ) from None
+    return to_trace(record)
+
+
+def _plain_data(value: Any, is_whole: bool = True) -> Any:
+    """SDKs and frameworks return objects, which say the same as JSON would."""
+    if isinstance(value, str | int | float | bool | None):
+        return value
+    if isinstance(value, AgentReply):
+        return value.response.content
+    if hasattr(value, "model_dump"):
+        return _plain_data(value.model_dump(), False)
+    if isinstance(value, Mapping):
+        return {str(name): _plain_data(item, False) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain_data(item, False) for item in value]
+    for name in ("final_output", "output") if is_whole else ():  # The OpenAI Agents SDK's result, and Pydantic AI's.
+        if hasattr(value, name):
+            return _plain_data(getattr(value, name), False)
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain_data(getattr(value, field.name), False) for field in dataclasses.fields(value)}
+    if is_whole:
+        raise TypeError(f"it is a {type(value).__name__}")
+    return str(value)
+
+
+def function_variant(function: Callable[..., Any] | Ref | str, *, template: str | None = None) -> FunctionVariant:
+    """A variant that calls a function for each turn.
+
+    Args:
+        function: Plain or async. Its first parameter gets the question. One named `messages` gets the whole
+            conversation, one named `task` the `Task`, and any other the task's input of that name. As an object it
+            runs in this process. Name it as "module:name", or with `ref`, to run it on workers.
+        template: Makes the first question from the task's inputs, such as "Passage: {context} Question: {input}".
+    """
+    target = ref(function) if isinstance(function, str) else function
+    if isinstance(target, Ref):
+        variant = FunctionVariant(target.load(), target.target, target.kwargs)
+        variant.ref = target
+    else:
+        variant = FunctionVariant(target, getattr(target, "__name__", "The function"))
+    variant.template = checked_template(template)
+    return variant
