@@ -47,9 +47,11 @@ $(BIN)/python:
 	@touch $@
 
 # AG2 imports the Anthropic SDK in every process if it finds it, so it lies aside, for the tests that need it.
-.venv/installed-dev: .venv/installed
+# So do the frameworks of examples/frameworks.py, which would add their plugins to pytest.
+.venv/installed-dev: .venv/installed tests/frameworks.txt
 	$(PIP) --editable '.[dev]'
 	$(PIP) --upgrade --no-deps --target .venv/anthropic anthropic docstring-parser
+	$(PIP) --upgrade --no-deps --target .venv/frameworks --requirement tests/frameworks.txt
 	@touch $@
 
 .venv/inspect/installed: | $(BIN)/python

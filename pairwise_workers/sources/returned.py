@@ -1,5 +1,6 @@
 """What a function or an endpoint returned for one turn, read as an answer in a file is."""
 
+from itertools import takewhile
 from typing import Any
 
 from .chat import Chat, read_usage, reply_error, reply_messages, usage_in
@@ -31,6 +32,8 @@ def read_reply(value: Any, *, unwrap: bool = True) -> Record:
                 return record
         if (messages := reply_messages(value)) is not None:
             chat.add(messages)
+            if record.input_tokens is None:
+                _add_up_usage(messages, record)
             break
         if not unwrap or not isinstance(value, dict) or (inner := _inner(value)) is None:
             break
@@ -44,6 +47,17 @@ def read_reply(value: Any, *, unwrap: bool = True) -> Record:
     if not record.has_answer:
         raise BadRecord("its messages do not end in an answer")
     return record
+
+
+def _add_up_usage(messages: list[Any], record: Record) -> None:
+    """LangChain keeps the counts of each call on its message."""
+    for said in takewhile(
+        lambda said: not any(step[0] == USER for step in Chat().add([said]).steps), reversed(messages)
+    ):
+        read_usage(usage_in(said), call := Record())
+        if call.input_tokens is not None:
+            record.input_tokens = (record.input_tokens or 0) + call.input_tokens
+            record.output_tokens = (record.output_tokens or 0) + (call.output_tokens or 0)
 
 
 def _inner(value: dict[Any, Any]) -> Any:

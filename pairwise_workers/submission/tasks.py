@@ -65,5 +65,7 @@ def tasks_to_ask(suite: FileSuite, variants: Sequence[Variant]) -> tuple[list[Ta
 def _take_inputs(variant: Variant, names: list[str]) -> set[str]:
     if unknown := sorted(name for name in variant.needed_inputs() if plain(name) not in map(plain, names)):
         has = f"Besides the question it has {sample(names, 20)}." if names else "It has only the question, {input}."
-        raise InputError(f"{variant.name} asks for {unknown[0]!r}, and the suite has no such column. {has}")
+        raise InputError(
+            f"{variant.name} asks for {unknown[0]!r}, and the suite has no such column. {has} {variant.to_give_inputs}"
+        )
     return variant.take_inputs(names)

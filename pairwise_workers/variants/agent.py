@@ -54,7 +54,8 @@ class AgentVariant(Variant):
                 raise InputError(f"{name} is an Agent, so it takes no arguments. Name a factory to pass some.")
         elif not callable(source):
             raise InputError(
-                f"{name} is a {type(source).__name__}, which is neither an AG2 agent nor a function. Wrap it in a "
+                f"{name} is not a variant: {type(source).__name__} is neither an AG2 agent nor a function. Wrap it in "
+                "a "
                 "function that takes the question and returns the answer."
             )
         else:

@@ -1,34 +1,32 @@
 """A Python function as a variant: plain or async, and of any framework."""
 
-import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
-from ag2 import AgentReply
+from ag2 import Agent
 from ag2.config import ModelConfig
 from ag2.eval import Task, Trace
 
+from ..llm.interruptions import Refused
 from ..llm.run_meter import RunMeter
 from ..model.context import task_context
 from ..model.conversation import Message, images_of
 from ..model.errors import InputError
-from ..model.outcome import CaseFailed, FailureKind
 from ..model.placeholders import placed
 from ..model.provenance import VariantInfo
 from ..model.refs import Ref, ref
 from ..model.spec import Column
 from ..model.threads import in_thread
-from ..sources.reading import BadRecord
-from ..sources.record import to_trace
-from ..sources.returned import read_reply
 from ..sources.values import plain
 from .blame import give_up, outside_cause
 from .playing import play
+from .returns import trace_of
 from .script import input_named, script_of, unplaced
 from .variant import Variant, checked_template, info_of
 
+_AS_A_FACTORY = "If it is a factory of agents, pass its arguments in ref()."
 _BY_NAME = ("task", "messages")
 _PLAIN = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -43,6 +41,7 @@ def takes_a_question(candidate: Any, kwargs: Collection[str]) -> bool:
 
 class FunctionVariant(Variant):
     kind = "function"
+    to_give_inputs = _AS_A_FACTORY
     to_see_all = "A function with a `messages` parameter gets the whole task."
 
     def __init__(self, function: Any, name: str, kwargs: dict[str, Any] | None = None) -> None:
@@ -100,7 +99,11 @@ class FunctionVariant(Variant):
                 if (cause := outside_cause(error)) is not None:
                     give_up(cause)
                 return Trace(events=[], exception=error, duration_ms=0)
-            return _trace_of(returned)
+            if isinstance(returned, Agent):
+                raise Refused(
+                    f"{self.name} was given the question as `{self._first.name}`, and made an agent. {_AS_A_FACTORY}"
+                )
+            return trace_of(returned)
 
         return await play(script_of(task, self.template), take_turn, meter)
 
@@ -144,45 +147,6 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 def _joined(pieces: list[Any]) -> Any:
     """A stream of text is one answer."""
     return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
-
-
-def _trace_of(returned: Any) -> Trace:
-    """What cannot be read is a failure and no loss: the function did answer, as far as it knows."""
-    if isinstance(returned, Trace):
-        return returned
-    if returned is None:
-        raise CaseFailed(FailureKind.NO_ANSWER, "The function returned None. Have it return its answer.")
-    try:
-        record = read_reply(_plain_data(returned))
-    except (BadRecord, TypeError) as error:
-        raise CaseFailed(
-            FailureKind.NO_ANSWER,
-            f"What the function returned cannot be read: {error}. Return text, chat messages, a provider's response "
-            "or a Trace.",
-        ) from None
-    return to_trace(record)
-
-
-def _plain_data(value: Any, is_whole: bool = True) -> Any:
-    """SDKs and frameworks return objects, which say the same as JSON would."""
-    if isinstance(value, str | int | float | bool | None):
-        return value
-    if isinstance(value, AgentReply):
-        return value.response.content
-    if hasattr(value, "model_dump"):
-        return _plain_data(value.model_dump(), False)
-    if isinstance(value, Mapping):
-        return {str(name): _plain_data(item, False) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain_data(item, False) for item in value]
-    for name in ("final_output", "output") if is_whole else ():  # The OpenAI Agents SDK's result, and Pydantic AI's.
-        if hasattr(value, name):
-            return _plain_data(getattr(value, name), False)
-    if dataclasses.is_dataclass(value):
-        return {field.name: _plain_data(getattr(value, field.name), False) for field in dataclasses.fields(value)}
-    if is_whole:
-        raise TypeError(f"it is a {type(value).__name__}")
-    return str(value)
 
 
 def function_variant(function: Callable[..., Any] | Ref | str, *, template: str | None = None) -> FunctionVariant:

@@ -32,8 +32,9 @@ class Variant(Component, ABC):
     template: str | None = None
     """Makes the first user message from the task's inputs."""
     to_give_a_model = "Give it a config, or pass model_config=."
+    to_give_inputs = "To mean it as text, write a space inside the braces."
     to_see_all = "Its template decides that."
-    """The cure for what is `unseen`."""
+    """The cures for `needs_config`, for `needed_inputs` that a suite lacks, and for what is `unseen`."""
 
     @property
     def short_name(self) -> str:

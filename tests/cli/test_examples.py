@@ -4,8 +4,15 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-from tests.support.provider import prefers_longer
+import pytest
+from ag2.events import ToolCallEvent
+
+from pairwise_workers import load_result
+from pairwise_workers.model.answers import answers
+from pairwise_workers.results.stored import stored_pairs
+from tests.support.provider import Reply, prefers_longer
 from tests.support.servers import ROOT, environment
 
 EXAMPLES = ROOT / "examples"
@@ -49,3 +56,39 @@ def test_the_ci_gate(tmp_path):
     assert "1 passed" in python(
         "-m", "pytest", "-c", "/dev/null", "-p", "no:cacheprovider", EXAMPLES / "ci_gate.py", cwd=tmp_path, env=env
     )
+
+
+def test_langgraph_against_pydantic_ai(provider, tmp_path):
+    libraries = Path(sys.prefix, "frameworks")
+    if not libraries.is_dir():
+        pytest.skip("`make test` installs LangGraph and Pydantic AI.")
+
+    def script(call):
+        last = call.body["messages"][-1]
+        if last["role"] == "tool":
+            return f"It is {last['content']}, after {sum(m['role'] == 'user' for m in call.body['messages'])}."
+        function = {"name": "multiply", "arguments": '{"left": 6, "right": 7}'}
+        made = {"id": f"c{len(call.body['messages'])}", "type": "function", "function": function}
+        return Reply(None, "tool_calls", message={"tool_calls": [made]})
+
+    provider.script = script
+    (tmp_path / "suite.jsonl").write_text('{"turns": ["6 times 7?", "Again?"], "reference": "It is 42, after 2."}')
+    env = environment(OPENAI_BASE_URL=provider.url, OPENAI_API_KEY="none", PYTHONPATH=f"{ROOT}:{EXAMPLES}:{libraries}")
+    variants = "--variant-a", "frameworks:langgraph_app", "--variant-b", "frameworks:pydantic_ai_agent"
+    python(
+        "-m",
+        "pairwise_workers",
+        "run",
+        "suite.jsonl",
+        *variants,
+        "--comparator",
+        "no-errors",
+        "--run-id",
+        "r",
+        cwd=tmp_path,
+        env=env,
+    )
+    [(_, pair)] = stored_pairs(load_result(tmp_path / "runs/r.json"), [0])
+    for trace in (pair.a, pair.b):
+        assert answers(trace) == ["It is 42, after 1.", "It is 42, after 2."]
+        assert [call.name for call in trace.events_of(ToolCallEvent)] == ["multiply"] * 2 and trace.tokens.total > 0

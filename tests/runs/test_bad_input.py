@@ -69,7 +69,7 @@ async def test_evaluate_pairwise_refuses(fleet, provider, arguments, message):
         ({"variant_b": 42}, "Variant B is not a variant"),
         ({"variant_b": Agent("bare")}, "has no model"),
         ({"variant_b": part("configured")}, "has no model"),
-        ({"variant_b": part("remote")}, "cannot be called: missing a required argument: 'url'"),
+        ({"variant_b": part("remote")}, "asks for 'model'.*pass its arguments in ref"),
         ({"variant_b": Agent("keyless", config=OpenAIConfig("gpt-4o-mini"))}, "Set OPENAI_API_KEY"),
         ({"model_config": "gpt-4o"}, "takes an AG2 model config"),
     ],
