@@ -10,6 +10,7 @@ from ag2.events import ToolCallEvent
 
 from pairwise_workers.model.answers import answers, final_answer
 from pairwise_workers.model.errors import InputError
+from pairwise_workers.model.images import task_images
 from pairwise_workers.sources import ReadOptions, load_suite, open_pair, open_source
 from tests.sources.files import (
     SAMPLES,
@@ -20,6 +21,7 @@ from tests.sources.files import (
     jsonl,
     load_all,
     paired_answers,
+    parquet,
     workbook,
     write,
 )
@@ -103,6 +105,11 @@ def test_two_exports_pair_by_their_tasks_whatever_ids_the_runs_have(old, new):
     assert paired_answers(*open_pair(SAMPLES / old, SAMPLES / new)) == [("48", "42"), ("48", "17"), ("48", None)]
 
 
+def test_langfuses_experiment_names_its_items_and_itself():
+    source = open_source(SAMPLES / "langfuse-new.jsonl")
+    assert (source.name, answers_by_id(source)) == ("new", {"item-0": "42", "item-1": "17", "item-2": None})
+
+
 def test_deepevals_cases_pair_by_input_since_their_names_are_places():
     sources = open_pair(SAMPLES / "deepeval-full-old.json", SAMPLES / "deepeval-new.json")
     assert paired_answers(*sources) == [("48", "42"), ("48", "17"), ("48", "15")]
@@ -124,6 +131,33 @@ def test_an_export_that_was_saved_as_a_workbook_is_still_that_tools(tmp_path):
     with (SAMPLES / "langsmith-new.csv").open(newline="") as file:
         saved = write(tmp_path / "a.xlsx", workbook(S=[["My experiment"], [], *grid(list(csv.DictReader(file)))]))
     assert read(open_source(saved)) == ONE_CRASH
+
+
+@pytest.mark.parametrize("name", ["mlflow-new.json", "lmeval-choice-old.jsonl", "deepeval-new.json"])
+def test_the_order_of_keys_does_not_matter(tmp_path, name):
+    lines = (SAMPLES / name).read_text().splitlines()
+    backwards = [json.loads(line, object_pairs_hook=lambda members: dict(members[::-1])) for line in lines]
+    assert read(open_source(write(tmp_path / name, jsonl(backwards)))) == read(open_source(SAMPLES / name))
+
+
+@pytest.mark.parametrize("wrap", [lambda runs: runs, lambda runs: {"runs": runs}])
+@pytest.mark.parametrize("copies", [1, 20])
+def test_a_rows_own_lists_are_no_envelope(tmp_path, wrap, copies):
+    lines = (SAMPLES / "langsmith-runs-new.jsonl").read_text().splitlines()
+    runs = [json.loads(line) | {"events": [{"name": "start"}]} for line in lines]
+    assert read(open_source(write(tmp_path / "a.json", json.dumps(wrap(runs * copies))))) == ONE_CRASH * copies
+
+
+def test_an_answer_that_a_spreadsheet_cut_short_is_a_broken_record(tmp_path):
+    row = experiment_row(inputs="Q", reference_outputs="", outputs='{"output": "The long')
+    with pytest.raises(InputError, match="line 2: the JSON in 'outputs' is broken or cut short"):
+        open_source(write(tmp_path / "a.csv", delimited([row])))
+
+
+def test_an_image_among_the_inputs_is_an_image(tmp_path):
+    row = experiment_row(inputs={"question": "Q", "image_url": "https://example.org/a.png"})
+    task = load_all(open_source(write(tmp_path / "a.jsonl", jsonl([row]))))[0].task
+    assert (task.inputs["input"], task_images(task)) == ("Q", [["https://example.org/a.png"]])
 
 
 def test_named_fields_are_the_files_own():
@@ -171,13 +205,26 @@ def trace_row(**more):
 )
 def test_a_row_reads_alike_from_json_and_from_cells(tmp_path, row, expected):
     cells = {name: json.dumps(value) if isinstance(value, dict | list) else value for name, value in row.items()}
-    for path in write(tmp_path / "a.json", json.dumps([row])), write(tmp_path / "a.csv", delimited([cells])):
-        assert read(open_source(path)) == [expected]
+    for content in json.dumps([row]), delimited([cells]), parquet([cells]):
+        assert read(open_source(write(tmp_path / "a", content))) == [expected]
 
 
 def test_langsmiths_dataset_with_a_column_for_each_key_is_a_suite(tmp_path):
     (task,) = load_suite(write(tmp_path / "d.csv", "input_question,output_answer\nQ,42\n"))
     assert (task.inputs, task.reference_outputs) == ({"input": "Q"}, {"answer": "42"})
+
+
+def test_a_datasets_several_inputs_are_the_question_and_each_is_kept(tmp_path):
+    (task,) = load_suite(write(tmp_path / "d.jsonl", jsonl([{"inputs": {"b": 1, "a": 2}, "outputs": {"sum": 3}}])))
+    assert task.inputs == {"a": 2, "b": 1, "input": '{"a": 2, "b": 1}'}
+    assert task.reference_outputs == {"answer": "3"}
+
+
+def test_a_table_that_only_looks_like_an_export_keeps_its_columns(tmp_path):
+    rows = [experiment_row(model=name, outputs=name) for name in ("old", "new")]
+    assert paired_answers(*open_pair(write(tmp_path / "a.jsonl", jsonl(rows)))) == [("old", "new")]
+    (task,) = load_suite(write(tmp_path / "s.csv", "node_id,question\n7,Q\n"))
+    assert task.inputs == {"input": "Q"}
 
 
 def span_row(span_id, parent, kind, **more):

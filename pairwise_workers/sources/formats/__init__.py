@@ -1,7 +1,6 @@
 """The formats of answers and traces. A format is one module here, and one line in `FORMATS`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 from ...model.errors import InputError
 from ..images import load_record_images
 from ..index import Index, Replay
-from ..json_values import first_object, is_json
+from ..json_values import first_object, is_json, is_json_lines
 from ..paths import suffix
 from ..reading import Reading
 from ..record import Record
@@ -50,7 +49,7 @@ class Format(NamedTuple):
 
 
 def _export(export: Export) -> Format:
-    return Format((export.name,), lambda file, sample: False, export.read, export.envelope, export=export)
+    return Format((export.name,), lambda file, sample: False, export.read, export=export)
 
 
 _TABLE_NAMES = (*(name for kind in KINDS for name in kind.names), "table", "arena-hard", "mt-bench", "alpaca-eval")
@@ -68,7 +67,6 @@ FORMATS = (
         ("anthropic-batch",),
         anthropic_batch.recognises,
         anthropic_batch.read,
-        anthropic_batch.ENVELOPE,
         export=anthropic_batch.REQUESTS,
     ),
     Format(("inspect",), inspect_log.recognises, inspect_log.read, inspect_log.ENVELOPE),
@@ -81,7 +79,9 @@ FORMATS = (
 )
 _AG2, _TABLE = FORMATS[0], FORMATS[-1]
 _FIRST_FEW = 20
-_EXPORT_ENVELOPE = frozenset(key for known in FORMATS if known.export for key in known.envelope)
+_SMALL = 2**14
+_EXPORTS = [known.export for known in FORMATS if known.export]
+_EXPORT_ENVELOPE = frozenset(key for export in _EXPORTS for key in export.envelope)
 _ENVELOPE = frozenset(key for known in FORMATS for key in known.envelope) | WRAPPERS
 
 
@@ -120,20 +120,32 @@ def _trace_folder(files: list[DataFile]) -> Format | None:
 
 
 def _detect(file: DataFile) -> Format:
-    sample = first_object(file, _ENVELOPE) if is_json(file) else {}
-    row = cache(lambda: _first_row(file))
+    sample, row = _samples(file)
     return next(
-        known for known in FORMATS if known.recognises(file, sample) or (known.export and known.export.is_in(row()))
+        known for known in FORMATS if known.recognises(file, sample) or (known.export and known.export.is_in(row))
     )
 
 
 def as_suite(file: DataFile) -> DataFile:
     """The file with the usual column names, if it is a tool's."""
-    row = _first_row(file)
-    exports = (known.export for known in FORMATS if known.export)
-    return next((export.as_suite(file) for export in exports if export.is_in(row, as_suite=True)), file)
+    _, row = _samples(file)
+    return next((export.as_suite(file) for export in _EXPORTS if export.is_in(row, as_suite=True)), file)
 
 
-def _first_row(file: DataFile) -> dict[str, Any]:
-    """Not split at keys such as `outputs`, which in an export are the row's own."""
-    return first_object(file, _EXPORT_ENVELOPE) if is_json(file) else first_row(file)
+def _samples(file: DataFile) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The first object of a JSON file; and the first row of any table, in the document that is around it."""
+    if not is_json(file):
+        return {}, first_row(file)
+    # An export's envelope is opened only where it must be, since a row may have a key such as `events` too.
+    is_large = len(file.head_text) > _SMALL and file.head_text.lstrip().startswith("{") and not is_json_lines(file)
+    opened = _way_to_a_list(first_object(file, _ENVELOPE | _EXPORT_ENVELOPE)) if is_large else set()
+    return first_object(file, _ENVELOPE | opened), first_object(file, opened)
+
+
+def _way_to_a_list(sample: Any) -> set[str]:
+    """The keys at which a document was split: each is the last of its object."""
+    keys = set()
+    while isinstance(sample, dict) and (key := next(reversed(sample), None)) in _ENVELOPE | _EXPORT_ENVELOPE:
+        keys.add(key)
+        sample = sample[key]
+    return keys if isinstance(sample, list) else set()

@@ -4,14 +4,14 @@ from typing import Any
 
 from ..values import as_count, as_text
 from .export_row import Row
-from .exports import Export
+from .exports import Export, Span
 
 _TOKENS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
 
 
 def _recognises(row: Row) -> bool:
     is_span = row.has("span_id", "root_span_id") or row.has("_xact_id") or row.has("span_attributes", "scores")
-    return is_span or row.has("input", "output", "scores", "exc_info")
+    return (is_span and not row.has("attributes")) or row.has("input", "output", "scores", "exc_info")
 
 
 def _parent(row: Row) -> Any:
@@ -27,10 +27,15 @@ def _is_root(row: Row) -> bool:
     return bool(row.get("span_id") == row.get("root_span_id") or row.get("span_attributes.type") == "eval")
 
 
-def _span(row: Row) -> tuple[str, dict[str, Any]]:
+def _span(row: Row) -> Span | None:
+    trace = row.get("root_span_id", "id")
+    return Span(as_text(trace), _is_root(row), _facts(row), row.get("experiment_id")) if trace else None
+
+
+def _facts(row: Row) -> dict[str, Any]:
     facts = {"id": row.get("span_id"), "parent": _parent(row), "type": row.get("span_attributes.type")}
-    facts |= {name: row.get(f"metrics.{name}") for name in ("start", "end", *_TOKENS.values())}
-    return as_text(row.get("root_span_id")), facts | {"experiment": row.get("experiment_id")}
+    metrics = row.get("metrics") or {}
+    return facts | {name: metrics.get(name) for name in ("start", "end", *_TOKENS.values())}
 
 
 def _convert(row: Row) -> bool:
@@ -51,13 +56,13 @@ def _convert(row: Row) -> bool:
     row.take("tags", "tags")
     row.take_experiment("experiment_id")
     if row.get("root_span_id") and not row.in_suite:
-        _take_costs(row, row.traces.get(as_text(row.get("root_span_id")), []))
+        _take_costs(row, row.spans)
     return True
 
 
 def _take_costs(row: Row, spans: list[dict[str, Any]]) -> None:
     """An experiment's root span covers the scorers too, whose time and tokens are not the variant's."""
-    top: dict[str, Any] | None = _span(row)[1]
+    top: dict[str, Any] | None = _facts(row)
     if top and top["type"] == "eval":
         top = next((span for span in spans if span["parent"] == row.get("span_id") and span["type"] == "task"), None)
     if top is None:

@@ -27,7 +27,7 @@ def _convert(row: Row) -> bool:
             reply = _messages({**row.own, "role": "assistant", "content": answer})
             row.put("output", reply if len(reply) > 1 and answer is not None else answer, "actualOutput")
     row.take("tags", "tags")
-    row.take_seconds("completionTime")  # `runDuration` is the time that the metrics took.
+    row.take_duration("completionTime", unit_ms=1000)  # `runDuration` is the time that the metrics took.
     row.take("input_tokens", "inputTokenCount")
     row.take("output_tokens", "outputTokenCount")
     return True

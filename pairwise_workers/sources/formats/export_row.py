@@ -1,12 +1,10 @@
 """One row of a tool's export, and the usual row that a format makes of it."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ...model.context import context_kind
@@ -14,8 +12,7 @@ from ..chat import is_message, reply_messages
 from ..columns import ANSWER_NAMES, every_name
 from ..image_columns import words_beside_image
 from ..reading import Reading
-from ..structure import question_key, wrapper_of
-from ..text import DataFile
+from ..structure import question_key, refuse_if_cut_short, wrapper_of
 from ..values import MISSING, alternatives, as_error, as_text, is_null, lookup, squeezed, unpacked
 
 _REFERENCE_KEYS = every_name(ANSWER_NAMES, "output", "reference") - {"choices"}
@@ -39,10 +36,11 @@ class Row:
     outer: dict[str, Any]
     """The members of the JSON document around the row."""
     reading: Reading = field(default_factory=lambda: Reading(""))
-    file: DataFile = field(default_factory=lambda: DataFile(Path()))
     in_suite: bool = False
-    traces: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
-    """What `Export.span` said of the spans of each trace."""
+    has_cells: bool = False
+    """The file is not JSON."""
+    spans: list[dict[str, Any]] = field(default_factory=list)
+    """Of a root: the facts about each span of its trace."""
     has_several_experiments: bool = False
 
     usual: dict[str, Any] = field(default_factory=dict)
@@ -56,7 +54,7 @@ class Row:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return {squeezed(name): name for name in self.own} if isinstance(self.own, dict) else {}
+        return _by_squeezed_name(tuple(self.own)) if isinstance(self.own, dict) else {}
 
     def has(self, *names: str) -> bool:
         """Whether all these columns exist, whole or spread over columns such as `inputs.question`."""
@@ -70,7 +68,7 @@ class Row:
 
     def spread(self, name: str, mark: str = ".") -> dict[str, Any]:
         start = name + mark
-        columns = (column for column in self._names.values() if column.casefold().startswith(start))
+        columns = _starting_with(start, tuple(self._names.values()))
         return {column[len(start) :]: self.own[column] for column in columns}
 
     def find(self, *paths: str) -> tuple[str | None, Any]:
@@ -101,7 +99,7 @@ class Row:
 
     def structure(self, value: Any) -> Any:
         """A cell holds as text what JSON holds as a list or an object."""
-        return unpacked(value) if self.reading.ids_are_cells else value
+        return unpacked(value) if self.has_cells else value
 
     def put(self, column: str, value: Any, origin: str | None) -> None:
         if origin is not None:
@@ -111,13 +109,12 @@ class Row:
         origin, value = self.find(*paths)
         self.put(column, value, origin if column != "task_id" or not _is_blank(value) else None)
 
-    def take_seconds(self, *paths: str) -> None:
+    def take_duration(self, *paths: str, unit_ms: int) -> None:
+        """The tools write no thousands, so a comma is a spreadsheet's decimal mark."""
         origin, value = self.find(*paths)
-        try:
-            seconds = float(value.replace(",", ".") if isinstance(value, str) else value)
-        except (TypeError, ValueError):
-            return
-        self.put("duration_ms", seconds * 1000, origin)
+        with suppress(TypeError, ValueError):  # The reader of tables says what it cannot read.
+            value = float(value.replace(",", ".") if isinstance(value, str) else value) * unit_ms
+        self.put("duration_ms", value, None if _is_blank(value) else origin)
 
     def take_time_between(self, start: str, end: str) -> None:
         with suppress(TypeError, ValueError):
@@ -131,7 +128,9 @@ class Row:
 
     def take_question(self, *paths: str) -> None:
         origin, value = self.find(*paths)
-        self.put_question(self.structure(value), origin)
+        self.put_question(value := self.structure(value), origin)
+        if self.in_suite and isinstance(value, dict) and len(value) > 1 and isinstance(self.usual["input"], str):
+            self.usual["inputs"] = value | {"input": self.usual.pop("input")}  # So that a template can place each.
 
     def put_question(self, value: Any, origin: str | None) -> None:
         """The tools keep a function's arguments by name. One argument is the question, whatever it is called."""
@@ -169,7 +168,10 @@ class Row:
 
     def take_answer(self, *paths: str, always_wrapped: bool = False) -> None:
         origin, cell = self.find(*paths)
-        value = self.structure(cell)
+        is_packed = always_wrapped and origin in self.own
+        value = unpacked(cell) if is_packed else self.structure(cell)
+        if is_packed and isinstance(value, str):
+            refuse_if_cut_short(value, origin or "")
         # An object that the reader of tables would open may be the model's own text, which only its whole column shows.
         is_left = not always_wrapped and isinstance(cell, str) and wrapper_of(value, "")
         self.put_answer(cell if is_left or isinstance(value, list) else value, origin, always_wrapped=always_wrapped)
@@ -212,6 +214,16 @@ class Row:
                     self.usual.pop(usual or "", None)
                     self.put(path, value, path)
                     break
+
+
+@lru_cache(maxsize=64)
+def _by_squeezed_name(columns: tuple[str, ...]) -> dict[str, str]:
+    return {squeezed(column): column for column in columns}
+
+
+@lru_cache(maxsize=1024)
+def _starting_with(start: str, columns: tuple[str, ...]) -> list[str]:
+    return [column for column in columns if column.casefold().startswith(start)]
 
 
 def _is_blank(value: Any) -> bool:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...model.disk_sort import Table, grouped
+from ...model.disk_sort import Item, grouped, sorted_on_disk
 from ...model.errors import InputError
 from ..columns import ANSWER_NAMES, every_name
-from ..json_values import is_json, json_values
+from ..json_values import is_json, is_json_lines, json_values
 from ..options import ReadOptions
 from ..reading import Reading
 from ..record import Record
@@ -29,6 +29,14 @@ _HEADER_WORDS = (*every_name(ANSWER_NAMES, *ANSWER_NAMES), "metadata", "parent_i
 _COSTS = ("duration_ms", "input_tokens", "output_tokens")
 
 
+class Span(NamedTuple):
+    trace: str
+    is_root: bool
+    facts: dict[str, Any]
+    """What the trace's root must know of this span. It finds them in `Row.spans`."""
+    experiment: Any = None
+
+
 @dataclass(frozen=True)
 class Export:
     name: str
@@ -38,8 +46,10 @@ class Export:
     """Fills `row.usual`, and says whether the row is a task."""
     envelope: tuple[str, ...] = ()
     """The keys under which one JSON document holds the rows."""
-    span: Callable[[Row], tuple[str, dict[str, Any]] | None] | None = None
-    """A row's trace, and what the trace's root must know of this row. The root finds these in `row.spans`."""
+    span: Callable[[Row], Span | None] | None = None
+    """For a format whose rows are the spans of traces. None for a row of which no root needs to know."""
+    heading: str | None = None
+    """A member of that document without which the rows cannot be read. It may stand after them."""
     has_generated_ids: bool = True
 
     def is_in(self, sample: dict[str, Any], *, as_suite: bool = False) -> bool:
@@ -101,9 +111,12 @@ class _Conversion:
             yield from in_sample_order(samples, reading, "repetition")
 
     def _converted(self, file: DataFile, reading: Reading) -> Iterator[tuple[str, Row]]:
-        spans, has_several_experiments = self._survey(file, reading) if self.export.span else (Table(), False)
-        for where, row in self._rows(file, reading):
-            row.traces, row.has_several_experiments = spans, has_several_experiments
+        roots, has_several_experiments = self._survey(file, reading)
+        root = next(roots, None)
+        for place, (where, row) in enumerate(self._rows(file, reading)):
+            row.has_several_experiments = has_several_experiments
+            if root and root[0] == place:
+                row.spans, root = root[1], next(roots, None)
             is_task = reading.attempt(where, self._convert, row)
             self.passed_over += is_task is False
             if is_task:
@@ -116,30 +129,48 @@ class _Conversion:
             row.add_named_fields()
         return is_task
 
-    def _survey(self, file: DataFile, reading: Reading) -> tuple[Table[list[dict[str, Any]]], bool]:
-        """Spans come in any order, so a first pass collects what each root needs of them."""
+    def _survey(self, file: DataFile, reading: Reading) -> tuple[Iterator[Item], bool]:
+        """Spans come in any order, so a first pass finds each root's place in the file and its trace's spans."""
+        if (describe := self.export.span) is None:
+            return iter(()), False
         lenient = _lenient(file, reading.options)
         experiments: set[str] = set()
 
-        def spans() -> Iterator[tuple[str, dict[str, Any]]]:
-            for where, row in self._rows(file.unwatched(), lenient):
-                if self.export.span and (span := lenient.attempt(where, self.export.span, row)):
-                    if len(experiments) < 2 and (name := span[1].get("experiment")):
-                        experiments.add(as_text(name))
-                    yield span
+        def spans() -> Iterator[Item]:
+            for place, (where, row) in enumerate(self._rows(file.unwatched(), lenient)):
+                if span := lenient.attempt(where, describe, row):
+                    if len(experiments) < 2 and span.experiment:
+                        experiments.add(as_text(span.experiment))
+                    yield span.trace, place, span.is_root, span.facts
 
-        traces = Table((trace, [facts for _, facts in group]) for trace, group in grouped(spans()))
-        return traces, len(experiments) > 1
+        def roots() -> Iterator[Item]:
+            for _, group in grouped(spans()):
+                members = list(group)
+                facts = [member[3] for member in members]
+                yield from ((place, facts) for _, place, is_root, _ in members if is_root)
+
+        found = sorted_on_disk(roots())
+        return found, len(experiments) > 1
 
     def _rows(self, file: DataFile, reading: Reading) -> Iterator[tuple[str, Row]]:
         envelope = self.export.envelope
-        found = json_values(file, reading, envelope) if is_json(file) else table_rows(file, reading, _HEADER_WORDS)
+        has_cells = not is_json(file)
+        found = table_rows(file, reading, _HEADER_WORDS) if has_cells else json_values(file, reading, envelope)
+        heading = self._heading(file, reading)
         for where, value in found:
-            for own, outer in _inside(value, envelope, {}):
+            for own, outer in _inside(value, envelope, heading):
                 if isinstance(own, dict):
-                    yield where, Row(own, outer, reading, file, in_suite=self.in_suite)
+                    yield where, Row(own, outer, reading, in_suite=self.in_suite, has_cells=has_cells)
                 else:
                     reading.bad(where, "the record is not a JSON object")
+
+    def _heading(self, file: DataFile, reading: Reading) -> dict[str, Any]:
+        name = self.export.heading
+        if name and is_json(file) and not is_json_lines(file):
+            for _, document in json_values(file.unwatched(), _lenient(file, reading.options), self.export.envelope):
+                if isinstance(document, dict) and name in document:
+                    return {name: document[name]}
+        return {}
 
 
 def _inside(value: Any, envelope: Collection[str], outer: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -164,7 +195,7 @@ def _each_task_once(rows: Iterable[tuple[str, Row]]) -> Rows:
     """An experiment serves as a suite, though it may have run a task several times."""
     seen = set()
     for where, row in rows:
-        task = as_text([row.usual.get(name) for name in ("task_id", "input", "messages")])
+        task = as_text([row.usual.get(name) for name in ("task_id", "input", "inputs", "messages")])
         if "task_id" not in row.usual or task not in seen:
             seen.add(task)
             yield where, {name: value for name, value in row.usual.items() if name not in _COSTS}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ...model.context import context_kind
@@ -121,8 +122,8 @@ def _record(sample: dict[str, Any]) -> Record:
     if target := sample.get("target"):
         record.reference = {"answer": target}
     record.tags = as_tags(first_of(sample, ["metadata.category"]))
-    seconds = sample.get("total_time")
-    record.duration_ms = as_count(seconds * 1000) if isinstance(seconds, int | float) else None
+    with suppress(TypeError, ValueError):
+        record.duration_ms = as_count(float(first_of(sample, ["total_time"])) * 1000)
     by_model = list((sample.get("model_usage") or {}).values())
     # With several models, one may be the scorer's, and the log does not say which.
     read_usage(by_model[0] if len(by_model) == 1 else (output or {}).get("usage"), record)

@@ -7,7 +7,7 @@ from ..json_limits import parse
 from ..reading import BadRecord
 from ..values import as_text, lookup, unpacked
 from .export_row import Row
-from .exports import Export
+from .exports import Export, Span
 
 _ITEM_RUN = "experiment-item-run"  # The root that the SDK puts around an experiment's task and its evaluators.
 _ITEM_TASK = "experiment-item-task"
@@ -20,7 +20,9 @@ def _is_dataset_item(row: Row) -> bool:
 
 def _recognises(row: Row) -> bool:
     is_trace = row.has("id", "timestamp") and row.has_any("bookmarked", "htmlPath")
-    is_observation = row.has("traceId") and row.has_any("parentObservationId", "experimentItemId", "statusMessage")
+    is_observation = row.has("traceId") and (
+        row.has_any("parentObservationId", "experimentItemId") or row.has("id", "type", "level", "startTime")
+    )
     return is_trace or is_observation or (row.in_suite and _is_dataset_item(row))
 
 
@@ -41,13 +43,17 @@ def _question(row: Row) -> Any:
     return value
 
 
+def _in_metadata(row: Row, key: str) -> Any:
+    return _decoded(lookup(_decoded(row.get("metadata")), key))
+
+
 def _item(row: Row) -> Any:
-    found = row.get("experimentItemId", "datasetItemId") or lookup(_decoded(row.get("metadata")), "dataset_item_id")
+    found = row.get("experimentItemId", "datasetItemId") or _in_metadata(row, "dataset_item_id")
     return found if isinstance(found, str | int) else None
 
 
 def _experiment(row: Row) -> Any:
-    found = row.get("experimentName") or lookup(_decoded(row.get("metadata")), "experiment_run_name")
+    found = row.get("experimentName") or _in_metadata(row, "experiment_run_name")
     return found if isinstance(found, str) else None
 
 
@@ -55,11 +61,11 @@ def _is_root(row: Row) -> bool:
     return not row.get("parentObservationId") or as_text(row.get("isRootObservation")).casefold() == "true"
 
 
-def _span(row: Row) -> tuple[str, dict[str, Any]] | None:
+def _span(row: Row) -> Span | None:
     trace = as_text(row.get("traceId", "id"))
     if row.get("name") == _ITEM_TASK:
-        return trace, {"task": row.own}
-    return (trace, {"root": row.get("id")}) if _is_root(row) else None
+        return Span(trace, False, {"task": row.own | {"output": None}})
+    return Span(trace, True, {"root": row.get("id")}) if _is_root(row) else None
 
 
 def _convert(row: Row) -> bool:
@@ -67,11 +73,12 @@ def _convert(row: Row) -> bool:
         row.take("task_id", "id")
     elif not _is_root(row) or row.get("environment") == _JUDGES:
         return False
-    spans = row.traces.get(as_text(row.get("traceId", "id")), [])
-    if len({span["root"] for span in spans if "root" in span}) > 1:
+    if len({span["root"] for span in row.spans if "root" in span}) > 1:
         raise BadRecord("its trace has several observations at the top, so export the traces instead")
     # The root of a failed task has no input and no item, and the root's time includes the evaluators'.
-    task = next((Row(span["task"], {}, row.reading) for span in spans if "task" in span), row)
+    task = next(
+        (Row(span["task"], {}, row.reading, has_cells=row.has_cells) for span in row.spans if "task" in span), row
+    )
     row.put("task_id", _item(task), "dataset_item_id" if _item(task) else None)
     row.put("variant", _experiment(task), "experiment_run_name" if _experiment(task) else None)
     row.put_question(_question(task), "input")

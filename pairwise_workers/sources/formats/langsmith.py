@@ -1,10 +1,8 @@
 """LangSmith: an experiment's CSV and data frame, runs as the SDK gives them, and datasets as suites."""
 
-from typing import Any
-
-from ..values import as_text
+from ..values import as_text, plain
 from .export_row import Row
-from .exports import Export
+from .exports import Export, Span
 
 _EXAMPLE = ("id", "inputs", "outputs", "metadata", "split", "splits", "attachments", "created_at", "modified_at")
 _UNFINISHED = ("error", "pending", "interrupted")
@@ -27,15 +25,16 @@ def _is_dataset(row: Row) -> bool:
         return row.has("dataset_id") or row.has_only(*_EXAMPLE)
     inputs, outputs = row.spread("input", "_"), row.spread("output", "_")
     is_all = all(name.casefold().startswith(("input_", "output_", "metadata")) or name == "id" for name in row.own)
-    return bool(inputs and outputs) and is_all
+    return bool(inputs and outputs) and is_all and "tokens" not in outputs
 
 
 def _recognises(row: Row) -> bool:
     return _is_run(row) or _is_frame(row) or _is_experiment(row) or (row.in_suite and _is_dataset(row))
 
 
-def _span(row: Row) -> tuple[str, dict[str, Any]] | None:
-    return None if row.get("parent_run_id") else (as_text(row.get("id")), {"experiment": row.get("session_id")})
+def _span(row: Row) -> Span | None:
+    experiment = row.get("session_id")
+    return Span(as_text(row.get("id")), True, {}, experiment) if experiment and not row.get("parent_run_id") else None
 
 
 def _convert(row: Row) -> bool:
@@ -52,18 +51,20 @@ def _convert(row: Row) -> bool:
         row.put_reference({key: row.structure(cell) for key, cell in row.spread("output", "_").items()}, "output_*")
     is_example = row.in_suite and not (_is_run(row) or _is_frame(row) or _is_experiment(row))
     row.take_reference("reference_outputs", "reference", *(["outputs"] if is_example else []))
-    status = as_text(row.get("status")).casefold()
+    status = plain(as_text(row.get("status")))
     row.take_error("error", otherwise=f"the run's status is {status!r}" if status in _UNFINISHED else None)
     row.take_answer("outputs", always_wrapped=True)
     row.take_context()
     row.take_context("metadata")
     row.take_experiment("session_id")
     row.take("variant", "session_name")
-    row.take_seconds("latency", "execution_time")
+    row.take_duration("latency", "execution_time", unit_ms=1000)
     if "duration_ms" not in row.usual:
         row.take_time_between("start_time", "end_time")
     row.take("input_tokens", "prompt_tokens")
     row.take("output_tokens", "completion_tokens")
+    if _is_experiment(row) and not _is_run(row) and not row.in_suite:  # A user's own table may look like this too.
+        row.keep_other_columns("id", "run", "status", "repetition", "session_id", "tokens", "total_cost")
     row.sample = row.get("repetition")
     return True
 

@@ -61,7 +61,7 @@ def _records(sample: dict[str, Any], filters: dict[Any, None], reading: Reading)
         if sample.get("filter") != next(iter(filters)):
             return []
     arguments = sample.get("arguments") or []
-    requests = [list(request.values()) for request in arguments.values()] if isinstance(arguments, dict) else arguments
+    requests = list(map(_listed, _listed(arguments)))
     replies = sample.get("filtered_resps") or sample["resps"]
     record = Record(task_id=as_id(sample["doc_id"]))
     if requests and (len(requests[0]) < 2 or isinstance(requests[0][1], str)):
@@ -81,6 +81,13 @@ def _records(sample: dict[str, Any], filters: dict[Any, None], reading: Reading)
     question = [(USER, text) for text in record.questions]
     records = (replace(record, steps=[*question, (ANSWER, as_text(answer))]) for answer in answers)
     return [with_named_fields(each, sample, reading) for each in records]
+
+
+def _listed(value: Any) -> list[Any]:
+    """Newer releases write a list as an object, with keys that end in its places."""
+    if not isinstance(value, dict):
+        return list(value)
+    return [value[key] for key in sorted(value, key=lambda key: int(key.rpartition("_")[2]))]
 
 
 def _ask(sample: dict[str, Any], prompt: Any, record: Record, reading: Reading) -> None:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ..values import as_text, unpacked
+from ..values import as_text, plain, unpacked
 from .export_row import Row
 from .exports import Export
 
+_UNFINISHED = ("error", "in_progress")
 _REFERENCES = ("expected_response", "expected_output", "expected_answer")
 
 
@@ -28,7 +29,7 @@ def _convert(row: Row) -> bool:
         row.take_reference("targets", "expectations")
     if not row.has("outputs"):
         row.take("output", "predictions")
-    row.take_seconds("latency")
+    row.take_duration("latency", unit_ms=1000)
     row.keep_other_columns("token_count", *(name for name in row.own if "/" in name))
     return True
 
@@ -37,8 +38,8 @@ def _convert_trace(row: Row) -> None:
     """A trace's id is new in every evaluation, so these pair by their request."""
     row.put_question(unpacked(row.get("request")), "request")
     row.put_reference(_expected(row), "assessments")
-    state = as_text(row.get("state", "status") or "OK").rpartition(".")[2]
-    row.take_error(otherwise=None if state == "OK" else f"the trace's state is {state}")
+    state = plain(as_text(row.get("state", "status")))
+    row.take_error(otherwise=f"the trace's state is {state!r}" if state.endswith(_UNFINISHED) else None)
     row.take_answer("response")
     row.take("duration_ms", "execution_duration", "execution_time_ms")
 
@@ -53,4 +54,4 @@ def _expected(row: Row) -> Any:
     return None
 
 
-EXPORT = Export("mlflow", _recognises, _convert, ("data",), has_generated_ids=False)
+EXPORT = Export("mlflow", _recognises, _convert, ("data",), heading="columns", has_generated_ids=False)

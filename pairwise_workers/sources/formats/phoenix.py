@@ -8,7 +8,7 @@ _EXAMPLE_ID = "RGF0YXNldEV4YW1wbGU6"  # "DatasetExample:" in base64.
 
 
 def _is_example(row: Row) -> bool:
-    has_id = row.has("node_id") or str(row.get("example_id", "id")).startswith(_EXAMPLE_ID)
+    has_id = str(row.get("node_id", "example_id", "id")).startswith(_EXAMPLE_ID)
     return has_id and not row.has("repetition_number")
 
 
@@ -18,7 +18,7 @@ def _is_span(row: Row) -> bool:
 
 
 def _recognises(row: Row) -> bool:
-    is_run = row.has("repetition_number") and row.has_any("example_id", "dataset_example_id")
+    is_run = row.has("repetition_number", "output", "start_time") and row.has_any("example_id", "dataset_example_id")
     return is_run or _is_span(row) or (row.in_suite and _is_example(row))
 
 
@@ -36,7 +36,7 @@ def _convert(row: Row) -> bool:
     row.take_error("error")
     row.take_answer("output", always_wrapped=row.answers_like("output", "reference_output"))
     row.take_context("metadata")
-    row.take("duration_ms", "latency_ms")
+    row.take_duration("latency_ms", unit_ms=1)
     if "duration_ms" not in row.usual:
         row.take_time_between("start_time", "end_time")
     row.take("input_tokens", "prompt_token_count")
