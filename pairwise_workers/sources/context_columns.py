@@ -28,7 +28,7 @@ class ContextColumns:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self._reading = columns.reading
-        self._images = ImageColumns(columns)
+        self.images = ImageColumns(columns)
         self._met: set[str] = set()
         self._names: dict[str, str] = {}
         """For each column of context, the name under which it is shown."""
@@ -62,14 +62,14 @@ class ContextColumns:
                 self._others.append(column)
         if self._named:
             read_named(record, self._reading, lambda path: self._find(path, row, inputs or {}))
-        self._images.read({**inputs, **row} if inputs else row, record)
+        self.images.read({**inputs, **row} if inputs else row, record)
 
     def finish(self, also_used: Iterable[str] = ()) -> None:
         used = {*self._taken(), *map(squeezed, also_used)}
         for column in self._others:
             if squeezed(column) not in used and squeezed(column) not in self._named_roots:
                 self._reading.unused[column] = None
-        for name in self._images.used:
+        for name in self.images.used:
             for path in (name, f"{self._columns.roles.get('input', 'inputs')}.{name}"):
                 self._reading.unused.pop(path, None)
 

@@ -16,6 +16,7 @@ Owner = Literal["question", "answer", "other side", "nobody"]
 
 _IMAGE_WORD = re.compile(r"(image|img|picture|photo|screenshot)s?(url|uri|path|file|bytes|base64|b64|data)?s?(\d*)")
 _IMAGE_FILE = re.compile(r"[^\n]{1,1000}\.(png|jpe?g|gif|webp|bmp|tiff?|svg|heic|avif)(\?\S*)?", re.I)
+_PRINTED_BYTES = re.compile(r"""\bb'(?:[^'\\]++|\\.)*+'|\bb"(?:[^"\\]++|\\.)*+\"""")
 _QUESTION_WORDS = frozenset({"input", "question", "prompt", "query", "source", "original", "user"})
 _ANSWER_WORDS = frozenset({"output", "response", "answer", "completion", "prediction", "generated", "result", "edited"})
 _REFERENCE_WORDS = frozenset({"reference", "ref", "expected", "gold", "target", "truth", "gt", "solution", "rationale"})
@@ -60,6 +61,9 @@ class ImageColumns:
         if asked:
             record.images = with_added(record.images, asked)
 
+    def has_read(self, field: str) -> bool:
+        return squeezed(field) in map(squeezed, self.used)
+
     def _may_hold(self, name: object) -> bool:
         if not isinstance(name, str) or name == self._columns.roles.get("id"):
             return False
@@ -82,6 +86,8 @@ class ImageColumns:
 
 def _images_in(value: Any, takes_any_url: bool) -> list[str]:
     """Nothing for a cell such as `python:3.12`, since "image" has other meanings."""
+    if isinstance(value, str) and _PRINTED_BYTES.match(value.lstrip("[").removeprefix("{'bytes': ")):
+        value = [_unescaped(literal[2:-1]) for literal in _PRINTED_BYTES.findall(value)]  # As pandas writes a CSV.
     value = unpacked(value)
     found = [image for item in (value if isinstance(value, list | tuple) else [value]) if (image := image_at(item))]
     return [
@@ -89,3 +95,7 @@ def _images_in(value: Any, takes_any_url: bool) -> list[str]:
         for image in found
         if image.startswith("data:image/") or (takes_any_url and is_sendable(image)) or _IMAGE_FILE.fullmatch(image)
     ]
+
+
+def _unescaped(literal: str) -> bytes:
+    return literal.encode("latin-1", "replace").decode("unicode_escape", "replace").encode("latin-1", "replace")

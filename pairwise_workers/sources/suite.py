@@ -15,7 +15,7 @@ from ..model.context import task_context
 from ..model.conversation import message, text_of
 from ..model.disk_list import DiskList
 from ..model.errors import InputError
-from ..model.images import flat, task_images
+from ..model.images import ONLY_IMAGES, flat, task_images
 from .chat import Chat, is_messages
 from .columns import TASK_NAMES, Columns, CountedRows, Names
 from .context import content_key, named_in, with_context
@@ -198,9 +198,9 @@ def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tu
         task = _from_columns(row, columns, chat, numbered_id(reading.position))
         context.read(row, record, around_question(row, columns))
     if record.images and not chat.steps:
-        chat.steps = [(USER, text) for text in questions(task)]
+        chat.steps = [(USER, text) for text in questions(task) or [ONLY_IMAGES]]
     load_chat_images(chat, flat(record.images), reading)
-    named = named_in(reading)
+    named = [name for name in named_in(reading) if not context.images.has_read(name)]
     whole = with_context(task, record.context, named) if record.context or named else task
     return _with_messages(whole, chat), task
 

@@ -162,6 +162,13 @@ async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Subm
     if fingerprint and not fingerprint.startswith(FINGERPRINT_PREFIX) and submission.as_first_release is not None:
         submission.file.close()
         submission = await submission.as_first_release()
+        if submission.spec.fingerprint != fingerprint:
+            submission.file.close()
+            raise InputError(
+                f"Run {submission.spec.run_id!r} exists with other inputs. Release 0.1 made it, and it is not a "
+                "result of these inputs: either they have changed since, or that release misread them (as it did "
+                "images, some tool calls and some traces). Its result still opens. Choose another run_id."
+            )
     submission = replace(submission, as_first_release=None)
     if saved is not None:
         check_same_inputs(saved, submission.spec)

@@ -9,9 +9,10 @@ from ag2 import Middleware
 from ag2.middleware import BaseMiddleware
 
 from pairwise_workers import evaluate_pairwise
-from pairwise_workers.model.conversation import images_of
+from pairwise_workers.model.codec import encode_pair
+from pairwise_workers.model.conversation import images_of, message
 from pairwise_workers.model.errors import InputError
-from pairwise_workers.model.images import answer_images, asked_images, task_images
+from pairwise_workers.model.images import answer_images, asked_images, data_url, extra_characters, task_images
 from pairwise_workers.model.outcome import CaseFailed
 from pairwise_workers.sources import ReadOptions, load_suite, open_pair, open_source
 from pairwise_workers.submission import loading
@@ -92,6 +93,7 @@ QUESTIONS = [
     row(image_url=CAT),
     row(imageBase64=RAW),
     row(images='["cat.png"]'),
+    row(image=repr({"bytes": CAT_BYTES, "path": None})),
     row(input={"input": "What?", "image": {"bytes": RAW, "path": "elsewhere.png"}}),
 ]
 
@@ -144,6 +146,12 @@ def test_an_answers_image_is_read_in_every_form(save, tmp_path):
     assert answer_images(load_all(open_source(write(tmp_path / "log.json", log)))[0].trace) == [[CAT]]
     sides = open_pair(save([{"input": "Draw", "output_a": "", "output_b": "", "image_a": CAT, "image_b": DOG}]))
     assert [answer_images(load_all(side)[0].trace) for side in sides] == [[[CAT]], [[DOG]]]
+
+
+def test_a_suites_image_may_be_its_whole_question_or_in_a_named_column(save):
+    suite = load_suite(save([{"id": 1, "chart": "cat.png"}]), ReadOptions(context_field="chart"))
+    loading.check_inputs(list(suite))
+    assert suite.tasks[0].inputs["messages"] == chat("user", [part(CAT)])
 
 
 def test_a_column_that_only_speaks_of_an_image_is_not_one(save):
@@ -231,6 +239,23 @@ async def test_ignored_images_leave_the_prompt_of_a_task_with_none(decide, provi
     await decide(row(image="gone.png"), row(image=CAT, output="Cat"), ignore_images=True)
     await decide(row(), row(output="Cat"))
     assert provider.calls[0].body == provider.calls[2].body
+
+
+def test_an_images_size_does_not_count_as_text(save, provider):
+    large = data_url(PNG + bytes(300_000))
+    ((_, trace, task),) = load_all(open_source(save([row(image=large)])))
+    other = load_all(open_source(save([row(output="Cat")])))[0].trace
+    assert [call.characters // 4000 for call in provider.judge().planned_calls(task, trace, other)] == [1, 1]
+    assert len(large) + extra_characters([message("user", "", [large])]) == 4000
+
+
+async def test_a_run_of_the_first_release_is_read_without_its_image_columns(save):
+    loaded = []
+    for more in ({"image": "cat.png"}, {}):
+        sides = loading.first_release_sources(*open_pair(*[save([{"input": "What?", "output": "x", **more}])] * 2))
+        pairs = loading.pairs_from_sources(*sides, await loading.list_pairs(*sides), {}, with_context=False)
+        loaded += [encode_pair(pair)[1] async for pair in pairs]
+    assert loaded[0] == loaded[1]
 
 
 async def test_a_run_caches_a_verdict_under_its_images(save, provider, fleet, tmp_path):
