@@ -109,13 +109,13 @@ class Columns:
         self.sample: list[tuple[str, dict[str, Any]]] = []
         self._latest: dict[str, tuple[str, Any]] = {}
 
-    def read(self, file: DataFile, also_known: Iterable[str] = ()) -> CountedRows:
+    def read(self, file: DataFile, also_known: frozenset[str] = frozenset()) -> CountedRows:
         named = [path.split(".")[0] for field in self.named.values() for path in alternatives(field)]
-        known = [*self._known, *named, *also_known]
-        rows = self.watch(table_rows(file, self.reading, known))
+        known = [*self._known, *named]
+        rows = self.watch(table_rows(file, self.reading, known, also_known))
         if len(self.sample) == _SAMPLED_ROWS:
             quiet = Reading(self.label, self.reading.options.model_copy(update={"skip_bad_records": True}))
-            self.rescan = lambda: (row for _, row in table_rows(file.unwatched(), quiet, known))
+            self.rescan = lambda: (row for _, row in table_rows(file.unwatched(), quiet, known, also_known))
         return rows
 
     def watch(self, table: Rows) -> CountedRows:

@@ -48,6 +48,11 @@ def answer_columns() -> dict[str, tuple[str, str]]:
     return joined | {word: ("", word) for pair in _ALONE for word in pair}
 
 
+@cache
+def answer_column_names() -> frozenset[str]:
+    return frozenset(answer_columns())
+
+
 def two_columns(columns: Columns) -> list[tuple[Side, Side]]:
     """The pairs of columns that are the likeliest to hold the answers."""
     found = {parts: name for name in reversed(columns.seen) if (parts := answer_columns().get(squeezed(name)))}

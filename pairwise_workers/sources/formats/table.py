@@ -12,7 +12,7 @@ from ..questions import around_question, read_labels, read_question
 from ..reading import MISREAD, BadRecord, Reading, listing
 from ..record import Record
 from ..replies import add_reply
-from ..sides import answer_columns, take_side, two_columns
+from ..sides import answer_column_names, take_side, two_columns
 from ..structure import find_structure
 from ..text import DataFile
 from ..values import as_count, as_error, as_id, as_tag, is_null, squeezed, unpacked
@@ -33,7 +33,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     }
     for file in files:
         columns = Columns(str(file), reading, ANSWER_NAMES, named)
-        rows = columns.read(file, () if reading.side is None else answer_columns())
+        rows = columns.read(file, frozenset() if reading.side is None else answer_column_names())
         _settle(columns, reading)
         find_structure(columns)
         context = ContextColumns(columns)

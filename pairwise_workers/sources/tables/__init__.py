@@ -1,6 +1,7 @@
 """Rows from a table of any kind. A kind is one module here, and one line in `KINDS`."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...model.errors import InputError
@@ -29,8 +30,11 @@ KINDS = (
 )
 
 
-def table_rows(file: DataFile, reading: Reading, known: Collection[str]) -> Rows:
-    """The rows of one file, keyed as the file spells them. `known` column names help to find the header."""
+def table_rows(file: DataFile, reading: Reading, known: Collection[str], more: frozenset[str] = frozenset()) -> Rows:
+    """The rows of one file, keyed as the file spells them. `known` column names help to find the header.
+
+    `more` has further ones that are squeezed already, and too many to go through for each file.
+    """
     named = [kind for kind in KINDS if reading.options.format in kind.names]
     kind = next(iter(named), None) or next((kind for kind in KINDS if kind.recognises(file)), None)
     if kind is None:
@@ -38,7 +42,12 @@ def table_rows(file: DataFile, reading: Reading, known: Collection[str]) -> Rows
             f"{file} is not text, gzip, xlsx or Parquet. If it is an archive, unpack it; "
             "if it is an older or password-protected workbook, save it as .xlsx or CSV."
         )
-    return kind.rows(file, reading, frozenset(map(squeezed, known)))
+    return kind.rows(file, reading, _joined(frozenset(map(squeezed, known)), more))
+
+
+@lru_cache(maxsize=4)
+def _joined(known: frozenset[str], more: frozenset[str]) -> frozenset[str]:
+    return known | more
 
 
 def read_rows(
