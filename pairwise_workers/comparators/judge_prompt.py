@@ -15,7 +15,17 @@ from ..model.digests import sha256
 from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.ids import id_text
-from ..model.images import Turns, answer_images, described, flat, is_sendable, only_images, question_images
+from ..model.images import (
+    ONLY_IMAGES,
+    RASTER_URL,
+    Turns,
+    answer_images,
+    described,
+    flat,
+    is_sendable,
+    only_images,
+    question_images,
+)
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.placeholders import fill, placed
 from .base import answer_of, forfeit
@@ -224,7 +234,12 @@ def _images(turns: Turns, name: str, *, is_numbered: bool) -> Sections:
 
 def _context(fields: dict[str, str]) -> Sections:
     """A name is the user's text, so it stands inside its section and not in the tag."""
-    return [("context", f"{name}:\n{text}") for name, text in fields.items()]
+    sections: Sections = []
+    for name, text in fields.items():
+        sections.append(("context", f"{name}:\n{RASTER_URL.sub(ONLY_IMAGES, text)}"))
+        if images := [found[0] for found in RASTER_URL.finditer(text)]:  # As in earlier turns. As text they are huge.
+            sections.append(("images-as-context", images))
+    return sections
 
 
 def _turns(texts: list[str], only: str, numbered: str) -> Sections:

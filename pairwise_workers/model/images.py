@@ -23,6 +23,10 @@ ONLY_IMAGES = "[image]"
 IMAGE_TOKENS = 1000
 """A guess for any image. Providers scale images down, so the size of the file says nothing."""
 
+RASTER_URL = re.compile(
+    r"data:(image/(?:png|jpeg|gif|webp));base64,(?:[A-Za-z0-9+/]{4})++(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+)
+
 Turns = list[list[str]]
 """The images of each turn. Empty if no turn has any."""
 

@@ -1,7 +1,6 @@
 """What the case browser shows of a pair: the question and its context, and each side's answer and tool calls."""
 
 import json
-import re
 from typing import Any
 
 from ag2.eval import Trace
@@ -10,7 +9,7 @@ from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, Tool
 from ..model.answers import answers, questions
 from ..model.codec import Pair
 from ..model.context import side_context, task_context
-from ..model.images import Turns, answer_images, described, embedded_type, question_images
+from ..model.images import RASTER_URL, Turns, answer_images, described, embedded_type, question_images
 from ..model.text import printable
 
 MAX_TEXT = 20_000
@@ -19,8 +18,6 @@ MAX_TOOL_CALLS = 50
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 1_500_000
 MAX_GALLERY_BYTES = 6_000_000
-
-_RASTER = re.compile(r"data:(image/\w+);base64,[A-Za-z0-9+/]+={0,2}")
 
 
 class Gallery:
@@ -37,7 +34,7 @@ class Gallery:
     def _place(self, image: str) -> int | None:
         fits = len(image) <= min(MAX_IMAGE_BYTES, MAX_GALLERY_BYTES - self.size)
         is_new = fits and image not in self.places
-        if is_new and (found := _RASTER.fullmatch(image)) and found[1] == embedded_type(image):
+        if is_new and (found := RASTER_URL.fullmatch(image)) and found[1] == embedded_type(image):
             self.places[image] = len(self.places)
             self.size += len(image)
         return self.places.get(image)

@@ -84,6 +84,10 @@ class ImageColumns:
         return "answer" if words & _ANSWER_WORDS and not words & _QUESTION_WORDS else "question"
 
 
+def is_image_column(name: str, value: Any) -> bool:
+    return words_beside_image(name) is not None and bool(_images_in(value, takes_any_url=True))
+
+
 def _images_in(value: Any, takes_any_url: bool) -> list[str]:
     """Nothing for a cell such as `python:3.12`, since "image" has other meanings."""
     if isinstance(value, str) and _PRINTED_BYTES.match(value.lstrip("[").removeprefix("{'bytes': ")):

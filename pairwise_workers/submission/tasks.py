@@ -13,6 +13,7 @@ from ..model.images import flat, is_sendable, task_images
 from ..model.text import sample
 from ..sources import FileSuite
 from ..sources.context import require_named_inputs, with_context
+from ..sources.image_columns import is_image_column
 from ..sources.values import plain
 from ..variants.variant import Variant
 
@@ -40,6 +41,7 @@ def tasks_to_ask(suite: FileSuite, variants: Sequence[Variant]) -> tuple[list[Ta
     tasks = []
     for task, columns in zip(suite, suite.other_columns, strict=True):
         sent = [str(name) for name in task.inputs if name not in _QUESTION_KEYS and not context_kind(name)]
+        sent = [name for name in sent if not is_image_column(name, task.inputs.get(name))]  # It is in the messages.
         sent += [name for name in columns if plain(name) in used]
         task = (
             replace(task, inputs={**task.inputs, **{n: v for n, v in columns.items() if n not in task.inputs}})

@@ -9,10 +9,12 @@ from ag2.eval import Task
 from ..model.answers import questions
 from ..model.context import as_text, context_kind, task_context
 from ..model.conversation import Message, images_of, message, text_of
+from ..model.images import is_sendable
 from ..model.placeholders import fill, placed
 from ..sources.chat import Chat, is_messages
 from ..sources.messages import as_messages
 from ..sources.reading import BadRecord
+from ..sources.record import SAID, USER
 from ..sources.values import plain, unpacked
 
 QUESTION_NAMES = ("input", "question")
@@ -115,9 +117,14 @@ def _is_spoken(task: Task, name: str) -> bool:
 
 def _history(value: Any) -> list[Message]:
     try:
-        return as_messages(Chat().add(listed)) if is_messages(listed := unpacked(value)) else []
+        chat = Chat().add(listed) if is_messages(listed := unpacked(value)) else Chat()
     except BadRecord:
         return []
+    # The files of a history's images are not read, and a path is never sent.
+    for number, step in enumerate(chat.steps):
+        if step[0] in (USER, SAID):
+            chat.steps[number] = (*step[:2], *filter(is_sendable, step[2:]))
+    return as_messages(chat)
 
 
 def _labelled(context: dict[str, str]) -> str:

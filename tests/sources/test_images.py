@@ -16,6 +16,8 @@ from pairwise_workers.model.images import answer_images, asked_images, data_url,
 from pairwise_workers.model.outcome import CaseFailed
 from pairwise_workers.sources import ReadOptions, load_suite, open_pair, open_source
 from pairwise_workers.submission import loading
+from pairwise_workers.submission.tasks import tasks_to_ask
+from pairwise_workers.variants.script import script_of
 from tests.sources.files import (
     chat,
     inspect_log,
@@ -150,8 +152,14 @@ def test_an_answers_image_is_read_in_every_form(save, tmp_path):
 
 def test_a_suites_image_may_be_its_whole_question_or_in_a_named_column(save):
     suite = load_suite(save([{"id": 1, "chart": "cat.png"}]), ReadOptions(context_field="chart"))
-    loading.check_inputs(list(suite))
-    assert suite.tasks[0].inputs["messages"] == chat("user", [part(CAT)])
+    assert tasks_to_ask(suite, [])[0][0].inputs["messages"] == chat("user", [part(CAT)])
+
+
+def test_a_variant_gets_an_image_once_and_never_a_path():
+    history = chat("user", [part("file:///cat.png")], "assistant", "A cat.")
+    inputs = [{"input": "What?", "image": CAT}, {"input": "Sure?", "history": history}]
+    shown, earlier = map(script_of, tasks_to_ask(load_suite([{"inputs": given} for given in inputs]), [])[0])
+    assert (shown.turns, earlier.opening[0]) == ([message("user", "What?", [CAT])], message("user", "[image]"))
 
 
 def test_a_column_that_only_speaks_of_an_image_is_not_one(save):
@@ -200,7 +208,7 @@ async def test_no_file_outside_the_inputs_folder_is_read_and_no_verdict_is_blind
             await decide(asking(part(name), id=1), row(output="A dog."))
         assert "some images cannot be read" in open_source(tmp_path / "in" / "a.jsonl").notes[0]
         with pytest.raises(InputError, match="an image that cannot be read"):
-            loading.check_inputs(list(load_suite(tmp_path / "in" / "a.jsonl")))
+            tasks_to_ask(load_suite(tmp_path / "in" / "a.jsonl"), [])
     assert provider.calls == []
 
 
@@ -225,6 +233,12 @@ async def test_a_suite_without_the_image_does_not_hide_it_and_different_ones_sta
         {"task-images": [CAT]},
         {"first-images-as-context": [CAT], "second-images-as-context": [DOG]},
     ]
+
+
+async def test_an_image_in_the_context_is_not_sent_as_text(decide, provider):
+    history = chat("user", [part(CAT)], "assistant", "A cat.")
+    await decide(row(history=history), row(history=history, output="Cat"))
+    assert (shown(provider.calls[0]), RAW in provider.calls[0].prompt) == ({"images-as-context": [CAT]}, False)
 
 
 async def test_answers_are_identical_only_with_the_same_images(decide, provider):
