@@ -94,6 +94,9 @@ class FileVariants:
         note_what_is_left_out(reading)
         self.names = self._names()
         """A and B come first where the file has only two."""
+        for value in _values(options) if len(self.names) > 1 else ():
+            if (name := self._name_for(value)) is not None:
+                find_variant(self.names, name, self._label)
 
     def _names(self) -> list[str]:
         if self._battles:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pairwise_workers import rank
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.sources import FileVariants, ReadOptions, open_pair, open_source
 from tests.sources.files import chat, delimited, grid, jsonl, load_all, paired_answers, parquet, workbook, write
@@ -168,6 +169,16 @@ def test_among_more_models_two_are_chosen_and_only_their_rows_count(pair, tmp_pa
     variants = FileVariants(tmp_path / "both.dat")
     assert [name for name in variants.names if variants.have_met("r", name)] == ["q", "s"]
     assert paired_answers(*variants.pair("r", "s")) == [("r 3", "s 3")]
+
+
+async def test_a_ranking_takes_every_model_from_one_file(tmp_path, fleet):
+    rows = battles(("x", "xxx"), ("xxx", "x"), ("xxxxx", "xxx"), ("xxx", "xxxxx"))
+    path = write(tmp_path / "votes.csv", delimited(rows))
+    ranking = await rank(path, comparators=["shorter"], store_dir=None, settings=fleet.settings)
+    assert [standing.variant for standing in ranking.leaderboards["shorter"].standings] == ["x", "xxx", "xxxxx"]
+    assert len(ranking.runs) == 2
+    with pytest.raises(InputError, match="has no variant 'y'"):
+        await rank(path, comparators=["shorter"], store_dir=None, read_options=ReadOptions(a_value="y"))
 
 
 def test_variants_in_one_column_have_met_where_they_share_a_task(tmp_path):
