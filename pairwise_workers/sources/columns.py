@@ -74,6 +74,7 @@ ANSWER_NAMES: Names = {
     "input_tokens": ("input_tokens prompt_tokens",),
     "output_tokens": ("output_tokens completion_tokens",),
     "tool_calls": ("tool_calls",),
+    "sample": ("repetition_number repetition",),
 }
 
 _FLAGS = {"id": "--id-field", "output": "--output-field"}

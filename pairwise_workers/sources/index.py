@@ -46,6 +46,7 @@ class Index:
         self.variant_numbers: DiskList[int] = DiskList((), scratch)
         self.trace_ids: DiskList[str | None] = DiskList((), scratch)
         self.tests: DiskList[int | None] = DiskList((), scratch)
+        self.samples: DiskList[int | None] = DiskList((), scratch)
         self.crashed: DiskList[bool] = DiskList((), scratch)
         self.empty: DiskList[bool] = DiskList((), scratch)
         self.variants: dict[str | None, int] = {}
@@ -74,6 +75,7 @@ class Index:
         self.variant_numbers.append(self.variants[record.variant])
         self.trace_ids.append(record.trace_id)
         self.tests.append(record.test)
+        self.samples.append(record.sample)
         self.has_tests |= record.test is not None
         self.crashed.append(record.error is not None)
         kind, answer = record.steps[-1][:2] if record.steps else ("", "")

@@ -1,6 +1,6 @@
 """Which records of two sides have the same id."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -30,11 +30,14 @@ class Join:
     """Its matches come in A's order. `unmatched`, `repeated`, `left_over` and `without_id` hold A's and then B's.
 
     Each record of A meets B's last of the same id, as in AG2. But where both sides have several and are `numbered`,
-    the first meets the first, the second the second, and so on.
+    the first meets the first, the second the second, and so on. `samples` has each side's own numbers, by row.
     """
 
-    def __init__(self, a: Iterable[Entry], b: Iterable[Entry], *, numbered: bool) -> None:
+    def __init__(
+        self, a: Iterable[Entry], b: Iterable[Entry], *, numbered: bool, samples: Sequence[Sequence[int | None]] = ()
+    ) -> None:
         self.numbered = numbered
+        self._samples = samples
         self.left_over: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
         """The row and id of each sample that has no counterpart."""
         self.unmatched: tuple[DiskList[tuple[int, str]], ...] = (DiskList(), DiskList())
@@ -57,6 +60,11 @@ class Join:
             else:
                 yield task_id, side, row, question, prompt
 
+    def _by_number(self, entries: list[Item]) -> dict[int, Item]:
+        """Tools write samples as they finish, and may lose one. Its absence must not shift the later ones."""
+        given = {self._samples[entry[1]][entry[2]] or 0: entry for entry in entries} if self._samples else {}
+        return dict(sorted(given.items()) if len(given) == len(entries) and 0 not in given else enumerate(entries, 1))
+
     def _match(self, entries: Iterable[Item]) -> Iterator[Item]:
         for task_id, group in grouped(entries):
             sides: tuple[list[Item], list[Item]] = ([], [])
@@ -64,15 +72,20 @@ class Join:
                 sides[entry[1]].append(entry)
             a, b = sides
             if self.numbered and len(a) > 1 and len(b) > 1:
-                shared = min(len(a), len(b))
-                for side, own in enumerate(sides):
-                    for entry in own[shared:]:
-                        self.left_over[side].append((entry[2], task_id))
+                by_number = [self._by_number(own) for own in sides]
+                if by_number[0].keys().isdisjoint(by_number[1]):
+                    by_number = [dict(enumerate(own.values())) for own in by_number]
+                both = by_number[0].keys() & by_number[1].keys()
+                for side, numbered in enumerate(by_number):
+                    self.left_over[side].extend((entry[2], task_id) for n, entry in numbered.items() if n not in both)
+                a, b = ([entry for n, entry in numbered.items() if n in both] for numbered in by_number)
+                shared = len(both)
             else:
                 shared, b = len(a) if b else 0, b[-1:] * len(a)
+            last = max((entry[2] for entry in a), default=None)
             for place in range(shared):
                 (_, _, row_a, question_a, prompt_a), (_, _, row_b, question_b, prompt_b) = a[place], b[place]
-                yield row_a, row_b, task_id, question_a, question_b, prompt_a, prompt_b, place == shared - 1
+                yield row_a, row_b, task_id, question_a, question_b, prompt_a, prompt_b, row_a == last
             self.shared_ids += shared > 0
             for side, own in enumerate(sides):
                 if own and not shared:

@@ -50,6 +50,8 @@ class Record:
     """Those of each question. An answer's are in its step."""
     test: int | None = None
     """Equal for the repeats of one test, in a format that gives each repeat an id of its own."""
+    sample: int | None = None
+    """Its number among the samples of its task, from 1, in a format that gives one."""
     reference: dict[str, Any] | None = None
     tags: list[str] = field(default_factory=list)
     variant: str | None = None

@@ -13,6 +13,7 @@ from ..model.context import context_kind
 from ..model.disk_list import DiskList
 from ..model.disk_sort import Item, Table, grouped, look_up, repeating, sorted_on_disk
 from .context import content_key
+from .index import Index
 from .join import Match
 from .source import FileSource
 from .values import squeezed
@@ -123,6 +124,28 @@ def merge_repeated_tests(source: FileSource) -> None:
     lowest = ((test, min((i for _, i in group), key=lambda i: (len(i), i))) for test, group in grouped(numbers))
     found = look_up((-1 if test is None else test for test in source.own(index.tests)), lowest)
     source.ids = DiskList(own if i is None else i for i, own in zip(found, source.own(index.ids), strict=True))
+    source.samples = DiskList(number for _, number in sorted_on_disk(_repeat_numbers(index)))
+
+
+def _repeat_numbers(index: Index) -> Iterator[tuple[int, int | None]]:
+    """Each row with its place among its test's repeats. A number that is missing between two of them is a lost one."""
+
+    def steps() -> Iterator[Item]:
+        tests = enumerate(zip(index.tests, index.ids, strict=True))
+        before: tuple[int | None, int] = None, 0
+        for number, test, row in sorted_on_disk((_number(i), test, row) for row, (test, i) in tests):
+            yield -1 if test is None else test, number - before[1] if before[0] == test else 1, row
+            before = test, number
+
+    for test, group in grouped(steps()):
+        place = 0
+        for _, step, row in group:
+            place += step
+            yield row, None if test == -1 else place
+
+
+def _number(task_id: str | None) -> int:
+    return int(task_id) if task_id and task_id.isdecimal() else -1
 
 
 def merge_repeated_rows(a: FileSource, b: FileSource) -> None:

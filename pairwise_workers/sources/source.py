@@ -1,6 +1,6 @@
 """An AG2 `TraceSource` over files that have been read and checked."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -42,6 +42,8 @@ class FileSource:
         self.reading = reading
         self.ids = index.ids if len(rows) == len(index) else DiskList(self.own(index.ids))
         """The id on which each of `rows` pairs. It is replaced, and never changed."""
+        self.samples: Sequence[int | None] = index.samples
+        """For each row of the index, the sample's number if the file gives one."""
         self.paired_by = "id"
         self.same_task: Mapping[str, str] = {}
         """Of a row that holds both answers and repeats an earlier row's task: its id, and that row's."""
@@ -120,7 +122,12 @@ class FileSource:
             joined = self._joined = (
                 self.ids,
                 b.ids,
-                Join(self.entries(), b.entries(), numbered=self.has_samples and b.has_samples),
+                Join(
+                    self.entries(),
+                    b.entries(),
+                    numbered=self.has_samples and b.has_samples,
+                    samples=(self.samples, b.samples),
+                ),
             )
         return joined[2]
 

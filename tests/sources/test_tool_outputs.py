@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.errors import InputError
-from pairwise_workers.sources import open_pair, open_source
+from pairwise_workers.sources import ReadOptions, open_pair, open_source
 from pairwise_workers.sources.archive import ZipFile
 from tests.sources.files import (
     SAMPLES,
@@ -58,6 +59,31 @@ def test_all_epochs_of_an_inspect_log_are_samples_of_their_task():
     assert {trace.tokens.input for _, trace, _ in loaded} == {9010}  # 9,000 of them were read from the cache.
     with pytest.raises(InputError, match="a number from 1, or 'all'"):
         open_source(SAMPLES / "inspect-epochs.eval", epoch=0)
+
+
+def epochs(side, numbers):
+    return inspect_log(*(inspect_sample(1, f"{side}{number}", number) for number in numbers))
+
+
+def repeats(side, numbers):
+    return promptfoo_output(*(promptfoo_result(number + 8, 0, "cat", f"{side}{number}") for number in numbers))
+
+
+def repetitions(side, numbers):
+    return [{"id": 1, "input": "Q", "output": f"{side}{number}", "repetition": number} for number in numbers]
+
+
+@pytest.mark.parametrize("output", [epochs, repeats, repetitions])
+def test_samples_meet_by_their_numbers_and_a_lost_one_shifts_nothing(tmp_path, output):
+    paths = [
+        write(tmp_path / f"{side}.json", json.dumps(output(side, numbers)))
+        for side, numbers in (("a", [3, 1, 4, 2]), ("b", [4, 1, 3]))
+    ]
+    a, b = open_pair(*paths, ReadOptions(epoch="all"))
+    of_a, of_b = ([final_answer(loaded.trace) for loaded in load_all(source)] for source in (a, b))
+    joined = a.join(b)
+    assert [(of_a[match.row_a], of_b[match.row_b]) for match in joined] == [("a3", "b3"), ("a1", "b1"), ("a4", "b4")]
+    assert [of_a[row] for row, _ in joined.left_over[0]] == ["a2"]
 
 
 def test_an_unfinished_zstandard_inspect_archive_with_attachments_and_an_error(tmp_path):

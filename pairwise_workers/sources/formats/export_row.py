@@ -13,7 +13,7 @@ from ..columns import ANSWER_NAMES, every_name
 from ..image_columns import words_beside_image
 from ..reading import Reading
 from ..structure import question_key, refuse_if_cut_short, wrapper_of
-from ..values import MISSING, alternatives, as_error, as_text, is_null, lookup, squeezed, unpacked
+from ..values import MISSING, alternatives, as_error, is_null, lookup, squeezed, unpacked
 
 _REFERENCE_KEYS = every_name(ANSWER_NAMES, "output", "reference") - {"choices"}
 _NAMED_ROLES = {
@@ -45,12 +45,6 @@ class Row:
 
     usual: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
-    sample: Any = None
-    """The row's number among the repetitions of its task, from 1."""
-
-    @property
-    def sample_of(self) -> tuple[str, str]:
-        return as_text(self.usual.get("task_id", "")), as_text(self.usual.get("variant", ""))
 
     @cached_property
     def _names(self) -> dict[str, str]:

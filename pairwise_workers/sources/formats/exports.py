@@ -6,7 +6,6 @@ The converted rows go to the reader of tables, or of suites, so all that is true
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, NamedTuple
 
 from ...model.disk_sort import Item, grouped, sorted_on_disk
@@ -20,13 +19,12 @@ from ..tables import table_rows
 from ..tables.converted import ConvertedFile
 from ..tables.header import Rows
 from ..text import DataFile
-from ..values import as_count, as_text
+from ..values import as_text
 from . import table
 from .export_row import Row
-from .samples import in_sample_order
 
 _HEADER_WORDS = (*every_name(ANSWER_NAMES, *ANSWER_NAMES), "metadata", "parent_id", "span_kind", "chosen", "rejected")
-_COSTS = ("duration_ms", "input_tokens", "output_tokens")
+_OF_AN_ANSWER = ("variant", "repetition", "duration_ms", "input_tokens", "output_tokens")
 
 
 class Span(NamedTuple):
@@ -95,20 +93,11 @@ class _Conversion:
     passed_over: int = 0
 
     def of(self, file: DataFile) -> DataFile:
-        return ConvertedFile(file, self._ordered)
+        return ConvertedFile(file, self._usual_rows)
 
-    def _ordered(self, file: DataFile, reading: Reading) -> Rows:
+    def _usual_rows(self, file: DataFile, reading: Reading) -> Rows:
         rows = self._converted(file, reading)
-        if (first := next(rows, None)) is None:
-            return
-        rows = chain([first], rows)
-        if self.in_suite:
-            yield from _each_task_once(rows)
-        elif first[1].sample is None:
-            yield from ((where, row.usual) for where, row in rows)
-        else:
-            samples = ((row.sample_of, as_count(row.sample) or 1, (where, row.usual)) for where, row in rows)
-            yield from in_sample_order(samples, reading, "repetition")
+        return _each_task_once(rows) if self.in_suite else ((where, row.usual) for where, row in rows)
 
     def _converted(self, file: DataFile, reading: Reading) -> Iterator[tuple[str, Row]]:
         roots, has_several_experiments = self._survey(file, reading)
@@ -198,4 +187,4 @@ def _each_task_once(rows: Iterable[tuple[str, Row]]) -> Rows:
         task = as_text([row.usual.get(name) for name in ("task_id", "input", "inputs", "messages")])
         if "task_id" not in row.usual or task not in seen:
             seen.add(task)
-            yield where, {name: value for name, value in row.usual.items() if name not in _COSTS}
+            yield where, {name: value for name, value in row.usual.items() if name not in _OF_AN_ANSWER}

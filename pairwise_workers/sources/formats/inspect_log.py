@@ -17,7 +17,6 @@ from ..reading import BadRecord, Reading
 from ..record import ANSWER, CALL, FAULT, RESULT, USER, Record
 from ..text import DataFile
 from ..values import as_count, as_error, as_id, as_tags, as_text, first_of
-from .samples import Sample, in_sample_order
 
 ENVELOPE = ("samples",)
 
@@ -33,14 +32,8 @@ def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
 
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id="id", input="input", output="output", reference="target")
-    samples = (
-        sample
-        for where, log in _logs(files, reading)
-        for sample in reading.attempt(where, _records, log, reading) or ()
-    )
-    if reading.options.epoch == "all":
-        return in_sample_order(samples, reading, "epoch")
-    return (record for _, _, record in samples)
+    for where, log in _logs(files, reading):
+        yield from reading.attempt(where, _records, log, reading) or ()
 
 
 def _logs(files: Iterable[DataFile], reading: Reading) -> Iterator[tuple[str, Any]]:
@@ -80,18 +73,18 @@ def _member(archive: ZipFile, name: str, file: DataFile) -> dict[str, Any]:
     return {**parse(data.decode("utf-8-sig", "surrogateescape"))}
 
 
-def _records(log: dict[str, Any], reading: Reading) -> list[Sample[Record]]:
+def _records(log: dict[str, Any], reading: Reading) -> list[Record]:
     if (status := log.get("status", "success")) != "success":
         reading.note(f"the evaluation's status is {str(status)[:20]!r}, so samples may be missing.")
     records = []
     for sample in log.get("samples") or ():
         epoch = int(sample.get("epoch", 1))
         if reading.options.epoch in (epoch, "all"):
-            record = _record(sample)
+            records.append(record := _record(sample))
+            record.sample = epoch
             record.variant = as_id(first_of(log, ["eval.model"]) or first_of(sample, ["output.model"]))
             _read_context(sample, record, reading)
             with_named_fields(record, sample, reading)
-            records.append(((record.task_id or "", record.variant or ""), epoch, record))
         else:
             reading.note(f"the log has several epochs; only epoch {reading.options.epoch} is read (--epoch N or all).")
     return records

@@ -63,9 +63,9 @@ def _convert(row: Row) -> bool:
         row.take_time_between("start_time", "end_time")
     row.take("input_tokens", "prompt_tokens")
     row.take("output_tokens", "completion_tokens")
+    row.take("repetition", "repetition")
     if _is_experiment(row) and not _is_run(row) and not row.in_suite:  # A user's own table may look like this too.
-        row.keep_other_columns("id", "run", "status", "repetition", "session_id", "tokens", "total_cost")
-    row.sample = row.get("repetition")
+        row.keep_other_columns("id", "run", "status", "session_id", "tokens", "total_cost")
     return True
 
 

@@ -41,7 +41,7 @@ def _convert(row: Row) -> bool:
         row.take_time_between("start_time", "end_time")
     row.take("input_tokens", "prompt_token_count")
     row.take("output_tokens", "completion_token_count")
-    row.sample = row.get("repetition_number")
+    row.take("repetition", "repetition_number")
     return True
 
 

@@ -119,6 +119,8 @@ def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> R
     context.read(row, record, around_question(row, columns))
     if "variant" in roles:
         record.variant = as_tag(columns.get(row, "variant")) or None
+    if "sample" in roles:
+        record.sample = as_count(columns.get(row, "sample"))
     if not _COSTS.isdisjoint(roles):
         _read_costs(row, columns, record)
     return record
