@@ -7,15 +7,23 @@ import sys
 
 import pytest
 
+from tests.support.forking import ForkServer
 from tests.support.provider import Provider
 from tests.support.samples import write_answers
-from tests.support.servers import OWN_VARIABLES, Fleet, RedisServer, S3Server
+from tests.support.servers import OWN_VARIABLES, Fleet, RedisServer, S3Server, environment, forks
 
 for _name in [name for name in os.environ if name.startswith(OWN_VARIABLES)]:
     del os.environ[_name]
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fork_server():
+    forks.append(ForkServer(environment()))
+    yield
+    forks.pop().close()
 
 
 @pytest.fixture(scope="session")

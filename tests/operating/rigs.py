@@ -20,7 +20,7 @@ from pairwise_workers.cli import app
 from pairwise_workers.ledger.connection import Connection
 from pairwise_workers.ledger.fleet import Fleet
 from pairwise_workers.ops.metrics import FleetCollector
-from tests.support.servers import PAIRWISE, ROOT, environment, free_port, wait_until
+from tests.support.servers import PAIRWISE, ROOT, environment, free_port, start, wait_until
 
 API_KEY = "sk-test-key-that-must-not-leak"
 PASSWORD = "redis-password-that-must-not-leak"
@@ -44,9 +44,7 @@ class Processes(ExitStack):
     def start(self, name, command, **variables):
         path = self.folder / f"{name}.log"
         with path.open("w") as log:
-            process = subprocess.Popen(
-                list(map(str, command)), env=environment(**variables), cwd=self.folder, stdout=log, stderr=log
-            )
+            process = start(command, env=environment(**variables), cwd=self.folder, stdout=log, stderr=log)
         process.log = path
         self.callback(process.wait)
         self.callback(process.kill)

@@ -13,15 +13,18 @@ import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryFile
 from uuid import uuid4
 
 import redis
 
 ROOT = Path(__file__).parents[2]
 PAIRWISE = [sys.executable, "-m", "pairwise_workers"]
-# No test may reach a developer's own fleet or account through these.
 REDIS_SERVER = "redis-server" if shutil.which("redis-server") else "valkey-server"
-OWN_VARIABLES = ("PAIRWISE_", "OPENAI_", "ANTHROPIC_", "AWS_")
+# No test may reach a developer's own fleet or account through these.
+OWN_VARIABLES = ("PAIRWISE_", "OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_", "GROQ_", "OPENROUTER_", "GEMINI_")
+forks = []
+"""The test session's `ForkServer`. Benchmarks have none, and start every process afresh."""
 
 
 def free_ports(count):
@@ -51,10 +54,29 @@ def environment(**variables):
     return inherited | {"PYTHONPATH": str(ROOT), "COLUMNS": "120"} | {name: str(v) for name, v in variables.items()}
 
 
+def start(command, *, env, cwd, stdout, stderr):
+    """A process whose output goes to files. In the tests, ours is forked if it would have started alike."""
+    command = list(map(str, command))
+    if forks and command[:3] == PAIRWISE and _read_at_start(env) == _read_at_start(environment()):
+        return forks[0].start(command[3:], env=env, cwd=cwd, stdout=stdout, stderr=stderr)
+    return subprocess.Popen(command, env=env, cwd=cwd, stdout=stdout, stderr=stderr)
+
+
+def _read_at_start(env):
+    return {name: value for name, value in env.items() if name.startswith(("PYTHON", "LC_", "LANG", "OTEL_", "CELERY"))}
+
+
 def pairwise(*arguments, cwd, env=None, timeout=120):
     """Run the command to its end."""
-    command = [*PAIRWISE, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=env or environment(), capture_output=True, text=True, timeout=timeout)
+    with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
+        process = start([*PAIRWISE, *arguments], cwd=cwd, env=env or environment(), stdout=stdout, stderr=stderr)
+        try:
+            process.wait(timeout)
+        finally:
+            process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout.read(), stderr.read())
 
 
 class RedisServer:
@@ -200,7 +222,7 @@ class Fleet:
         for _ in range(count):
             name = f"w{len(self.workers) + 1}"
             with (self.folder / f"{name}.log").open("w") as log:
-                process = subprocess.Popen(
+                process = start(
                     [*prefix, *command, "worker", "--concurrency", str(slots), "--name", name],
                     env=self.env | {key: str(value) for key, value in variables.items()},
                     cwd=self.folder,
