@@ -30,7 +30,7 @@ def bike_shop(call):
 def commands(text):
     """Each command of the shell blocks, with the lines of output that stand below it."""
     for kind, block in re.findall(r"```(sh|console)\n(.*?)```", text.replace("\\\n", ""), re.S):
-        for step in block.splitlines() if kind == "sh" else re.split(r"^\$ ", block, flags=re.M)[1:]:
+        for step in filter(None, block.splitlines()) if kind == "sh" else re.split(r"^\$ ", block, flags=re.M)[1:]:
             command, *shown = step.split("\n")
             yield (
                 shlex.split(re.sub(r"\s#.*", "", command)),
