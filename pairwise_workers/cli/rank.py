@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..results.ranking import Leaderboard, Meeting, Ranking
     from .choices import Choices
 
-_NOT_HERE = ("stop_early", "detach", "dry_run", "sample", "a_field", "b_field", "a_value", "b_value")
+_NOT_HERE = ("stop_early", "detach", "dry_run", "sample", "a_value", "b_value")
 _FLAGS = VARIANTS | COMPARATORS | PLACE | RUN | WORKERS | START | LIMITS | JSON | READING
 
 

@@ -1,5 +1,7 @@
 """The comparators that decide by a rule, and so cost nothing."""
 
+import json
+import unicodedata
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -79,17 +81,29 @@ class AgainstReference(Free):
         return [_SomeReference(self.key)]
 
     def decide(self, a: Trace, b: Trace, reference_outputs: dict[str, Any] | None) -> PairwiseOutcome:
-        accepted = accepted_answers(reference_outputs)
-        if not accepted:
+        if not accepted_answers(reference_outputs):
             raise CaseFailed(FailureKind.MISSING_DATA, 'The task has no reference (reference_outputs["answer"]).')
         fail_if_both_crashed(a, b)
-        return by_score(self._is_right(a, "A", accepted), self._is_right(b, "B", accepted))
+        return by_score(self._is_right(a, "A", reference_outputs), self._is_right(b, "B", reference_outputs))
 
-    def _is_right(self, trace: Trace, side: str, accepted: list[str]) -> bool:
+    def _is_right(self, trace: Trace, side: str, reference_outputs: dict[str, Any] | None) -> bool:
         if crashed_silently(trace):
             return False
         answer = _folded(answer_of(trace, side)[-1])
-        return any(self.matches(answer, expected) for expected in accepted)
+        return self.accepts(answer, reference_outputs)
+
+    def accepts(self, answer: str, reference_outputs: dict[str, Any] | None) -> bool:
+        """A list in the reference is of answers that are all right, unless the answer is a list as well."""
+        if answer.startswith(("[", "{")) and isinstance(given := _as_json(answer), list | dict):
+            whole = _reference(reference_outputs)
+            if given in (
+                _as_json(_folded(json.dumps(value, ensure_ascii=False, default=str)))
+                for value in (whole, reference_outputs)
+            ):
+                return True
+            if isinstance(given, list) and isinstance(whole, list | tuple):
+                return answer in accepted_answers(reference_outputs)
+        return any(self.matches(answer, expected) for expected in accepted_answers(reference_outputs))
 
 
 @dataclass
@@ -113,14 +127,27 @@ class _SomeReference(PairCheck):
 
 def accepted_answers(reference_outputs: dict[str, Any] | None) -> list[str]:
     """The reference's "answer", or its only field. A list is of answers that are all right."""
-    fields = reference_outputs or {}
-    reference = next(iter(fields.values())) if len(fields) == 1 else fields.get("answer")
+    reference = _reference(reference_outputs)
     listed = reference if isinstance(reference, list | tuple) else [reference]
     return [text for item in listed if item is not None and (text := _folded(str(item)))]
 
 
+def _reference(reference_outputs: dict[str, Any] | None) -> Any:
+    fields = reference_outputs or {}
+    return next(iter(fields.values())) if len(fields) == 1 else fields.get("answer")
+
+
+def _as_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 def _folded(text: str) -> str:
-    return text.strip().casefold()
+    """An accent may be one character or two."""
+    folded = text.strip().casefold()
+    return folded if folded.isascii() else unicodedata.normalize("NFC", folded)
 
 
 class ExactMatch(AgainstReference):

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 # Control characters, the marks that reorder a line, and lone surrogates, which no encoding can write.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+MISREAD = "The input may be misread:"
+"""Begins each caution about input that was read without an error, and yet looks wrong."""
+
 
 def printable(text: str) -> str:
     """Spell out whatever a terminal would obey instead of showing. Tabs and newlines stay."""

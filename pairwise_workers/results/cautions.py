@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..model.spec import FINGERPRINT_PREFIX
 from ..model.status import Status
-from ..model.text import sample, shorten
+from ..model.text import MISREAD, sample, shorten
 from ..stats.decision import Method
 from ..stats.tally import Interval
 from .biases import MIN_LABELS
@@ -76,7 +76,7 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
     if skipped := result.facts.inputs.skipped:
         yield Caution("Skipped", f"{count(len(skipped), 'record')} not read, such as: {shorten(skipped[0], 300)}", True)
     for note in result.facts.inputs.notes:
-        yield Caution("Note", note)
+        yield Caution("Note", note, MISREAD in note)
 
 
 def key_cautions(result: ResultData, key: str) -> Iterator[Caution]:

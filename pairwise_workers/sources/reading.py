@@ -17,9 +17,6 @@ from .unpacking import Named, unpacked_files
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MISREAD = "The input may be misread:"
-"""Begins each caution about input that was read without an error, and yet looks wrong."""
-
 
 class BadRecord(Exception):
     """One record cannot be used; those after it may be fine. The text is the cause, without the place."""

@@ -14,8 +14,8 @@ from ..model.codec import Pair
 from ..model.component import Component, PairCheck
 from ..model.context import side_context
 from ..model.images import asked_images
-from ..model.text import shorten
-from ..sources.reading import MISREAD, listing
+from ..model.text import MISREAD, shorten
+from ..sources.reading import listing
 from ..sources.values import unpacked
 
 _FEWEST = 3
@@ -128,7 +128,7 @@ class _ReferenceNeverMet(PairCheck):
         if not given:
             return
         answers = [text.strip().casefold() for text in given]
-        self._is_over = any(self._matches(answer, reference) for answer in answers for reference in references)
+        self._is_over = any(self._matches(answer, pair, references) for answer in answers)
         self._missed += 1
         self._long += not self._rules and not any(map(_is_checkable, references))
         self._is_over |= self._missed >= _PARSED and self._are_for_a_judge
@@ -138,12 +138,14 @@ class _ReferenceNeverMet(PairCheck):
     def _are_for_a_judge(self) -> bool:
         return self._long * 2 >= self._missed
 
-    def _matches(self, answer: str, reference: str) -> bool:
+    def _matches(self, answer: str, pair: Pair, references: list[str]) -> bool:
         if self._rules:
-            return any(rule.matches(answer, reference) for rule in self._rules)
+            return any(rule.accepts(answer, pair.known_task.reference_outputs) for rule in self._rules)
         # A reference such as "b" or "1" is inside nearly any text, so it must stand as a word.
-        return reference in answer and (
-            not reference.isascii() or re.search(rf"(?<![a-z\d]){re.escape(reference)}(?![a-z\d])", answer) is not None
+        return any(
+            not reference.isascii() or re.search(rf"(?<![a-z\d]){re.escape(reference)}(?![a-z\d])", answer)
+            for reference in references
+            if reference in answer
         )
 
     def conclude(self) -> list[str]:

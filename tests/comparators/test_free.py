@@ -105,3 +105,17 @@ async def test_a_scorer_travels_by_ref(fleet):
     assert winners(result, "answer_length") == longer_wins(6)
     assert winners(result, "brevity") == winners(result, "shorter")
     assert fleet.state(result.run_id)["lanes"] == "fff"
+
+
+@pytest.mark.parametrize("comparator", [ExactMatch(), Contains()])
+@pytest.mark.parametrize(
+    ("wrong", "right", "reference"),
+    [
+        ('["Ann"]', '["ann","Bo"]', ["Ann", "Bo"]),
+        ("Cy", "Bo", ["Ann", "Bo"]),
+        ('{"x": 2, "y": 2}', '{"y": 2, "x": 1}', {"x": 1, "y": 2}),
+        ("cafe", "cafe\u0301", "caf\u00e9"),
+    ],
+)
+def test_a_structured_answer_is_compared_with_the_whole_reference(comparator, wrong, right, reference):
+    assert comparator.decide(trace(wrong), trace(right), {"answer": reference}).winner == "b"

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...model.errors import InputError
+from ...model.text import MISREAD
 from ..chat import read_usage
 from ..columns import ANSWER_NAMES, Columns
 from ..context_columns import ContextColumns, holds_reply
 from ..questions import around_question, read_labels, read_question
-from ..reading import MISREAD, BadRecord, Reading, listing
+from ..reading import BadRecord, Reading, listing
 from ..record import Record
 from ..replies import add_reply
 from ..sides import answer_column_names, take_side, two_columns
