@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from redis import RedisError
+
 from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.ids import new_token
@@ -209,6 +211,14 @@ class Journal(RunKeys):
         self.evaluate(_RESTORE, copy["lacks_from"] or "", *(part for entry in entries for part in entry))
 
 
+def server_id(redis: Connection) -> str:
+    """Differs for each Redis process. Empty if this user may not ask."""
+    while True:
+        with suppress(RedisError, OSError):
+            return redis.info().get("run_id", "")
+        redis.call("PING")  # Waits out the outage.
+
+
 class Overtaken(Exception):
     """The run has stopped or changed, or has another driver."""
 
@@ -233,6 +243,10 @@ class DriverLedger(Journal):
         """Which of the lane's columns wait for batches. No unit runs until every lane has said."""
         own = (column.lane == self._who[0] for column in self._spec.columns)
         self._step("declare", "".join("b" if n in batched else "d" if o else "?" for n, o in enumerate(own)))
+
+    def note_server(self) -> None:
+        """After a restart or a failover of Redis this sets `lost_since`, to the time of the last call that it kept."""
+        self._step("server", server_id(self.redis))
 
     def report(self, trouble: str) -> None:
         self._step("report", trouble)

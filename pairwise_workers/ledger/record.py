@@ -8,6 +8,7 @@ from uuid import uuid4
 from ..model.outcome import Mark
 from ..model.packing import pack, pack_small, unpack, unpack_small
 from ..model.spec import Inputs, RunSpec, Unit, Wave
+from .batches import server_id
 from .connection import Connection
 from .dispatch import Dispatch
 from .layout import FORMAT, RunKeys, event_json, first_horizon, number_of, run_script, wave_pairs
@@ -88,9 +89,8 @@ class RunRecord(RunKeys):
         """Begin a generation, unless the run is running. None if Redis lacks the run, or it is not uploaded."""
         names = {"variant_a": spec.variant_a, "variant_b": spec.variant_b}
         started = event_json(spec, "PairwiseStarted", **names, total=spec.pairs)
-        reply = self.evaluate(
-            _START, redo, started, wave_pairs(spec), first_horizon(spec) if spec.options.batch else ""
-        )
+        batch = (first_horizon(spec), server_id(self.redis)) if spec.options.batch else ()
+        reply = self.evaluate(_START, redo, started, wave_pairs(spec), *batch)
         return None if reply is None else Dispatch.read(reply)
 
     def free_traces(self) -> None:

@@ -1,5 +1,6 @@
 """Collecting a run's outcomes in its file, from Redis while their wave is open and from the storage after that."""
 
+import time
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from ..storage.opening import open_storage
 from ..storage.run_file import RunFile, trace_name
 from .restore import IMPORTED
 
+_JOURNAL_SECONDS = 60  # If Redis loses the run, the provider's batches since the last copy have to be searched.
 _WAVES_AT_ONCE = 8
 _TRACE_BYTES_AT_ONCE = 4 * 2**20
 
@@ -72,7 +74,7 @@ class Collector:
 
     def _copy_journal(self, state: RunState) -> None:
         """Together with the bill as it stood then, so that a run rebuilt from the file counts each batch once."""
-        seen = state.batch_revision, state.status, state.counters
+        seen = state.batch_revision, state.status, state.counters, time.monotonic() // _JOURNAL_SECONDS
         if seen != self._copied and state.uploaded:
             journal, counters = Journal(self._record.redis, self._record.run_id).copy()
             if journal["revision"] >= state.batch_revision:  # Otherwise Redis has just lost the run.

@@ -92,6 +92,8 @@ async def _see_through(
         refused = result.status is Status.FAILED and await run.was_refused()
     except asyncio.CancelledError:
         logger.warning("%s", how_to_go_on(submission, embedded=cluster.embedded))
+        if submission.spec.options.batch and (cluster.embedded or submission.local_reasons):
+            logger.warning("The provider goes on with any batch that was sent, and bills it.")
         raise
     finally:
         await local.close()

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from pairwise_workers import RunOptions, Settings, Status, attach, evaluate_pairwise, pairwise_judge, submit
+from pairwise_workers.embedded.private_redis import live_url
 from tests.support.batch_provider import ANTHROPIC_VARIABLES, Gate, once
 from tests.support.provider import RESET, Error
 from tests.support.samples import longer_wins, sources, winners, write_answers
@@ -42,6 +44,13 @@ def assert_paid_once(provider, result, pairs=PAIRS):
     assert winners(result) == longer_wins(pairs), result.cause
     assert len([batch for batch in provider.batches if "theirs-0" not in batch.requests]) == 1
     assert result.usage.calls == 2 * pairs and not provider.files and not provider.calls
+
+
+def in_this_process(provider, fleet):
+    """A judge with a key of its own stays in the controller, so the fleet needs no worker."""
+    judge = pairwise_judge(provider.config(api_key="sk-in-the-controller"), criterion="Better?", key="judge")
+    arguments = {"comparators": [judge], "store_dir": None, "options": OPTIONS, "settings": fleet.settings}
+    return asyncio.create_task(evaluate_pairwise(*sources(PAIRS), **arguments))
 
 
 async def finish(held):
@@ -80,15 +89,36 @@ async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet):
     await finish(held)
 
 
+async def test_a_redis_that_comes_back_from_an_older_copy(new_provider, new_fleet):
+    fleet, providers, following = new_fleet(lease_seconds=1), [new_provider("openai"), new_provider("anthropic")], []
+    for provider in providers:  # It is held where it asks whether there is a batch API.
+        provider.holding, provider.before["list"] = True, Gate()
+        following.append(in_this_process(provider, fleet))
+    await until(lambda: all(provider.before["list"].is_reached for provider in providers))
+    data, copy = fleet.server.folder / "appendonlydir", fleet.folder / "copy"
+    fleet.server.process.send_signal(signal.SIGSTOP)
+    shutil.copytree(data, copy)
+    fleet.server.process.send_signal(signal.SIGCONT)
+    for provider in providers:
+        provider.before["list"].is_open = True
+    await until(lambda: all(provider.steps["get"] for provider in providers))
+    fleet.server.kill()
+    shutil.rmtree(data)
+    copy.rename(data)
+    fleet.server.start()
+    for provider in providers:
+        provider.holding = False
+    for provider, result in zip(providers, await asyncio.gather(*following), strict=True):
+        assert_paid_once(provider, result)
+
+
 async def test_replies_that_redis_loses_are_fetched_again_and_billed_once(new_provider, new_fleet):
     fleet, providers = new_fleet(lease_seconds=1), [new_provider("openai"), new_provider("anthropic")]
     following = []
     for provider in providers:  # Each reply is followed by a reminder, whose batch is held.
         provider.script = lambda call, usual=provider.script: usual(call) if len(call.body["messages"]) > 2 else "Hm."
         provider.after["create"] = lambda request, p=provider: setattr(p, "holding", len(p.batches) > 1)
-        judge = pairwise_judge(provider.config(api_key="sk-in-the-controller"), criterion="Better?", key="judge")
-        arguments = {"comparators": [judge], "store_dir": None, "options": OPTIONS, "settings": fleet.settings}
-        following.append(asyncio.create_task(evaluate_pairwise(*sources(PAIRS), **arguments)))
+        following.append(in_this_process(provider, fleet))
     await until(lambda: all(provider.holding for provider in providers))
     polls = [provider.steps["get"] for provider in providers]
     await until(
@@ -132,6 +162,7 @@ async def test_an_embedded_run_is_left_and_picked_up_by_its_id(provider, tmp_pat
     wait_until(lambda: gate.is_reached)
     controller.kill()
     controller.wait()
+    wait_until(lambda: live_url(tmp_path / "runs" / ".pairwise") is None)
 
     async with await attach("night", store_dir=tmp_path / "runs") as run:
         await run.resume()

@@ -1,5 +1,8 @@
 -- The steps that the scripts on a batch run's journal share.
 
+-- The revision is a time, so that a Redis which goes on from an older copy gives none out twice.
+local function note_change() set('batch_revision', math.max(now(), number('batch_revision') + 1)) end
+
 -- With a record, the batch is out and its reservation counts as spent. With false, it no longer is.
 local function put_open_batch(name, record)
   for sign, text in pairs({[-1] = get('batch:' .. name), [1] = record}) do
@@ -13,7 +16,7 @@ local function put_open_batch(name, record)
     end
   end
   set('batch:' .. name, record)
-  add('batch_revision', 1)
+  note_change()
 end
 
 local function is_over_budget()

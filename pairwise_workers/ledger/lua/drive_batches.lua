@@ -25,6 +25,14 @@ function steps.declare()
   return true
 end
 
+-- The id of Redis's process. Another one may have begun from an older copy of the data, which lacks some batches.
+function steps.server()
+  local seen_at, id = get('server:' .. lane):match('(%d+) (.*)')
+  if id ~= ARGV[6] and not get('lost_since:' .. lane) then set('lost_since:' .. lane, seen_at) end
+  set('server:' .. lane, now() .. ' ' .. ARGV[6])
+  return true
+end
+
 -- Why the provider cannot be reached, or "".
 function steps.report()
   set('trouble:' .. lane, ARGV[6] ~= '' and ARGV[6])

@@ -10,7 +10,9 @@ call('SET', P .. 'inputs', ARGV[4])
 call('SET', MARKS, ARGV[5])
 for name in ARGV[6]:gmatch('%S+') do call('RPUSH', P .. 'results', name) end
 set_arguments(7)
-for _, what in ipairs({'cost', 'tokens'}) do add('spent_' .. what, number('reserved_' .. what)) end
+for _, what in ipairs(state.batch_revision and {'cost', 'tokens'} or {}) do
+  add('spent_' .. what, number('reserved_' .. what))
+end
 set('uploaded', 1)
 set_expiry()
 if state.status == 'uploading' then call('HSET', NS .. 'live', RUN, state.revision) end

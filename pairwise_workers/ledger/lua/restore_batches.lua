@@ -11,5 +11,5 @@ for i = 4, #ARGV, 3 do
     call('HSET', P .. (ARGV[i] == 'ended' and 'batches' or 'failed_at'), ARGV[i + 1], ARGV[i + 2])
   end
 end
-add('batch_revision', 1)
+note_change()
 set_expiry()

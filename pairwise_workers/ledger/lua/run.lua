@@ -32,6 +32,7 @@
 --                          batch          a letter for each column: "b" batched, "d" direct, "?" not yet known
 --                          horizon        how many units may run so far; `again` asks for another generation
 --                          driver:<lane>  "<end of its lease> <token>" of the one worker that handles the batches
+--                          lost_since:<lane>  from when on the provider may have batches that the run does not know
 --                          closing        the status to end with, once the batches have been collected
 --
 -- Only where Redis is also the run's storage (storage/in_redis.py):

@@ -2,15 +2,15 @@
 
 local LANES = {'fleet', 'local'}
 local UPLOAD_SECONDS = 600
-local RECORD = {'state', 'spec', 'inputs', 'marks', 'results', 'held', 'tries', 'rows', 'row_ids', 'traces', 'closed',
-                'batches', 'failed_at'}
+local RECORD = {'state', 'spec', 'inputs', 'marks', 'results', 'held', 'tries', 'rows', 'row_ids', 'traces', 'closed'}
 local BATCH_SECONDS = 30 * 24 * 3600  -- For so long a provider keeps a batch's replies.
 
 local running, generation, lanes, width, variants, wave_pairs, batch
 
 local function load_run(...)
   load('status', 'format', 'generation', 'stop', 'lanes', 'variants', 'total', 'wave_pairs', 'cursor', 'cap', 'hold',
-       'leased', 'queued:fleet', 'queued:local', 'ready:fleet', 'ready:local', 'open_waves', 'tried', 'batch', ...)
+       'leased', 'queued:fleet', 'queued:local', 'ready:fleet', 'ready:local', 'open_waves', 'tried', 'batch',
+       'batch_revision', ...)
   running = state.status == 'running' and state.format == '2'
   generation, lanes, batch = state.generation or '', state.lanes or '', state.batch
   width, variants, wave_pairs = #lanes, number('variants'), number('wave_pairs')
@@ -98,9 +98,8 @@ end
 
 -- The outcomes of waves that are still open stay in Redis, and count as results.
 local function drop_schedule()
-  for _, name in ipairs({'full', 'ready:fleet', 'ready:local', 'units', 'parked', 'released'}) do
-    call('UNLINK', P .. name)
-  end
+  for _, name in ipairs({'full', 'ready:fleet', 'ready:local', 'units', 'parked'}) do call('UNLINK', P .. name) end
+  if batch then call('UNLINK', P .. 'released') end
   for _, wave in ipairs(call('HKEYS', P .. 'waves')) do
     drop_chord(wave)
     if call('EXISTS', P .. 'wave:' .. wave) == 1 then
@@ -118,12 +117,13 @@ end
 local function each_key(command, ...)
   for _, wave in ipairs(call('SMEMBERS', P .. 'held')) do call(command, P .. 'wave:' .. wave, ...) end
   for _, name in ipairs(RECORD) do call(command, P .. name, ...) end
+  for _, name in ipairs(state.batch_revision and {'batches', 'failed_at'} or {}) do call(command, P .. name, ...) end
 end
 
 -- An upload that its controller has left goes soon. An ended run is kept for as long as was asked.
 local function set_expiry()
   save()
-  local keep = math.max(number('keep'), number('open_batches') > 0 and BATCH_SECONDS or 0)
+  local keep = math.max(number('keep'), state.batch_revision and number('open_batches') > 0 and BATCH_SECONDS or 0)
   each_key('EXPIRE', get('status') == 'uploading' and UPLOAD_SECONDS or keep)
 end
 

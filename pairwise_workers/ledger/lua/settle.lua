@@ -23,7 +23,7 @@ end
 call('SETRANGE', MARKS, unit, mark)
 call('HSET', P .. 'wave:' .. wave, unit, ARGV[7])
 leave_wave(wave)
-if batch and mark == 'f' then call('HSET', P .. 'failed_at', unit, now()) end
+if state.batch_revision and mark == 'f' then call('HSET', P .. 'failed_at', unit, now()) end
 if number('tried') > 0 then add('tried', -call('HDEL', P .. 'tries', unit)) end
 
 local COSTLY = {no_verdict = true, provider_error = true, transient = true, timeout = true}

@@ -1,6 +1,7 @@
 -- Start an uploaded run, or start an ended one again, in a new generation. Returns nil if it is not there in full.
 -- ARGV: what to do: "new" (only if it has never started), "rest", "failures", "all", or "recall" (only cancel its
--- batches); the PairwiseStarted event; pairs in a wave; for a batch run, how many pairs it begins with.
+-- batches); the PairwiseStarted event; pairs in a wave; for a batch run, how many pairs it begins with, and
+-- the id of Redis's process.
 load_run('uploaded', 'freed')
 local what = ARGV[3]
 if not state.uploaded then return nil end
@@ -9,11 +10,12 @@ if state.freed then return advance('controller') end  -- It is complete, and has
 
 call('HSET', NS .. 'live', RUN, get('revision'))
 next_generation()
-wave_pairs, batch = tonumber(ARGV[5]), ARGV[6] ~= '' and string.rep('?', width)
+wave_pairs, batch = tonumber(ARGV[5]), ARGV[6] ~= nil and string.rep('?', width)
 for _, name in ipairs({'stop', 'hold', 'streaks', 'ended_at', 'swept_at', 'claimed:fleet', 'claimed:local', 'recall',
                        'driver:fleet', 'driver:local', 'trouble:fleet', 'trouble:local'}) do
   set(name, false)
 end
+for _, lane in ipairs(LANES) do set('server:' .. lane, batch and now() .. ' ' .. ARGV[7]) end
 set('fallback', what == 'failures' and state.status)  -- The status to end with, if cases that never ran remain.
 if what ~= 'failures' then
   for _, name in ipairs({'cause', 'refused', 'prefix', 'stopped_at'}) do set(name, false) end

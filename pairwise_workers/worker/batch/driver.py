@@ -17,7 +17,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from ...ledger.batcher import Batcher
-from ...ledger.batches import Batch, BatchState, DriverLedger, Overtaken
+from ...ledger.batches import Batch, BatchState, DriverLedger, Overtaken, Stage
 from ...ledger.connection import Connection
 from ...ledger.ledger import Ledger
 from ...ledger.record import RunRecord
@@ -47,6 +47,7 @@ logger = logging.getLogger(__name__)
 _TURN_SECONDS = 0.1
 # A batch is asked about after a tenth of the time that it has been watched, within these bounds.
 _SHORTEST_POLL, _LONGEST_POLL = 0.1, 60.0
+_NOTE_SECONDS = 10
 _RELEASED_AT_ONCE = 512
 _FEWEST_MORE_PAIRS = 8
 
@@ -63,6 +64,7 @@ class Driver:
         self._polls: dict[object, tuple[float, float]] = {}
         """For each batch, since when it has been watched and when to ask next."""
         self._looked_through: object = None
+        self._noted_at = -math.inf
         self._trouble = ""
         self._clients = Clients()
         self._batcher = Batcher(redis)
@@ -97,7 +99,9 @@ class Driver:
         state = self.ledger.state()
         if state.is_stopping or not state.kinds:
             return
-        if state.kinds[self._columns[0]] == "?":
+        if time.monotonic() - self._noted_at > _NOTE_SECONDS:
+            self._note_server()
+        if state.kinds[self._columns[0]] == "?" or self._lane in state.lost_since:
             self._begin(state)
         else:
             self._poll(state)
@@ -110,6 +114,10 @@ class Driver:
             self.ledger.report(trouble)
             self._trouble = trouble
 
+    def _note_server(self) -> None:
+        self.ledger.note_server()
+        self._noted_at = time.monotonic()
+
     def _begin(self, state: BatchState) -> None:
         """No unit runs before each server has shown that it has a batch API."""
         options = self._plan.spec.options
@@ -120,6 +128,8 @@ class Driver:
             if not account.is_resting:
                 with self._asking(account):
                     account.api.check()
+            if account.setbacks >= options.max_attempts and not state.revision:  # Nothing has ever been sent.
+                raise Refused(f"Its batch API cannot be reached. {account.trouble}")
             if account.trouble:
                 return
         for tracker in self._trackers if self._lane in state.lost_since else ():
@@ -138,9 +148,10 @@ class Driver:
                 self._polls[key] = since, due
 
     def _go_on(self) -> None:
+        self._note_server()
         state = self.ledger.state(with_ended=True)
         spec, trackers = self._plan.spec, self._trackers
-        if not self._fetch_lost_replies(state):
+        if self._lane in state.lost_since or not self._fetch_lost_replies(state):
             return
         # A case waits until no trace is under way, or each handful of them would make a batch.
         columns = [
@@ -148,9 +159,7 @@ class Driver:
         ]
         if self._look_through(state, sorted(columns)) or not state.is_idle:
             return
-        out = [batch for tracker in trackers for batch in tracker.account.own(state.out)]
-        # Cancelling a batch that may be someone else's is not ours to do, and nor is waiting a day for it.
-        if any(not (batch.has_suspects and state.closing is Status.CANCELLED) for batch in out):
+        if any(_is_worth_waiting_for(batch, state) for tracker in trackers for batch in tracker.account.own(state.out)):
             return
         if not state.closing and next(self.ledger.units_left(spec, state, self._columns), None):
             return
@@ -211,10 +220,11 @@ class Driver:
 
     def _waiting_units(self, state: BatchState, columns: list[int]) -> Iterator[Unit]:
         """In a run that is closing, only those that a batch may have brought something for."""
+        sent = [batch for batch in state.out if batch.stage is not Stage.SEARCHING]
         for unit, waits in self.ledger.units_left(self._plan.spec, state, columns):
             if self.stopped.is_set():
                 raise Overtaken
-            if waits and not _covered(unit, state.out) and (not state.closing or _covered(unit, state.ended)):
+            if waits and not _covered(unit, sent) and (not state.closing or _covered(unit, state.ended)):
                 yield unit
 
     def _rehearse(self, unit: Unit, account: Account, outcomes: Outcomes, state: BatchState) -> list[Call]:
@@ -244,11 +254,13 @@ class Driver:
 
     def _tidy_up(self, state: BatchState) -> bool:
         """True if there was nothing left to remove."""
-        kept = [(t, batch) for t in self._trackers for batch in t.account.own(state.ended) if batch.output_files]
+        searches = [] if state.closing else [batch for batch in state.out if batch.stage is Stage.SEARCHING]
+        left = [*searches, *(batch for batch in state.ended if batch.output_files)]
+        kept = [(tracker, batch) for tracker in self._trackers for batch in tracker.account.own(left)]
         for tracker, batch in kept:
             if not tracker.account.is_resting:
                 with self._asking(tracker.account):
-                    tracker.remove_outputs(batch)
+                    tracker.tidy_up(batch)
         return not kept
 
     def _next_horizon(self, state: BatchState) -> int:
@@ -273,6 +285,13 @@ class Driver:
         else:
             if heals and not account.is_resting:
                 account.setbacks, account.trouble = 0, ""
+
+
+def _is_worth_waiting_for(batch: Batch, state: BatchState) -> bool:
+    """In a run that has no other work. A batch that may be someone else's is not ours to cancel."""
+    if state.closing:
+        return not (batch.has_suspects and state.closing is not Status.BUDGET_EXHAUSTED)
+    return batch.stage is not Stage.SEARCHING
 
 
 def _covered(unit: Unit, batches: list[Batch]) -> bool:

@@ -48,7 +48,7 @@ class Sender:
         self._queued = sum(batch.guessed_tokens for batch in self.account.own(state.out))
         self._counted = [batch for batch in self.account.own(state.ended) if batch.answered and batch.requests]
         self._expected: dict[int, tuple[float, int]] = {}
-        self._is_full = False
+        self._is_full = any(batch.stage is Stage.SEARCHING for batch in self.account.own(state.out))
         self._lines = tempfile.TemporaryFile()  # noqa: SIM115
         self._begin()
 

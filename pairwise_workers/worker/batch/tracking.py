@@ -72,12 +72,12 @@ class Tracker:
         """For whatever was sent after the last copy of a journal that Redis has lost."""
         self._ledger.open(self._stand_in(f"{since:x}{min(self.account.apis):x}", Stage.SEARCHING, since))
 
-    def adopt_strays(self, state: BatchState) -> bool:
+    def adopt_strays(self, state: BatchState, since: int | None = None) -> bool:
         """Take up the labelled batches of this run that the journal lacks. True if there were any."""
         if not self._api.has_labels:
             return False
         known = self.account.own((*state.out, *state.ended))
-        latest = max((batch.since for batch in known if batch.remote_id), default=None)
+        latest = since or max((batch.since for batch in known if batch.remote_id), default=None)
         seconds = _KEPT_SECONDS if latest is None else (state.now - latest) / 1000 + _CLOCK_SLACK_SECONDS
         listed = islice(self._api.recent(seconds), _MOST_LISTED)
         return sum(self._adopt(remote, age, state) for remote, age in listed) > 0
@@ -120,8 +120,13 @@ class Tracker:
                 raise
         self._close(batch, blocks)
 
-    def remove_outputs(self, batch: Batch) -> None:
-        """They are kept until the run ends, since a run that Redis loses gets its replies from them."""
+    def tidy_up(self, batch: Batch) -> None:
+        """Once the run has nothing left to do. Until then, a run that Redis loses needs the files of results."""
+        if batch.stage is Stage.SEARCHING:
+            if not self.adopt_strays(self._ledger.state(with_ended=True), batch.since):
+                self._tidily(lambda: self._api.remove_uploads(file_name(batch.tag, self.account)))
+                self._ledger.forget(batch)
+            return
         for file_id in batch.output_files:
             self._tidily(lambda: self._api.remove_file(file_id))  # noqa: B023
         self._ledger.close(batch.changed(output_files=()), {})
