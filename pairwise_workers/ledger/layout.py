@@ -34,7 +34,9 @@ def first_horizon(spec: RunSpec) -> int:
     """
     options = spec.options
     has_budget = options.max_cost is not None or options.max_tokens is not None
-    return _FIRST_BATCH_PAIRS if options.stop_early or (has_budget and spec.variants) else spec.pairs
+    if options.stop_early:
+        return _FIRST_BATCH_PAIRS * spec.repeats  # Its test counts tasks.
+    return _FIRST_BATCH_PAIRS if has_budget and spec.variants else spec.pairs
 
 
 def unit_of(number: int, spec: RunSpec) -> Unit:

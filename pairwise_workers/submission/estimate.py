@@ -9,6 +9,7 @@ from pathlib import Path
 from ag2.eval import Task, Trace
 
 from ..ledger.cache import Cache
+from ..llm.batch.api import PRICE_SHARE, BatchApi, batch_cost
 from ..llm.endpoint import endpoint_of
 from ..llm.prices import Tokens, cost, guess_tokens
 from ..model.answers import answers, questions
@@ -24,6 +25,7 @@ from ..sources.record import ANSWER, Record, to_trace
 from ..variants.variant import Variant
 from ..worker.plan import Plan
 from ..worker.work import as_compared, traces_of
+from .batching import batch_apis
 from .prepare import Submission
 from .trial import Trial, run_trial
 
@@ -56,6 +58,8 @@ class _Estimator:
         self._trial = trial
         self._plan = Plan(submission.spec, "", {}, submission.model_config)
         self._assumptions: list[str] = []
+        apis = batch_apis(submission.members, submission.model_config) if submission.spec.options.batch else []
+        self._batched = {column for column, api in enumerate(apis) if isinstance(api, BatchApi)}
 
     def estimate(self, settings: Settings, store_dir: Path | None) -> Estimate:
         spec, spends = self._spec, [Spend() for _ in self._spec.columns]
@@ -66,7 +70,8 @@ class _Estimator:
                 digests = [call.digest for _, call, _ in page if call.digest]
                 held = dict(zip(digests, cache.holds(digests), strict=True)) if cache and digests else {}
                 for column, call, reply_tokens in page:
-                    spend = Spend(cached_calls=1) if held.get(call.digest or b"") else self._spend(call, reply_tokens)
+                    is_cached = held.get(call.digest or b"")
+                    spend = Spend(cached_calls=1) if is_cached else self._spend(column, call, reply_tokens)
                     spends[column] = total([spends[column], spend])
         by_variant = {column.key: self._as_tried(number, spends[number]) for number, column in enumerate(spec.variants)}
         usage = Usage.of(dict(zip(spec.keys, spends[len(spec.variants) :], strict=True)), by_variant)
@@ -93,6 +98,8 @@ class _Estimator:
         if len(spec.variants) == 1:
             say(f"The answers of {'BA'[spec.side_of(0)]} exist, and cost nothing.")
         say("Nothing is asked again, and the run does not stop early.")
+        if batched := [self._submission.members[column].title for column in sorted(self._batched)]:
+            say(f"Calls in batches cost half ({', '.join(batched)}).")
         uncounted = (Metering.UNMETERED, Metering.UNKNOWN)
         if own := [member.title for member in self._submission.members if member.component.metering in uncounted]:
             say(f"Calls that your own code or service makes are not counted ({', '.join(own)}).")
@@ -149,9 +156,10 @@ class _Estimator:
             tried.output_tokens // tried.calls if tried and tried.calls and tried.output_tokens else JUDGE_REPLY_TOKENS
         )
 
-    def _spend(self, call: PlannedCall, reply_tokens: int) -> Spend:
+    def _spend(self, column: int, call: PlannedCall, reply_tokens: int) -> Spend:
         tokens = Tokens(guess_tokens(call.characters) + _MESSAGE_OVERHEAD_TOKENS, reply_tokens)
-        dollars = cost(endpoint_of(call.config), tokens, self._spec.options.prices) if call.config else None
+        price = batch_cost if column in self._batched else cost
+        dollars = price(endpoint_of(call.config), tokens, self._spec.options.prices) if call.config else None
         return Spend(calls=1, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=dollars)
 
     def _as_tried(self, column: int, planned: Spend) -> Spend:
@@ -160,13 +168,14 @@ class _Estimator:
         tried = trial.usage.by_variant.get(self._spec.variants[column].key) if trial else None
         if trial is None or tried is None or not tried.input_tokens:
             return planned
-        for_those = total(self._spend(call, 0) for at, call, _ in self._calls(trial.positions) if at == column)
+        for_those = total(self._spend(at, call, 0) for at, call, _ in self._calls(trial.positions) if at == column)
         answered = trial.answered[self._spec.side_of(column)] / len(trial.positions)
         by_calls = planned.calls / for_those.calls / answered
         sent = round(tried.input_tokens * planned.input_tokens / for_those.input_tokens / answered)
         written = round(tried.output_tokens * by_calls)
         growth = (sent + written) / (tried.input_tokens + tried.output_tokens)
-        dollars = None if tried.cost_usd is None else tried.cost_usd * growth
+        share = PRICE_SHARE if column in self._batched else 1  # The trial does not wait for a batch.
+        dollars = None if tried.cost_usd is None else tried.cost_usd * growth * share
         return Spend(calls=round(tried.calls * by_calls), input_tokens=sent, output_tokens=written, cost_usd=dollars)
 
 

@@ -17,6 +17,7 @@ from ag2.events import (
     render_for_prompt,
 )
 
+from ..llm.batch.meter import BatchMeter
 from ..llm.meter import Meter
 from ..model.answers import TURN, final_answer
 from ..model.conversation import Message, message
@@ -43,7 +44,9 @@ async def play(script: Script, take_turn: TakeTurn, meter: Meter) -> Trace:
             messages += [turn, *_said(trace)]
     # Waiting for quota is the run's doing. It must not make one variant look slower than the other.
     seconds = time.perf_counter() - started - (meter.seconds_waited - waited)
-    return Trace(events=events, exception=crash, duration_ms=max(1, int(seconds * 1000)))
+    # A reply from a batch has no duration, and 0 says so.
+    duration_ms = 0 if isinstance(meter, BatchMeter) else max(1, int(seconds * 1000))
+    return Trace(events=events, exception=crash, duration_ms=duration_ms)
 
 
 def _as_turn(trace: Trace, number: int) -> list[BaseEvent]:

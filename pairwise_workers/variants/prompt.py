@@ -37,6 +37,7 @@ PROMPT_SUFFIXES = (".txt", ".md", ".prompt")
 class PromptVariant(Variant):
     kind = "prompt"
     metering = Metering.METERED
+    can_be_replayed = True
     to_give_a_model = "Add --model, as in --model openai/gpt-4o-mini, or pass model_config=."
 
     def __init__(

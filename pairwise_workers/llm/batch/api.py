@@ -24,7 +24,7 @@ from .meter import Call, Result
 
 EXPIRED = Result(408, "the batch expired before the provider got to this request")
 
-_PRICE_SHARE = 0.5
+PRICE_SHARE = 0.5
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _SHORT_TIMEOUT = httpx2.Timeout(60, connect=10)
 
@@ -203,7 +203,7 @@ class BatchApi(ABC):
 def batch_cost(endpoint: Endpoint, tokens: Tokens, overrides: Mapping[str, Price]) -> float | None:
     """Half of the standard price, or of the user's own. No service tier's price comes on top of that."""
     dollars = cost(replace(endpoint, tier="") if endpoint.tier else endpoint, tokens._replace(tier=""), overrides)
-    return None if dollars is None else dollars * _PRICE_SHARE
+    return None if dollars is None else dollars * PRICE_SHARE
 
 
 def is_gone(error: BaseException) -> bool:
