@@ -172,6 +172,20 @@ def experiment_row(**more):
     return row | {"status": "success", "error": None, "latency": 0.4} | more
 
 
+def langchain(kind, text):
+    return {
+        "lc": 1,
+        "type": "constructor",
+        "id": ["langchain", "schema", "messages", kind],
+        "kwargs": {"content": text},
+    }
+
+
+def phoenix_row(**more):
+    row = {"example_id": "e", "repetition_number": 1, "start_time": "", "input": {"q": "Q"}}
+    return row | {"reference_output": {"label": "x"}} | more
+
+
 def trace_row(**more):
     return {"id": "t", "timestamp": "", "name": "ask", "bookmarked": False, "input": "Q", "output": "x"} | more
 
@@ -199,6 +213,16 @@ def trace_row(**more):
             ('Say "a, b"', "x"),
         ),
         (trace_row(input={"args": [], "kwargs": {"text": "Q"}}, level="ERROR"), ("Q", "x")),
+        (
+            experiment_row(
+                inputs={"messages": [[langchain("HumanMessage", "Q")]]},
+                outputs={"generations": [[{"text": "x", "message": langchain("AIMessage", "x")}]], "llm_output": None},
+            ),
+            ("Q", "x"),
+        ),
+        (phoenix_row(output='{"b":1,"a":2}'), ("Q", '{"b":1,"a":2}')),
+        (phoenix_row(output={"label": "x"}), ("Q", "x")),
+        (phoenix_row(output={"messages": chat("assistant", "x")}), ("Q", "x")),
         (trace_row(name="experiment-item-run", output="Error: busy"), ("Q", CRASHED)),
         (trace_row(input=chat("user", "Q"), output=chat("assistant", "x")[0]), ("Q", "x")),
     ],
@@ -207,6 +231,16 @@ def test_a_row_reads_alike_from_json_and_from_cells(tmp_path, row, expected):
     cells = {name: json.dumps(value) if isinstance(value, dict | list) else value for name, value in row.items()}
     for content in json.dumps([row]), delimited([cells]), parquet([cells]):
         assert read(open_source(write(tmp_path / "a", content))) == [expected]
+
+
+def test_an_empty_answer_is_not_replaced_by_the_passages_beside_it(tmp_path):
+    table = "inputs.q,outputs.answer,outputs.context,outputs.output,execution_time,id\nQ,,A passage,,1,r\n"
+    assert read(open_source(write(tmp_path / "a.csv", table))) == [("Q", "")]
+
+
+def test_an_output_that_langfuse_did_not_record_is_a_broken_record_and_no_crash(tmp_path):
+    with pytest.raises(InputError, match="missing or null, and no error is given"):
+        open_source(write(tmp_path / "a.jsonl", jsonl([trace_row(output=None, level="DEFAULT")])))
 
 
 def test_langsmiths_dataset_with_a_column_for_each_key_is_a_suite(tmp_path):

@@ -166,9 +166,12 @@ class Row:
         value = unpacked(cell) if is_packed else self.structure(cell)
         if is_packed and isinstance(value, str):
             refuse_if_cut_short(value, origin or "")
-        # An object that the reader of tables would open may be the model's own text, which only its whole column shows.
-        is_left = not always_wrapped and isinstance(cell, str) and wrapper_of(value, "")
-        self.put_answer(cell if is_left or isinstance(value, list) else value, origin, always_wrapped=always_wrapped)
+        if origin and origin not in self.own and isinstance(value, dict) and all(map(context_kind, value)):
+            # An empty answer beside its passages. `output` is the column that LangSmith adds for failed runs.
+            value |= dict.fromkeys(self.spread(origin).keys() - {"output", *value}, "")
+        # JSON in a text may be what the model wrote. The reader of tables decides that, by the whole column.
+        is_left = isinstance(cell, str) and not (always_wrapped and isinstance(value, dict))
+        self.put_answer(cell if is_left else value, origin, always_wrapped=always_wrapped)
 
     def put_answer(self, value: Any, origin: str | None, *, always_wrapped: bool = False) -> None:
         """`always_wrapped` says that the tool puts every answer into an object, so that an only key means nothing."""

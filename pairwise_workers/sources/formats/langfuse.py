@@ -58,6 +58,8 @@ def _experiment(row: Row) -> Any:
 
 
 def _is_root(row: Row) -> bool:
+    if row.get("type") in ("EVALUATOR", "GUARDRAIL"):
+        return False
     return not row.get("parentObservationId") or as_text(row.get("isRootObservation")).casefold() == "true"
 
 
@@ -98,7 +100,9 @@ def _failure(row: Row, output: Any) -> str | None:
         return as_text(row.get("statusMessage") or output or "the observation's level is ERROR")
     if row.get("name") == _ITEM_RUN and isinstance(output, str) and output.startswith("Error: "):
         return output
-    return "the trace has no output" if output is None and row.has_any("input", "output") else None
+    # Where the level shows that nothing failed, the output was only not recorded, which makes a broken record.
+    is_failed = output is None and row.has_any("input", "output") and row.get("level") in (None, "ERROR")
+    return "the trace has no output" if is_failed else None
 
 
 def _take_costs(row: Row, task: Row) -> None:

@@ -1,5 +1,6 @@
 """LangSmith: an experiment's CSV and data frame, runs as the SDK gives them, and datasets as suites."""
 
+from ..chat import is_messages
 from ..values import as_text, plain
 from .export_row import Row
 from .exports import Export, Span
@@ -54,6 +55,7 @@ def _convert(row: Row) -> bool:
     status = plain(as_text(row.get("status")))
     row.take_error("error", otherwise=f"the run's status is {status!r}" if status in _UNFINISHED else None)
     row.take_answer("outputs", always_wrapped=True)
+    _take_model_call(row)
     row.take_context()
     row.take_context("metadata")
     row.take_experiment("session_id")
@@ -67,6 +69,14 @@ def _convert(row: Row) -> bool:
     if _is_experiment(row) and not _is_run(row) and not row.in_suite:  # A user's own table may look like this too.
         row.keep_other_columns("id", "run", "status", "session_id", "tokens", "total_cost")
     return True
+
+
+def _take_model_call(row: Row) -> None:
+    """LangChain records a bare call of a model as a batch of one, with a list of replies to each prompt."""
+    if is_messages(messages := row.get("inputs.messages.0")):
+        row.put_question(messages, "inputs.messages")
+    if isinstance(reply := row.get("outputs.generations.0.0"), dict):
+        row.put_answer(reply.get("message") or reply.get("text"), "outputs.generations")
 
 
 EXPORT = Export("langsmith", _recognises, _convert, ("runs", "examples"), _span)
