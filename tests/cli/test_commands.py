@@ -60,7 +60,7 @@ def test_the_exit_status_tells_a_gate_from_a_fault(cli, provider):
         ((*FILES, "--config", "misspelt.toml"), "Did you mean 'concurrency'"),
         ((*FILES, "--config", "gone.toml"), "gone.toml"),
         ((*FILES, "--config", "a.jsonl"), "not valid TOML"),
-        (("run", "a.jsonl", "--variant-a", "x:y"), "both agents"),
+        (("run", "a.jsonl", "--variant-a", "x:y"), "both variants"),
         (("status", "unheard-of"), "no run 'unheard-of'"),
     ],
 )
