@@ -1,14 +1,21 @@
-"""A limit that nobody declared: how much of it is used, and how many calls are refused, from the first call on."""
+"""What a provider's 429s cost: a limit that nobody declared, 429s at random, and long waits for a few calls or for all.
 
+The rates are low, so that the figures do not depend on free CPU, and several fleets can be measured at once.
+"""
+
+import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.allowance import Bucket, Window
+from tests.support.allowance import Bucket, Outage, Stray, Window
+from tests.support.provider import Error
 from tests.support.servers import wait_until
 
-from .rig import compare_command, judge_flags, peer_command, rig, show, start, write_pairs
+from .rig import REPLY, compare_command, judge_flags, peer_command, rig, show, start, write_pairs
 
 PER_SECOND = 20
 SECONDS = 40
+AT_ONCE = 4
 
 # Each with the calls that it lets through beyond its steady rate.
 LIMITS = {
@@ -20,30 +27,90 @@ LIMITS = {
     ),
     "Sliding window of 5 s; a bare 429": (lambda: Window(PER_SECOND, 5), 0),
 }
+STRAYS = {
+    "None": (0, None),
+    "1%, bare": (0.01, None),
+    "5%, bare": (0.05, None),
+    "5%, with `Retry-After: 1`": (0.05, 1),
+}
 
 
-def shares(make_limit, burst, command_for, workers):
-    with rig(workers=workers, slots=16, script=make_limit(), delay=0.2) as (fleet, provider):
+def ours(paths, provider):
+    return compare_command(paths, *judge_flags(provider))
+
+
+def theirs(paths, provider):
+    return peer_command(*paths, "shared", provider.url, 48)
+
+
+def calls_to(script, command_for=ours, *, workers=3, delay=0.2, seconds=SECONDS):
+    """Each call's time, counted from the first, and its status."""
+    with rig(workers=workers, slots=16, script=script, delay=delay) as (fleet, provider):
         process = start(command_for(write_pairs(fleet.folder, 3000), provider), fleet.folder, fleet.env)
         first = wait_until(lambda: provider.calls, 120)[0].at
-        time.sleep(SECONDS + 0.5)
+        time.sleep(seconds + delay + 0.5)
         process.kill()
         process.wait()
-        statuses = [call.status for call in provider.calls if call.at - first < SECONDS]
-    return f"{statuses.count(200) / (PER_SECOND * SECONDS + burst):.1%}", f"{statuses.count(429) / len(statuses):.1%}"
+        return [(call.at - first, call.status) for call in provider.calls if call.at - first < seconds]
+
+
+def count(calls, wanted):
+    return sum(status == wanted for _, status in calls)
+
+
+def shares(calls, burst):
+    return f"{count(calls, 200) / (PER_SECOND * SECONDS + burst):.1%}", f"{count(calls, 429) / len(calls):.1%}"
+
+
+def few_long_waits():
+    numbers = itertools.count(1)
+    wait = Error(429, "Come back later.", headers={"Retry-After": "120"})
+    return lambda call: wait if next(numbers) % 250 == 125 else REPLY
 
 
 def main():
-    def ours(paths, provider):
-        return compare_command(paths, *judge_flags(provider))
+    with ThreadPoolExecutor(AT_ONCE) as pool:
 
-    def theirs(paths, provider):
-        return peer_command(*paths, "shared", provider.url, 48)
+        def measure(*arguments, **settings):
+            time.sleep(3)  # So that one fleet's start does not slow another's first calls.
+            return pool.submit(calls_to, *arguments, **settings)
 
-    rows = [(name, *shares(*limit, ours, workers=3)) for name, limit in LIMITS.items()]
-    rows.append(("`ag2.eval` on the first, concurrency 48", *shares(*next(iter(LIMITS.values())), theirs, workers=0)))
+        limits = {name: (measure(make()), burst) for name, (make, burst) in LIMITS.items()}
+        peer = measure(Bucket(PER_SECOND, PER_SECOND), theirs, workers=0)
+        limits["`ag2.eval` on the first, concurrency 48"] = peer, PER_SECOND
+        strays = {
+            name: measure(Stray(share, lambda call: REPLY, retry_after=wait), workers=1, delay=0.5)
+            for name, (share, wait) in STRAYS.items()
+        }
+        few = measure(few_long_waits(), delay=1, seconds=50)
+        everything = measure(Outage(5, 35, lambda call: REPLY), workers=1, delay=0.5)
+
     show(
         f"An undeclared limit of {PER_SECOND} calls a second, 3 workers of 16, {SECONDS} s",
         ("Limit", "Used", "Refused"),
-        rows,
+        [(name, *shares(calls.result(), burst)) for name, (calls, burst) in limits.items()],
+    )
+    answered = {name: count(calls.result(), 200) for name, calls in strays.items()}
+    show(
+        f"429s at random, whatever the rate: 16 slots, 0.5 s a call, {SECONDS} s",
+        ("Refused", "Calls answered", "Of those with none refused"),
+        [(name, number, f"{number / answered['None']:.1%}") for name, number in answered.items()],
+    )
+    calls, outage = few.result()[:2000], everything.result()
+    silence = max(later - at for (at, _), (later, _) in itertools.pairwise(calls))
+    refused = [at for at, status in outage if status == 429]
+    back = next(at for at, _ in outage if at > refused[-1])
+    show(
+        "A long `Retry-After`",
+        ("The provider", "The fleet"),
+        [
+            (
+                f"Gives `Retry-After: 120` to {count(calls, 429)} of {len(calls):,} calls of 1 s, on 48 slots",
+                f"Made them in {calls[-1][0]:.1f} s, and was never silent for over {silence:.1f} s",
+            ),
+            (
+                "Refuses everything for 30 s, and says so",
+                f"Made {len(refused)} calls in the first {refused[-1] - 5:.1f} s, and the next after {back - 5:.1f} s",
+            ),
+        ],
     )

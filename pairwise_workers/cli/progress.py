@@ -152,6 +152,8 @@ def describe_progress(status: RunStatus, rate: float = 0) -> str:
         parts.append("waiting for workers")
     elif status.batches:
         parts.append(f"{sum(batch.requests for batch in status.batches):,} requests at the provider")
+    elif status.waiting:
+        parts.append(f"waiting {printable(status.waiting)}")
     elif rate:
         parts.append(f"{rate:.1f}/s")
         if not status.status.ended:

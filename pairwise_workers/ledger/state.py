@@ -33,6 +33,10 @@ class RunState:
     in_flight: int
     resting_seconds: float
     """How long the run will send nothing, because of a rate limit or a backoff."""
+    paused_seconds: float
+    """How long one of its endpoints will be sent nothing."""
+    waits_for: str | None
+    """The latest reason for either."""
     redis_is_full: bool
     units_a_second: float
     """Its recent pace, while it runs. 0 if that is not known."""
@@ -84,6 +88,8 @@ def read_state(run: RunKeys) -> RunState | None:
         traces=number("traces"),
         in_flight=number("leased"),
         resting_seconds=max(0, max(number("hold"), float(due)) - now) / 1000 if is_resting else 0,
+        paused_seconds=max(0, number("waits_until") - now) / 1000,
+        waits_for=fields.get("waits_for"),
         redis_is_full=bool(is_full),
         units_a_second=1000 * (finished - before) / max(1, now - since) if since and is_running else 0,
         duration_ms=number("duration_ms") + (now - number("resumed_at") if is_running else 0),

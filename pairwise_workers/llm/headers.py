@@ -14,6 +14,7 @@ Headers = Mapping[str, str]
 """Looked up without regard to case, as HTTP clients give them."""
 
 _LONGEST_WAIT = 3600.0
+_RESERVE = 0.1
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 _RETRY_DELAY = re.compile(r"(?:retryDelay\W+|Please retry in )(\d+(?:\.\d+)?)s\b")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -42,7 +43,7 @@ def stated_limits(headers: Headers) -> Limits:
 
 
 def _limit(headers: Headers, what: str) -> float:
-    """A limit per minute, once more than half of it is used. Until then there is no need to slow down."""
+    """The pace a minute, once more than half of a limit is used: twice the limit then, and the limit near its end."""
     for limit_name, remaining_name, reset_name in _NAMES[what]:
         if limit_name in headers:
             with suppress(KeyError, ValueError):
@@ -50,7 +51,8 @@ def _limit(headers: Headers, what: str) -> float:
                 if 0 <= remaining < limit / 2 < math.inf:
                     # The period is not stated. If what was used comes back sooner, it is shorter than a minute.
                     reset = _seconds(headers.get(reset_name))
-                    return max(limit, 60 * (limit - remaining) / reset if reset else 0)
+                    rate = max(limit, 60 * (limit - remaining) / reset if reset else 0)
+                    return rate * (1 + 2.5 * max(0, remaining / limit - _RESERVE))
     return 0
 
 

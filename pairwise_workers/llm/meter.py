@@ -8,12 +8,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ..ledger.quota import Throttle
 from ..model.options import RunOptions
 from ..model.outcome import CaseFailed, FailureKind
 from .clients import Clients
-from .endpoint import Endpoint
+from .endpoint import SERVICE, Endpoint
 from .faults import Fault, ProviderError, Remedy, diagnose
 from .headers import Headers
 from .interruptions import Refused
@@ -25,10 +27,13 @@ T = TypeVar("T")
 
 # With the default of six attempts, a case outlasts about 25 s of errors, and a minute's window of 429s.
 _FIRST_BACKOFF = {Remedy.RETRY: 1.0, Remedy.SLOW_DOWN: 2.0}
+_STRAY_BACKOFF = 0.1
 _LONGEST_BACKOFF = 60.0
 
 HARMLESS_PROMPT = "Reply with OK."
 _PROBE_TOKENS = 300
+_working: set[Endpoint] = set()
+"""The services that have answered this process. No request is known to be harmless to one, so it is never probed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,16 +75,21 @@ class Meter:
         """Make one model call of about so many tokens. Errors that no retry would mend pass through."""
         self.under_way += 1
         try:
-            return await self._call(endpoint, send, tokens, probe)
+            return await self._call(endpoint, send, tokens, partial(self._others_succeed, endpoint, probe))
         finally:
             self.under_way -= 1
 
     async def _call(
-        self, endpoint: Endpoint, send: Callable[[], Awaitable[Answer[T]]], tokens: int, probe: Probe | None
+        self,
+        endpoint: Endpoint,
+        send: Callable[[], Awaitable[Answer[T]]],
+        tokens: int,
+        others_succeed: Callable[[Fault], Awaitable[bool]] | None,
     ) -> T:
         while True:
             turn = await self._admit(endpoint, tokens)
             self.calling += 1
+            started = _now()
             try:
                 answer = await send()
             except Exception as error:
@@ -90,36 +100,49 @@ class Meter:
                     raise
             else:
                 self.attempts = 0
+                if endpoint.provider == SERVICE:
+                    _working.add(endpoint)
                 self._answered(endpoint, turn, answer, tokens)
                 return answer.value
             finally:
                 self.calling -= 1
-            if fault.remedy is Remedy.END_RUN and probe and fault.may_be_the_requests(probe.request()):
-                await self._probe(endpoint, probe)
+            if fault.remedy is Remedy.END_RUN and others_succeed and await others_succeed(fault):
                 raise self.interrupt(CaseFailed(FailureKind.PROVIDER_ERROR, f"{endpoint}: {fault.message}"))
-            excused = fault.remedy is Remedy.SLOW_DOWN and await self._refused(endpoint, turn, fault)
-            await self._back_off(self.backoff(fault, str(endpoint), excused=excused))
+            throttle = None
+            if fault.remedy is Remedy.SLOW_DOWN:
+                throttle = await self._refused(endpoint, turn, fault, _now() - started)
+            await self._back_off(endpoint, fault, self.backoff(fault, str(endpoint), throttle), throttle)
 
-    async def _probe(self, endpoint: Endpoint, probe: Probe) -> None:
-        """Raises `Refused` if the account is at fault."""
+    async def _others_succeed(self, endpoint: Endpoint, probe: Probe | None, fault: Fault) -> bool:
+        """Raises `Refused` if the probe is refused as well."""
+        if not fault.may_be_the_requests(probe.request() if probe else ""):
+            return False
+        if probe is None:
+            return endpoint in _working
         try:
             await self._call(endpoint, probe.send, _PROBE_TOKENS, None)
         except Exception as error:
             if diagnose(error, own_call=True) is None:
                 raise
+        return True
 
-    def backoff(self, fault: Fault, culprit: str, *, excused: bool = False) -> float:
+    def backoff(self, fault: Fault, culprit: str, throttle: Throttle | None = None) -> float:
         """Count a failed attempt. Returns how long to wait before the next, or raises if there is to be none."""
         if fault.remedy is Remedy.END_RUN:
             raise self.interrupt(Refused(f"{culprit} refused the run: {fault.message}"))
-        self.attempts += not excused
+        self.attempts += throttle is not Throttle.LATE
         if self.attempts >= self.options.max_attempts:
             raise self.interrupt(CaseFailed(FailureKind.TRANSIENT, f"{culprit}: {fault.message}"))
         if fault.wait is not None:
             wait = fault.wait + random.uniform(0, 0.1 * 2 ** min(self.attempts, 8))
         else:
             doublings = min(max(self.attempts - 1, 0), 8)
-            wait = min(_LONGEST_BACKOFF, _FIRST_BACKOFF[fault.remedy] * 2**doublings) * random.uniform(0.6, 1)
+            wait = (
+                _STRAY_BACKOFF * 4**doublings
+                if throttle is Throttle.STRAY
+                else _FIRST_BACKOFF[fault.remedy] * 2**doublings
+            )
+            wait = min(_LONGEST_BACKOFF, wait) * random.uniform(0.6, 1)
         logger.info("%s: %s. Trying again in %.1f s.", culprit, fault.message, wait)
         return wait
 
@@ -155,13 +178,20 @@ class Meter:
     def _answered(self, endpoint: Endpoint, turn: object, answer: Answer[T], booked_tokens: int) -> None:
         """Count an answered call."""
 
-    async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
-        """Report a 429. Returns whether it is excused from counting as an attempt."""
-        return False
+    async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault, seconds_taken: float) -> Throttle:
+        """Report a 429."""
+        return Throttle.LIMIT
 
-    async def _back_off(self, seconds: float) -> None:
+    async def _back_off(self, endpoint: Endpoint, fault: Fault, seconds: float, throttle: Throttle | None) -> None:
+        await self._sleep(seconds)
+
+    async def _sleep(self, seconds: float) -> None:
         with self.off_the_clock():
             await asyncio.sleep(seconds)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)

@@ -11,14 +11,16 @@ from ..ledger.batcher import Batcher
 from ..ledger.cache import Cache
 from ..ledger.connection import Command
 from ..ledger.layout import RunKeys
-from ..ledger.quota import Limits, Quota, Turn
+from ..ledger.quota import Limits, Quota, Throttle, Turn
 from ..ledger.spending import charge, count_rate_limited
 from ..model.outcome import CaseFailed
+from ..model.secrets import redact
 from ..model.spec import RunSpec
+from ..model.text import shorten
 from ..model.usage import Spend
 from .clients import Clients
 from .endpoint import SERVICE, Endpoint
-from .faults import Fault
+from .faults import Fault, Remedy
 from .headers import stated_limits
 from .interruptions import Postponed, Refused
 from .meter import Answer, Meter
@@ -27,6 +29,8 @@ from .prices import Tokens, cost, missing_price
 # A unit that has paid for nothing gives up its slot sooner than wait longer than this. So a throttled run holds
 # only as many slots as its quota feeds in this time, and other runs get the rest.
 _LONGEST_WAIT_IN_SLOT = 2.0
+_LONGEST_STRAY_WAIT_IN_SLOT = 0.5
+_WAIT_WORTH_A_WORD = 3.0
 _LAST_ANSWER_SECONDS = 60.0
 
 
@@ -44,6 +48,8 @@ class RunMeter(Meter):
         self.asking = 0
         """Round trips under way. They may carry a charge, which must land before the run ends."""
         self._has_paid = False
+        self._uncached_calls = 0
+        """Those that would be paid for again if the unit were handed back."""
         self._cache_hits = 0
 
     def take_writes(self, *, final: bool = False) -> list[Command]:
@@ -62,6 +68,7 @@ class RunMeter(Meter):
     def remember(self, digest: bytes, reply: bytes) -> None:
         if self.options.cache:
             self._writes.append(Cache(self._run.redis).put(digest, reply))
+            self._uncached_calls -= 1
 
     async def flush(self) -> None:
         await self._ask(("PING",))
@@ -81,6 +88,7 @@ class RunMeter(Meter):
     def count(self, endpoint: Endpoint, tokens: Tokens | None) -> None:
         """Put one call on the bill."""
         self._has_paid = True
+        self._uncached_calls += 1
         if endpoint.provider == SERVICE:
             return
         if tokens is None:
@@ -116,9 +124,11 @@ class RunMeter(Meter):
                 return turn
             if turn.verdict == "stop":
                 raise self.interrupt(Postponed())
+            if turn.seconds > _WAIT_WORTH_A_WORD:
+                self._writes.append(quota.note_wait(_reason(endpoint), turn.paused))
             if turn.verdict == "later":
                 raise self.interrupt(Postponed(hold=turn.seconds - _LONGEST_WAIT_IN_SLOT / 2))
-            await super()._back_off(turn.seconds)
+            await self._sleep(turn.seconds)
             booked = turn
 
     def _answered(self, endpoint: Endpoint, turn: object, answer: Answer[Any], booked_tokens: int) -> None:
@@ -129,16 +139,25 @@ class RunMeter(Meter):
             beyond = 0 if tokens is None else tokens.input + tokens.output - booked_tokens
             self._writes.append(Quota(self._run, endpoint.digest).answered(beyond, stated))
 
-    async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault) -> bool:
+    async def _refused(self, endpoint: Endpoint, turn: object, fault: Fault, seconds_taken: float) -> Throttle:
         quota = Quota(self._run, endpoint.digest)
-        command = quota.refused(cast(Turn, turn), fault.wait, stated_limits(fault.headers))
+        command = quota.refused(cast(Turn, turn), seconds_taken, fault.wait, stated_limits(fault.headers))
         self._writes.append(count_rate_limited(self._run))
-        return bool(await self._ask(command))
+        return Throttle(await self._ask(command))
 
-    async def _back_off(self, seconds: float) -> None:
-        if seconds > _LONGEST_WAIT_IN_SLOT and not self._keeps_slot:
+    async def _back_off(self, endpoint: Endpoint, fault: Fault, seconds: float, throttle: Throttle | None) -> None:
+        """While a provider is in trouble, a short wait in the slot is what keeps further cases from failing too."""
+        if seconds > _LONGEST_WAIT_IN_SLOT:
+            self._writes.append(Quota(self._run, endpoint.digest).note_wait(_reason(endpoint, fault)))
+        longest = _LONGEST_STRAY_WAIT_IN_SLOT if throttle is Throttle.STRAY else _LONGEST_WAIT_IN_SLOT
+        if seconds > longest and self._uncached_calls <= 0 and self.under_way <= 1:
             raise self.interrupt(Postponed(delay=seconds))
-        await super()._back_off(seconds)
+        await self._sleep(seconds)
+
+    async def _sleep(self, seconds: float) -> None:
+        if seconds > _WAIT_WORTH_A_WORD:
+            await self.flush()
+        await super()._sleep(seconds)
 
     def _charge(self, spend: Spend) -> None:
         self._writes.append(charge(self._run, self.column, spend))
@@ -150,6 +169,14 @@ class RunMeter(Meter):
                 return await self._io.ask([*self.take_writes(), command])
         finally:
             self.asking -= 1
+
+
+def _reason(endpoint: Endpoint, fault: Fault | None = None) -> str:
+    """It follows "waiting for". An error's own words stay out, since they can quote a prompt."""
+    name = shorten(redact(endpoint.model), 60)
+    if fault is None or fault.remedy is Remedy.SLOW_DOWN:
+        return f"the rate limit of {name}"
+    return f"{name} to recover from {f'HTTP {fault.status}' if fault.status else 'a broken connection'}"
 
 
 def _for_model(limit: float | dict[str, float] | None, endpoint: Endpoint) -> float:

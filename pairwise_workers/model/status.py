@@ -66,4 +66,6 @@ class RunStatus(Frozen):
     workers: int
     """Live workers that serve this run."""
     usage: Usage
+    waiting: str | None = None
+    """How long the run waits for a provider and why, such as "0:01:58 for the rate limit of gpt-4o"."""
     batches: list[BatchStatus] = []

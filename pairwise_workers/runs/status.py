@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from datetime import timedelta
 
 from ..ledger.batches import Batch, Stage
 from ..ledger.connection import Connection
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_REVIEW = 60.0  # A worker imports the run's refs before it answers.
 _WAIT_FOR_OTHERS = 1.5
-_REST_WORTH_A_WORD = 5.0
+_REST_WORTH_A_WORD = 2.0
 
 
 def optional_keys(redis: Connection, endpoints: Iterable[Endpoint]) -> tuple[str, ...]:
@@ -54,7 +55,7 @@ def check_fleet(record: RunRecord, spec: RunSpec) -> None:
 
 
 def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
-    status, cause, workers = state.status, state.cause, 0
+    status, cause, workers, waiting = state.status, state.cause, 0, None
     if status is Status.UPLOADING:
         cause = "If its controller has gone, submit it again with this run id."
     elif status is Status.RUNNING:
@@ -80,8 +81,9 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
             cause = f"It is waiting to try a batch API again. {state.batch_trouble}"
         elif state.batches:
             cause = f"{cause or ''} It is waiting for {_batches_in_words(state)}.".lstrip()
-        elif state.resting_seconds > _REST_WORTH_A_WORD:
-            cause = "It is waiting out a provider's rate limit or errors."
+        elif not state.stopping and (seconds := max(state.resting_seconds, state.paused_seconds)) > _REST_WORTH_A_WORD:
+            waiting = f"{timedelta(seconds=round(seconds))} for {state.waits_for or 'the next attempt after an error'}"
+            cause = f"It is waiting {waiting}."
     elif state.batches:
         cause = (
             f"{cause or ''} It has left {_batches_in_words(state)}. Collect that with `pairwise resume {spec.run_id}`, "
@@ -100,6 +102,7 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         traces_total=spec.pairs * len(spec.variants),
         traces_done=state.traces,
         workers=workers,
+        waiting=waiting,
         usage=usage_of(state.counters, spec),
         batches=list(map(_batch_status, state.batches)),
     )

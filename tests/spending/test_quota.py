@@ -1,12 +1,14 @@
 """One quota for the fleet. Only the provider's side is checked: how well the quota is used is a benchmark."""
 
 import asyncio
+import re
 import time
 from email.utils import formatdate
 
 import pytest
 
-from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise
+from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise, submit
+from pairwise_workers.cli.progress import describe_progress
 from pairwise_workers.llm.headers import retry_after, stated_limits
 from tests.support.allowance import Bucket
 from tests.support.parts import part
@@ -62,14 +64,26 @@ async def test_an_undeclared_limit_is_found(fleet, provider, says):
     assert sum(call.status == 429 for call in provider.calls) < 0.2 * len(provider.calls)
 
 
-async def test_the_whole_fleet_keeps_quiet_for_retry_after(fleet, provider):
-    provider.delay = 0.2
-    provider.script = lambda call: (
-        Error(429, headers={"Retry-After": "3"}) if len(provider.calls) == 20 else prefers_longer(call)
+async def test_a_provider_that_refuses_everything_is_left_alone_and_the_run_says_so(fleet, provider):
+    provider.script = lambda call: Error(429, headers={"Retry-After": "3000"})
+    run = await submit(*sources(200), comparators=[provider.judge()], settings=fleet.settings)
+    while (status := await run.status()).waiting is None:
+        await asyncio.sleep(0.05)
+    await run.cancel()
+    assert re.fullmatch(
+        r"0/200 done, 0 failed, waiting 0:(49:..|50:00) for the rate limit of test-model", describe_progress(status)
     )
-    assert len((await judged(fleet, provider, 30)).cases) == 30
-    refused_at = provider.calls[19].at
-    assert not [call for call in provider.calls if 1.5 < call.at - refused_at < 3]
+    assert status.cause == f"It is waiting {status.waiting}." and len(provider.calls) < 40
+
+
+async def test_cases_that_must_wait_give_up_their_slot_even_between_their_two_calls(fleet, provider):
+    wait = Error(429, headers={"Retry-After": "3000"})
+    provider.script = lambda call: wait if len(provider.calls) in (2, 11) else prefers_longer(call)
+    run = await submit(*sources(12), comparators=[provider.judge()], concurrency=1, settings=fleet.settings)
+    while (status := await run.status()).waiting is None:
+        await asyncio.sleep(0.05)
+    await run.cancel()
+    assert (status.done, status.in_flight, len(provider.calls)) == (10, 0, 23)
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,102 @@
--- A call got a 429. ARGV: gate, the call's round, Retry-After or -1, rpm and tpm from its headers.
--- Returns 1 if the refusal was our own doing: the endpoint works, and the call went out at a pace since corrected.
--- The refused case waits as long as it was told. The fleet asks again after a minute, in case that no longer holds.
-local SHORT_ROUND, LONGEST_PAUSE, PROBE_AFTER = 30, 8000, 60000
-local pause, accepted = tonumber(ARGV[3]), math.max(0, sent - 1)
-state_limit('headers:rpm', ARGV[4])
-state_limit('headers:tpm', ARGV[5])
+-- A call got a 429. ARGV: gate, the call's number, how long the 429 took, the wait that it asks for or -1, and the
+-- rpm and tpm from its headers. Returns one of:
+--
+--   stray   the calls around it were let in, so the fleet goes on as it was
+--   late    the call went out at a pace that has since been corrected, to an endpoint that works
+--   limit   any other
+--
+-- Its own fields of the gate:
+--
+--   score, scored           the evidence that the pace is too high, and `calls` when that was last reckoned
+--   round_lost, early       the 429s of this round, and whether any came while it was still below its pace
+--   noise                   a further share of 429s that is tolerated, because slowing down did not stop them
+--   burst, burst_ms         what was accepted before the first correction, and in how long
+--   past_calls, past_ms     what was accepted in the stretches before this one, and in how long
+--   blanks, dark            rounds in a row in which nothing was accepted, and when the first began
+local ENOUGH, PROBES, SHORTEST_GAP, LONGEST_GAP = 10, 3, 200, 8000
+local number, took, asked = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+state_limit('headers:rpm', ARGV[5])
+state_limit('headers:tpm', ARGV[6])
+if not gate.from then return 'limit' end
 
-if tonumber(ARGV[2]) == round then
-  local seconds, rate, best = (now - since) / 1000, gate.rate, gate.best or 0
-  -- The provider's allowance was empty at both ends of the round, so what it accepted in between is its rate,
-  -- or less if some of the allowance ran over during a pause.
-  local measured = accepted / math.max(seconds, 0.001)
-  local blanks = accepted == 0 and (gate.blanks or 0) + 1 or 0
-  if not rate then
-    rate = math.max(1, accepted / math.max(seconds, 1))
-  elseif accepted >= SHORT_ROUND then
-    rate, best = math.max(measured, 0.9 * learned_rate()), 0
-  elseif accepted > 0 then
-    -- Far too fast, or the 429s have nothing to do with speed. `best` stops the second kind from ending in a crawl.
-    best = math.max(best, math.min(measured, rate))
-    rate = math.max(math.min(measured, rate), 0.7 * rate, 0.5 * best)
+local function set(fields)
+  for name, value in pairs(fields) do
+    gate[name] = value or nil
+    if value then call('HSET', GATE, name, value) else call('HDEL', GATE, name) end
   end
-  -- A window has filled, and the provider does not say for how long. Probe with one call at a time.
-  if pause < 0 and blanks > 0 and gate.answered then pause = math.min(LONGEST_PAUSE, 50 * 2 ^ blanks) end
-  -- A new round voids the turns already booked.
-  local restart = now + 1000 / math.min(rate, limit('rpm'))
-  call('HSET', GATE, 'rate', rate, 'best', best, 'blanks', blanks, 'round', round + 1, 'since', now, 'sent', 0,
-       'next_call', restart, 'next_token', math.min(gate.next_token or 0, now + 2000))
 end
-if pause > 0 then call('HSET', GATE, 'pause', math.max(gate.pause or 0, now + math.min(pause, PROBE_AFTER))) end
-call('PEXPIRE', GATE, math.ceil(math.max(pause, 0)) + IDLE_LIFE)
-return gate.answered and tonumber(ARGV[2]) ~= round and 1 or 0
+
+local function add(name) set({[name] = (gate[name] or 0) + 1}) end
+
+if number > gate.from_call then add('lost') end
+if number <= first then return gate.answered and 'late' or 'limit' end
+add('round_lost')
+local is_blank = gate.began and gate.round_lost >= number - first
+
+-- A round begins below the rate that was accepted. A 429 there means that the limit has dropped, or that it was not for
+-- speed. The first kind comes thick, so the round bears with a thin spread, and hurries on to find out.
+local is_early = gate.pace and speed_up(now - took) < 1.01
+if is_early and not is_blank then set({early = 1, doubt = 1}) end
+local tolerated, bar = 0.02, 1.2
+if gate.early or not gate.pace then tolerated, bar = 0.1 + (gate.noise or 0), 4 end
+if is_early and not gate.past_calls then tolerated, bar = 0.25, 2.2 end  -- The pace is only a guess.
+
+-- Each 429 adds one to the score, and each call takes off the share that is tolerated (a CUSUM test). Calls that went
+-- out after this one count in its favour, until their own 429s come.
+local score = (gate.score or 0) - tolerated * (calls - (gate.scored or 0))
+set({score = math.max(score, -tolerated * (calls - number)) + 1, scored = calls})
+if gate.score < bar and not is_blank then return 'stray' end
+
+local accepted, ms = math.max(0, number - gate.from_call - gate.lost), math.max(now - gate.from, 1)
+local pause = 0
+if is_blank then
+  -- Nothing gets in. One call at a time finds out whether that lasts.
+  add('blanks')
+  if asked >= 0 and gate.blanks >= PROBES then
+    pause = asked
+  elseif gate.blanks > 1 then
+    -- An endpoint that has never answered is asked briskly, so that its cases use up their attempts.
+    pause = math.max(SHORTEST_GAP, gate.answered and (now - gate.dark) / 4 or 0)
+    pause = math.min(LONGEST_GAP, pause, asked >= 0 and asked or math.huge)
+  end
+  -- If a first burst has filled a window, the pace is that burst over the window's length.
+  if gate.burst and asked < 0 then
+    set({pace = gate.burst / math.min(60, (gate.burst_ms + now - gate.dark) / 1000), doubt = false})
+  end
+elseif not gate.pace then
+  -- What has been accepted includes whatever the provider had saved up, so this is too high if anything.
+  set({pace = accepted > 0 and 1000 * accepted / ms, doubt = 1})
+  set({burst = accepted >= ENOUGH and accepted, burst_ms = ms})
+else
+  -- The provider's allowance was empty at both ends of the stretch, so what it accepted in between is its rate.
+  local weight = math.min(1, math.max(0, ENOUGH - accepted) / math.max(gate.past_calls or 0, 1))
+  local pooled, pooled_ms = accepted + weight * (gate.past_calls or 0), ms + weight * (gate.past_ms or 0)
+  local measured = 1000 * math.min((pooled + 0.5) / pooled_ms, (accepted + 1.5) / ms)
+  local reached = gate.pace * speed_up(now)
+  -- If slowing down to what was accepted has not helped, tolerate more.
+  local share = 1 - gate.round_lost / (number - first)
+  local is_noisy = gate.past_calls and measured < 0.93 * gate.pace and share > 0.65
+  set({noise = gate.early and math.min(0.4, (gate.noise or 0) + (is_noisy and 0.1 or 0)) or false, burst = false})
+  if not gate.early and reached > 1.6 * measured and accepted >= ENOUGH then
+    -- The 429s began only far above that, so the allowance may have run over in between. From above, it cannot.
+    set({pace = math.min(0.7 * reached, 3 * measured), past_calls = false, past_ms = false, doubt = 1})
+  else
+    -- Thinly spread 429s say that the pace was nearly right, even if the fleet did not keep up with it.
+    local least = gate.early and share > 0.75 and share * gate.pace or 0
+    set({pace = math.max(least, math.min(reached, measured))})
+    set({past_calls = pooled, past_ms = pooled_ms, doubt = accepted < ENOUGH and 1})
+  end
+end
+if not is_blank then set({blanks = 0, dark = now}) end
+
+-- A new round voids the turns already booked.
+local gap = 1000 / math.min(gate.pace or math.huge, limit('rpm'))
+set({
+  round = round + 1, began = now, first = calls, round_lost = 0, early = false, score = 0,
+  from = now + math.max(0, pause - 500), from_call = number, lost = 0,
+  alone = (is_blank or not gate.past_calls) and math.min(1000, 2 * took + 100),
+  pause = now + pause, next_call = now + math.min(gap, LONGEST_GAP),
+  next_token = math.min(gate.next_token or 0, now + 2000),
+})
+call('PEXPIRE', GATE, math.ceil(pause) + IDLE_LIFE)
+return 'limit'
