@@ -29,7 +29,7 @@ from .upload import NO_ROOM_CURE, check_fits, download, upload
 
 logger = logging.getLogger(__name__)
 
-_WAIT_FOR_A_WORKER = 5.0  # To cancel a run's batches. Without one they stay at the provider, and its status says so.
+_WAIT_FOR_A_WORKER, _WAIT_FOR_THE_PROVIDER = 5.0, 60.0  # Seconds, in which to begin cancelling a run's batches.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,11 +235,18 @@ def stop(cluster: Cluster, record: RunRecord, spec: RunSpec, cause: str) -> None
         Format1Run(cluster.redis, spec.run_id).halt(Status.CANCELLED, cause)
     else:
         Ledger(cluster.redis, spec.run_id).halt(None, Status.CANCELLED, cause, recall=1)
-    served_at, is_announced = time.monotonic(), False
+    if settled_state(cluster, record, spec).closing:
+        _wait_for_batches(cluster, record, spec, cause)
+
+
+def _wait_for_batches(cluster: Cluster, record: RunRecord, spec: RunSpec, cause: str) -> None:
+    """With no worker to cancel them, or no answer from the provider, the run ends without them. Its status says so."""
+    went_well_at, is_announced = time.monotonic(), False
     while (state := settled_state(cluster, record, spec)).closing:
-        if status_of(cluster.redis, spec, state).status is not Status.WAITING_FOR_WORKERS:
-            served_at = time.monotonic()
-        elif time.monotonic() - served_at > _WAIT_FOR_A_WORKER:
+        is_served = status_of(cluster.redis, spec, state).status is not Status.WAITING_FOR_WORKERS
+        if is_served and not state.batch_trouble:
+            went_well_at = time.monotonic()
+        elif time.monotonic() - went_well_at > (_WAIT_FOR_THE_PROVIDER if is_served else _WAIT_FOR_A_WORKER):
             Ledger(cluster.redis, spec.run_id).halt(None, Status.CANCELLED, cause)
         if state.batches and not is_announced:
             is_announced = True

@@ -5,12 +5,14 @@ import json
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+from ag2.config import OpenAIConfig
 
 from pairwise_workers import RunOptions, Settings, Status, attach, evaluate_pairwise, pairwise_judge, submit
 from pairwise_workers.embedded.private_redis import live_url
-from tests.support.batch_provider import ANTHROPIC_VARIABLES, Gate, once
+from tests.support.batch_provider import ANTHROPIC_VARIABLES, Batch, Gate, once
 from tests.support.provider import RESET, Error
 from tests.support.samples import longer_wins, sources, winners, write_answers
 from tests.support.servers import PAIRWISE, environment, pairwise, until, wait_until
@@ -203,3 +205,16 @@ async def test_an_embedded_run_that_was_left(either, tmp_path, monkeypatch, then
         shutil.rmtree(tmp_path / ".pairwise")
         either.holding = False
         assert_paid_once(either, await compare())
+
+
+async def test_the_file_of_a_run_with_batches_of_format_1_still_goes_on(provider, tmp_path, monkeypatch):
+    """It has the replies of one batch, which held no verdict, and knows of a second with the reminders."""
+    samples = Path(__file__).parent / "samples"
+    shutil.copy(samples / "left-1.pairs", tmp_path / "left.pairs")
+    provider.batches.append(Batch(**json.loads((samples / "left-1.batch.json").read_text())))
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    judge = pairwise_judge(OpenAIConfig("m"), criterion="Better?", key="judge")
+    result = await evaluate_pairwise(
+        *sources(2), comparators=[judge], store_dir=tmp_path, run_id="left", options=OPTIONS
+    )
+    assert winners(result) == longer_wins(2) and (len(provider.batches), result.usage.calls) == (1, 8)

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 import pytest
+from aiohttp import web
 
 from pairwise_workers import (
     InputError,
@@ -221,6 +222,18 @@ async def test_errors_of_the_batch_api_itself_are_waited_out(compare, provider):
     provider.before["create"] = once(Error(429))
     result = await compare(sources(3), provider.judge())
     assert winners(result) == longer_wins(3) and sizes(provider) == [6] and not provider.files
+
+
+async def test_a_download_that_is_redirected_to_another_server_goes_there_without_the_key(compare, new_provider):
+    provider, store = new_provider("anthropic"), new_provider("anthropic")
+    store.batches = provider.batches
+
+    def redirect(request):
+        raise web.HTTPFound(f"{store.url}/messages/batches/{request.match_info['id']}/results")
+
+    provider.before["download"] = redirect
+    assert winners(await compare(sources(2), provider.judge())) == longer_wins(2)
+    assert provider.headers[0]["x-api-key"] and [headers.get("x-api-key") for headers in store.headers] == [None]
 
 
 async def test_a_reply_that_was_cut_off_is_a_failure(compare, provider):

@@ -41,7 +41,7 @@ end
 
 -- A batch that is out: its name, its record, and "1" if money is about to be spent on it.
 function steps.open()
-  if ARGV[8] == '1' and (state.stop or get('closing')) then return false end
+  if ARGV[8] == '1' and (state.stop or get('closing') or get('lost_since:' .. lane)) then return false end
   if call('HEXISTS', P .. 'batches', ARGV[6]) == 0 then put_open_batch(ARGV[6], ARGV[7]) end
   return true
 end

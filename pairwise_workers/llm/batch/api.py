@@ -19,7 +19,7 @@ from ...model.secrets import describe
 from ..endpoint import Endpoint
 from ..faults import ProviderError, http_status
 from ..prices import Tokens, cost
-from ..transport import tls
+from ..transport import LARGEST_REPLY, tls
 from .meter import Call, Result
 
 EXPIRED = Result(408, "the batch expired before the provider got to this request")
@@ -154,7 +154,15 @@ class BatchApi(ABC):
     @cached_property
     def _client(self) -> httpx2.Client:
         # A connection that the server closed while it was idle would leave in doubt whether a batch was created.
-        return httpx2.Client(verify=tls(), limits=httpx2.Limits(max_keepalive_connections=0))
+        limits = httpx2.Limits(max_keepalive_connections=0)
+        return httpx2.Client(verify=tls(), limits=limits, event_hooks={"request": [self._keep_key_at_home]})
+
+    def _keep_key_at_home(self, request: httpx2.Request) -> None:
+        """A download may be redirected to another host, such as an object store."""
+        home = httpx2.URL(self._url)
+        if (request.url.scheme, request.url.netloc) != (home.scheme, home.netloc):
+            for name in self._headers:
+                request.headers.pop(name, None)
 
     def _batch(self, method: str, path: str, **request: Any) -> RemoteBatch:
         with _understood():
@@ -165,16 +173,17 @@ class BatchApi(ABC):
             return json.loads(response.read())
 
     def _lines(self, path: str) -> Iterator[dict[str, Any]]:
-        """A line that is no JSON object is passed over. Text is not split, since a reply may hold U+2028 as it is."""
+        """A line that is no JSON object is passed over, and so is one that is larger than any reply may be."""
         with self._open("GET", path) as response:
-            pending: list[bytes] = []
+            line = bytearray()
             for chunk in response.iter_bytes():
-                *ends, rest = chunk.split(b"\n")
+                *ends, rest = chunk.split(b"\n")  # Not `iter_lines`, which would also split a reply at U+2028.
                 for end in ends:
-                    yield from _object_in(b"".join([*pending, end]))
-                    pending = []
-                pending.append(rest)
-            yield from _object_in(b"".join(pending))
+                    yield from _object_in(line + end)
+                    line.clear()
+                if len(line) <= LARGEST_REPLY:
+                    line += rest
+            yield from _object_in(line)
 
     @contextmanager
     def _open(
@@ -187,6 +196,7 @@ class BatchApi(ABC):
                 params={**self._query, **query},
                 headers={**self._headers, **headers},
                 timeout=_TIMEOUT if request else _SHORT_TIMEOUT,
+                follow_redirects=method == "GET",
                 **request,
             ) as response:
                 if response.status_code >= 300:
@@ -220,9 +230,9 @@ def as_json(document: object) -> bytes:
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def _object_in(line: bytes) -> Iterator[dict[str, Any]]:
-    with suppress(ValueError):
-        if isinstance(document := json.loads(line), dict):
+def _object_in(line: bytearray) -> Iterator[dict[str, Any]]:
+    with suppress(ValueError, RecursionError):
+        if len(line) <= LARGEST_REPLY and isinstance(document := json.loads(line), dict):
             yield document
 
 

@@ -13,7 +13,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from ...ledger.batcher import Batcher
@@ -71,29 +71,29 @@ class Driver:
 
     def run(self) -> None:
         """Until the run ends, or it is stopped. Call it on a thread of its own, while holding the lease."""
-        spec, redis = self._plan.spec, self.ledger.redis
-        apis = {column: api for column, api in self._plan.batch_apis.items() if column in self._columns}
-        halt = partial(Ledger(redis, spec.run_id).halt, None, Status.FAILED)
-        self._loop = asyncio.new_event_loop()
-        try:
-            self._storage = self._waves.storages.of(spec)
-            self._trackers = [Tracker(account, self.ledger, spec, self._storage) for account in accounts_of(apis)]
-            while not self.stopped.is_set():
-                self._turn()
-                self.stopped.wait(_TURN_SECONDS)
-        except (Overtaken, Disconnected):
-            return
-        except StorageError as error:
-            self._waves.storage_failed(spec.run_id, error)
-        except (Refused, InputError) as refusal:
-            if self.ledger.lease(redis.settings.lease_seconds):
-                halt(str(refusal), refused=1)
-        except Exception as error:  # Damaged data, a full disk, or a bug of ours.
-            logger.exception("The run cannot go on.", extra={"run": spec.run_id})
-            if self.ledger.lease(redis.settings.lease_seconds):
-                halt(f"A worker could not handle the run's batches: {describe(error)}")
-        finally:
-            self._loop.close()
+        spec = self._plan.spec
+        with suppress(Overtaken, Disconnected), closing(asyncio.new_event_loop()) as self._loop:
+            try:
+                apis = {column: api for column, api in self._plan.batch_apis.items() if column in self._columns}
+                self._storage = self._waves.storages.of(spec)
+                self._trackers = [Tracker(account, self.ledger, spec, self._storage) for account in accounts_of(apis)]
+                while not self.stopped.is_set():
+                    self._turn()
+                    self.stopped.wait(_TURN_SECONDS)
+            except (Overtaken, Disconnected):
+                raise
+            except StorageError as error:
+                self._waves.storage_failed(spec.run_id, error)
+            except (Refused, InputError) as refusal:
+                self._halt(Status.FAILED, str(refusal), refused=1)
+            except Exception as error:  # Damaged data, a full disk, or a bug of ours.
+                logger.exception("The run cannot go on.", extra={"run": spec.run_id})
+                self._halt(Status.FAILED, f"A worker could not handle the run's batches: {describe(error)}")
+
+    def _halt(self, status: Status, cause: str, **notes: int) -> None:
+        redis = self.ledger.redis
+        if self.ledger.lease(redis.settings.lease_seconds):
+            Ledger(redis, self.ledger.run_id).halt(None, status, cause, workers_dead=False, **notes)
 
     def _turn(self) -> None:
         state = self.ledger.state()
@@ -215,7 +215,7 @@ class Driver:
                         sender.send()
         if blocked and not state.out and Budget(state.cost_left, state.tokens_left).is_spent:
             cause = f"The run has spent its {'max_cost' if state.cost_left <= 0 else 'max_tokens'}."
-            Ledger(self.ledger.redis, spec.run_id).halt(None, Status.BUDGET_EXHAUSTED, cause)
+            self._halt(Status.BUDGET_EXHAUSTED, cause)
         return found and not state.closing
 
     def _waiting_units(self, state: BatchState, columns: list[int]) -> Iterator[Unit]:

@@ -137,6 +137,7 @@ class Sender:
     def _send(self, batch: Batch) -> None:
         """The journal hears of each step first. Whatever is left half done, the tracker takes up."""
         api = self.account.api
+        self._ledger.note_server()  # If Redis has changed meanwhile, these calls may only seem to be missing.
         self._ledger.open(batch)
         self._lines.seek(0)
         try:
