@@ -93,6 +93,8 @@ class Inputs(Frozen):
     """How many samples of each task were asked for."""
     numbered: bool = False
     """Where both sides have several traces for a task, they met in their order. Otherwise all of A's met B's last."""
+    seed: int = Field(0, ge=0)
+    """Of the shuffled order."""
 
 
 class StorageSpec(Frozen):

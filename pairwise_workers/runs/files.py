@@ -2,9 +2,7 @@
 
 import fcntl
 import os
-import random
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,21 +14,6 @@ from ..results.result import PairwiseResult
 from ..storage.run_file import RunFile, run_file_path
 
 RANDOM_IDS = "(A Task made without a task_id gets a new one each time.)"
-
-
-def shuffled(pairs: int, repeats: int = 1) -> Sequence[int]:
-    """The position of each pair. Any prefix of this order is a fair sample, however the files were sorted.
-
-    The samples of a task stay together, so that a run that is cut short has whole tasks.
-    """
-    if repeats > 1:
-        return array("I", (task * repeats + sample for task in shuffled(pairs // repeats) for sample in range(repeats)))
-    positions, draw = array("I", range(pairs)), random.Random(0).random
-    # `random()` is the one method whose sequence Python promises to keep, and stored runs depend on this order.
-    for last in range(pairs - 1, 0, -1):
-        other = int(draw() * (last + 1))
-        positions[last], positions[other] = positions[other], positions[last]
-    return positions
 
 
 def saved_result(store_dir: Path | None, run_id: str) -> PairwiseResult | None:

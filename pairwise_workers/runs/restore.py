@@ -16,7 +16,6 @@ from ..results.result import PairwiseResult
 from ..storage.base import Storage
 from ..storage.format_1 import read_format_1
 from ..storage.run_file import RunFile, run_file_path
-from .files import shuffled
 
 IMPORTED = 1
 """The generation of outcomes that come from a result file, or from format 1."""
@@ -36,7 +35,7 @@ def take_over(file: RunFile, saved: PairwiseResult | None, spec: RunSpec) -> Non
     if not file.is_draft and file.count_decided() >= own_cases:
         return
     orders = array("I", bytes(4 * spec.pairs))
-    for order, position in enumerate(shuffled(spec.pairs, spec.repeats)):
+    for order, position in enumerate(file.positions()):
         orders[position] = order
     with file.transaction():
         file.clear_outcomes()  # Its traces need not be those that the result's verdicts were given on.

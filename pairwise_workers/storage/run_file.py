@@ -117,6 +117,12 @@ class RunFile(Storage):
             db.executemany("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?)", tasks)
             db.executemany("INSERT OR IGNORE INTO traces VALUES (?, ?, 0, ?)", traces)
 
+    def reorder(self, positions: Sequence[int]) -> None:
+        """Give a draft's pairs these positions, in A's order. Call `finish_pairs` afterwards."""
+        with self.transaction() as db:
+            db.execute("DROP INDEX IF EXISTS tasks_by_position")
+            db.executemany("UPDATE tasks SET position = ? WHERE id = ?", ((at, n) for n, at in enumerate(positions)))
+
     def finish_pairs(self) -> None:
         with self.transaction() as db:
             db.execute("CREATE UNIQUE INDEX IF NOT EXISTS tasks_by_position ON tasks (position)")

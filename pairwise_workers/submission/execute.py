@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, nullcontext
 from dataclasses import replace
+from operator import eq
 from pathlib import Path
 
 from ag2.context import ConversationContext
@@ -28,6 +29,7 @@ from ..runs.follower import Identity
 from ..runs.handle import OnStatus, Run
 from ..runs.launch import find_to_go_on, launch, warn_of_replay, what_to_redo
 from ..runs.local_workers import CONTROLLER_SLOTS, LocalWorkers
+from ..runs.order import UNSEEDED, shuffled
 from ..runs.restore import take_over
 from ..runs.saved_run import SavedRun
 from ..runs.status import optional_keys
@@ -174,7 +176,25 @@ async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Subm
     submission = replace(submission, as_first_release=None)
     if saved is not None:
         check_same_inputs(saved, submission.spec)
+    submission = await in_thread(_in_earlier_order, cluster, submission, saved)
     return await in_thread(_go_on_from_files, submission, saved, in_redis=bool(found and found[0].uploaded))
+
+
+def _in_earlier_order(cluster: Cluster, submission: Submission, saved: PairwiseResult | None) -> Submission:
+    """A stored run keeps the order that it began with, since its outcomes are known by their position."""
+    spec, record, seed = submission.spec, RunRecord(cluster.redis, submission.spec.run_id), submission.inputs.seed
+    if (state := record.state()) is not None and state.uploaded:
+        seed = record.inputs().seed
+    elif saved is not None:
+        seed = saved.facts.inputs.seed
+    elif (file := published_file(submission.store_dir, spec)) is not None:
+        with closing(file):
+            seed = seed if all(map(eq, file.positions(), submission.file.positions())) else UNSEEDED
+    if seed == submission.inputs.seed:
+        return submission
+    submission.file.reorder(shuffled(spec.pairs, spec.repeats, seed))
+    submission.file.finish_pairs()
+    return replace(submission, inputs=submission.inputs.model_copy(update={"seed": seed}))
 
 
 def _go_on_from_files(

@@ -28,8 +28,8 @@ from ..model.spec import FINGERPRINT_PREFIX, Inputs, RunSpec
 from ..model.text import sample
 from ..model.threads import in_background
 from ..runs.code_changes import all_digests, code_of
-from ..runs.files import shuffled
 from ..runs.launch import LoadedRun
+from ..runs.order import Seed, shuffled
 from ..sources import FileSuite, load_suite
 from ..storage.run_file import RunFile
 from ..variants.variant import Variant
@@ -210,14 +210,14 @@ class _Draft:
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode())
         checks, file = PairChecks(self._components), RunFile.draft(self._store_dir or Path(tempfile.gettempdir()))
         try:
-            await _store(
+            seed = await _store(
                 pairs, inputs.repeats, Counter(dict.fromkeys(inputs.repeated.a, 0)), checks, digest.update, file
             )
             notes = checks.conclude()
         except BaseException:
             file.close()
             raise
-        inputs = inputs.model_copy(update={"notes": inputs.notes + notes})
+        inputs = inputs.model_copy(update={"notes": inputs.notes + notes, "seed": seed})
         spec = RunSpec(
             run_id=self._run_id,
             fingerprint=digest.hexdigest(),
@@ -255,19 +255,20 @@ async def _store(
     checks: PairChecks,
     digest: Callable[[bytes], None],
     file: RunFile,
-) -> None:
-    """`samples` counts the pairs of those tasks that have several."""
+) -> int:
+    """`samples` counts the pairs of those tasks that have several. Returns the seed of their order."""
     count, loaded = pairs
-    positions, batch, size = shuffled(count, repeats), [], 0
+    seed, batch, size = Seed(), [], 0
     with progress("Loading", count) as advance, in_background(_COMPRESSING_THREADS) as start:
         async for pair in loaded:
             checks.see(pair)
+            seed.see(pair)
             encoded, content = _encoded(pair)
             digest(content)
             if encoded.task_id in samples:
                 encoded = encoded._replace(sample=samples[encoded.task_id])
                 samples[encoded.task_id] += 1
-            batch.append((positions[pair.index], encoded))
+            batch.append((pair.index, encoded))
             size += len(content)
             if len(batch) >= _BATCH_PAIRS or size >= _BATCH_BYTES:
                 start(partial(file.add_pairs, batch))
@@ -275,7 +276,9 @@ async def _store(
                 advance(pair.index)
                 await asyncio.sleep(0)  # Reading files never yields, and the caller's loop has other work.
         file.add_pairs(batch)
+    file.reorder(shuffled(count, repeats, seed.value))
     file.finish_pairs()
+    return seed.value
 
 
 def _encoded(pair: Pair) -> tuple[EncodedPair, bytes]:

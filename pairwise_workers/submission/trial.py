@@ -11,7 +11,7 @@ from ..model.errors import InputError
 from ..model.settings import Settings
 from ..model.usage import Usage
 from ..results.stored import stored_pairs
-from ..runs.files import shuffled
+from ..runs.order import shuffled
 from ..storage.run_file import RunFile
 from .execute import execute
 from .prepare import Submission
@@ -33,7 +33,7 @@ async def run_trial(submission: Submission, settings: Settings, tasks: int) -> T
     spec = submission.spec
     positions = list(range(0, spec.pairs, spec.repeats)[:tasks])
     with tempfile.TemporaryDirectory(prefix="pairwise-trial-") as folder:
-        file, order = RunFile.draft(Path(folder)), shuffled(len(positions))
+        file, order = RunFile.draft(Path(folder)), shuffled(len(positions), 1, submission.inputs.seed)
         pairs = (submission.file.read_pair(position) for position in positions)
         file.add_pairs((order[place], pair._replace(order=place)) for place, pair in enumerate(pairs))
         file.finish_pairs()
