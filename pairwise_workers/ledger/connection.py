@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import socket
 import struct
 import threading
@@ -82,12 +83,29 @@ class Connection:
                 f"Redis at {self.address} is a Redis Cluster, which neither Celery nor the ledger's scripts support. "
                 "Use a single server, with Sentinel for failover."
             )
+        self._check_undeclared_keys()
         if info.get("maxmemory", "0") != "0" and info.get("maxmemory_policy", "noeviction") != "noeviction":
             logger.warning(
                 "Redis at %s evicts keys when full (maxmemory-policy %s), which can destroy a run. Use noeviction.",
                 self.address,
                 info["maxmemory_policy"],
             )
+
+    def _check_undeclared_keys(self) -> None:
+        """The ledger's scripts work out the names of their keys, which some servers do not let a script do."""
+        names = [f"{self.namespace}:{name}" for name in ("runs", "live")]  # In two hash slots.
+        try:
+            self._exchange([("EVAL", "redis.call('EXISTS', ARGV[1]) redis.call('EXISTS', ARGV[2])", 0, *names)])
+        except (redis.RedisError, OSError) as error:
+            # A login's rights are the doctor's to explain.
+            if not _will_pass(error) and not re.search(
+                r"NOPERM|permission|\bACL\b|user executing", describe(error), re.I
+            ):
+                raise InputError(
+                    f"Redis at {self.address} refuses a script that does not declare its keys ({describe(error)}), and "
+                    "the ledger's scripts declare none. Use a single Redis or Valkey server, not a clustered or "
+                    "serverless one. Dragonfly needs --default_lua_flags=allow-undeclared-keys."
+                ) from None
 
     def info(self) -> dict[str, str]:
         """The server's INFO, without waiting out an outage. Empty if the user may not ask for it."""

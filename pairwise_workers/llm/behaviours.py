@@ -65,6 +65,7 @@ BEHAVIOURS: dict[str, Behaviour] = {
     # The way to the provider.
     "untrusted certificate": Behaviour(Remedy.END_RUN, r"^0 .*certificate.verify.failed", "Python's ssl module"),
     "proxy wants a login": Behaviour(Remedy.END_RUN, r"^407 |^0 .*(\b407 Proxy|proxy.*\b407\b(?!/))", _HTTP),
+    "wrong URL": Behaviour(Remedy.END_RUN, r"^404 .*(it redirects to|is not a URL)", "transport.py, beside this file"),
     "no AWS credentials or region": Behaviour(
         Remedy.END_RUN, r"^0 No(Credentials|Region)Error", "the botocore package, exceptions.py"
     ),

@@ -21,7 +21,8 @@ def tokens_in(document: Any) -> Tokens | None:
 
 def raise_if_failed(document: Any, finish_reason: str | None, headers: Headers, tokens: Tokens | None) -> None:
     """A reply with a status of 200 may still hold an error, or have broken off."""
-    if part_of(document, Part.ERROR):
+    error = part_of(document, Part.ERROR)
+    if any(error.values()) if isinstance(error, dict) else error:  # A gateway may send its fields empty.
         raise ProviderError.of(200, headers, document, tokens)
     if ending_of(finish_reason) is Ending.BROKEN:
         raise ProviderError(502, f"the reply ended with {finish_reason}", headers, tokens)

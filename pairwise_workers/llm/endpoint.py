@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -140,7 +141,8 @@ def azure_headers(endpoint: Endpoint, key: str | None) -> dict[str, str]:
     return {"api-key": key} if key and endpoint.is_azure and not key.startswith("eyJ") else {}
 
 
-def keys_present() -> list[str]:
+def keys_present(others: Iterable[str] = ()) -> list[str]:
     """The names of the API key variables that this process has."""
     known = (*_PROVIDERS.values(), *HOSTED.values())
-    return [name for provider in known for name in provider.key_variables if os.environ.get(name)]
+    names = dict.fromkeys([*(name for provider in known for name in provider.key_variables), *others])
+    return [name for name in names if os.environ.get(name)]

@@ -8,6 +8,7 @@ from ..model.secrets import remember_secret
 
 SETTING = "api_key_env"
 """What stands for such a key among a config's settings."""
+_NAME = r"[A-Z_][A-Z0-9_]{0,99}|[A-Za-z_][A-Za-z0-9_]{0,29}"  # A longer one in small letters is more likely a key.
 
 
 class NamedKey(str):
@@ -16,7 +17,7 @@ class NamedKey(str):
     variable: str
 
     def __new__(cls, variable: str) -> "NamedKey":
-        if not isinstance(variable, str) or not re.fullmatch(r"[A-Za-z_]\w{0,99}", variable, re.ASCII):
+        if not isinstance(variable, str) or not re.fullmatch(_NAME, variable):
             raise InputError("A key's variable needs a name such as GROQ_API_KEY. Give the name, and not the key.")
         # Never empty, or an SDK would fall back on its usual variable, and send that key to another provider.
         key = super().__new__(cls, os.environ.get(variable, "").strip() or "unset")

@@ -152,7 +152,7 @@ class Runtime:
             stalled_seconds=max([time.monotonic() - self._reconciled_at, *(job.overdue for job in jobs)]),
             in_controller=self._role.only_run is not None,
             include=list(self._role.include or ()),
-            api_keys=keys_present(),
+            api_keys=keys_present(self._redis.settings.allow_keys),
             storage_url=self._redis.settings.storage_url,
             runs=self.reviews.reviews,
         )

@@ -170,6 +170,7 @@ def test_anthropics_sdk_can_judge_on_a_worker(provider, tmp_path):
     result = json.loads(done.stdout)
     assert [case["winner"] for case in result["cases"]] == ["a", "b", "b"], done.stderr
     assert (result["usage"]["calls"], len(provider.calls)) == (6, 7) and result["usage"]["cost_usd"] > 0
+    assert "cache_control" not in json.dumps([call.body for call in provider.calls])
 
 
 async def test_without_a_suite_the_judge_gets_the_question_that_the_source_carries(fleet, provider, tmp_path):

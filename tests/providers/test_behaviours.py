@@ -63,6 +63,7 @@ REPLIES = [
     ("error under a 200", error(200, "Too long.", code="context_length_exceeded"), CASE),
     ("error under a 200", error(200, "No such key.", code="401"), RUN),
     ("error under a 200", error(200, "Upstream is down.", code=502), AGAIN),
+    ("error under a 200", completion(error={"message": "", "code": None}), READ),
     ("error in a list", Raw(200, [{"error": {"code": 400, "message": "Too long."}}]), CASE),
     ("error in a choice", completion(DRAFT, "error", choice={"error": {"code": 502, "message": "Lost."}}), AGAIN),
     ("error in a choice", completion(DRAFT, "error", choice={"error": {"code": 400, "message": "Bad."}}), CASE),
@@ -99,11 +100,11 @@ BILLS = [
     ("service tier", completion(service_tier="priority"), {"tier": "priority"}),
 ]
 CACHING_MODEL = "gpt-5.6-luna"
-TESTED_BY_NAME = {"untrusted certificate", "no AWS credentials or region", "cause and wait are in details"}
+TESTED_APART = {"wrong URL", "untrusted certificate", "no AWS credentials or region", "cause and wait are in details"}
 
 
 def test_every_row_has_a_case_and_a_source():
-    assert {case[0] for case in (*REPLIES, *QUIRKS, *BILLS)} | TESTED_BY_NAME == BEHAVIOURS.keys()
+    assert {case[0] for case in (*REPLIES, *QUIRKS, *BILLS)} | TESTED_APART == BEHAVIOURS.keys()
     assert all(row.source for row in BEHAVIOURS.values())
 
 
