@@ -36,6 +36,7 @@ from .submission.prepare import (
     prepare_suite as prepare_suite,
 )
 from .submission.ranking import rank as rank
+from .submission.savings import savings_after as savings_after
 from .submission.sides import (
     Shared as Shared,
     Side as Side,

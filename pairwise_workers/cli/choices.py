@@ -6,7 +6,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -14,6 +14,7 @@ from ..comparators.criterion import criterion_file, refuse_file_name
 from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.options import RunOptions, explain
+from ..model.question import Rule, read_rules
 from ..model.settings import Settings
 from ..sources import ReadOptions
 from ..sources.text import read_text
@@ -75,10 +76,11 @@ class Command(Frozen):
     dry_run: bool = False
     sample: int = Field(0, ge=0)
     as_json: bool = Field(False, alias="json")
-    gate: Literal["better", "not-worse"] | None = None
-    gate_margin: float = 0.05
+    gate: dict[str, Rule] | None = None
+    gate_margin: float | None = None
+    gate_slices: bool | None = None
     gate_key: str | None = None
-    allow_missing: bool = False
+    allow_missing: bool | None = None
     flower: bool = False
 
     @field_validator("comparator", "criterion", mode="before")
@@ -121,7 +123,10 @@ def choose(flags: dict[str, Any], **arguments: Any) -> Choices:
         given.setdefault("b", None)  # An A on the command line is not to be compared with the run file's B.
     path = given.pop("config", None) or os.environ.get("PAIRWISE_CONFIG")
     variables = {key: value for key in _KNOWN if (value := os.environ.get(f"PAIRWISE_{key.upper()}"))}
-    values: dict[str, Any] = (_run_file(Path(path)) if path else {}) | variables | given
+    values = _with_one_margin(_run_file(Path(path)) if path else {}) | _with_one_margin(variables)
+    values |= _with_one_margin(given)
+    if values.get("gate") is not None:
+        values["gate"] = read_rules(values["gate"], values.get("gate_key"))
     if prices := values.pop("price", None):
         values["prices"] = dict(values.get("prices", {})) | dict(map(_price, prices))
     command, settings, options, reading = ({k: values[k] for k in _KEYS[model] if k in values} for model in _MODELS)
@@ -135,6 +140,12 @@ def choose(flags: dict[str, Any], **arguments: Any) -> Choices:
         )
     except ValidationError as error:
         raise explain(error, f"The flags or {path}" if path else "The flags", _KNOWN) from None
+
+
+def _with_one_margin(values: dict[str, Any]) -> dict[str, Any]:
+    """`gate_margin` and `margin` are two names of one setting."""
+    given = [values[name] for name in ("gate_margin", "margin") if name in values]
+    return values | dict.fromkeys(("gate_margin", "margin"), given[0]) if given else values
 
 
 def _run_file(path: Path) -> dict[str, Any]:

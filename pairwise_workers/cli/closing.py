@@ -1,6 +1,7 @@
 """How a command that has a result ends: the table or the JSON, the gate, and the exit status."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
@@ -9,6 +10,7 @@ from rich.console import Console
 from ..model.errors import InputError, SaveError
 from ..model.status import Status
 from ..model.text import printable
+from ..results.cautions import regression
 from ..results.files import json_pieces
 from ..results.gate import GateResult
 from ..results.result import PairwiseResult
@@ -18,7 +20,7 @@ from .exits import Exit
 from .summary import plain, print_summary
 
 
-def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False) -> None:
+def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False, savings: Sequence[str] = ()) -> None:
     """`quiet` leaves stdout alone."""
     console = Console(stderr=command.as_json or quiet)
     gate = _record_gate(result, command) if result.n_pairs else None
@@ -28,13 +30,20 @@ def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False)
         print_summary(result, console)
     if not result.n_pairs:
         raise InputError("There are no pairs to compare. `pairwise check A B` shows how the files were read.")
+    for saving in savings:
+        console.print(plain(saving, "dim"), soft_wrap=True)
     if result.store_dir is not None:
         console.print(plain(f"Saved {short_path(result.store_dir / f'{result.run_id}.json')}"), soft_wrap=True)
     if gate is not None:
         verdict = "passed" if gate else f"not passed. {' '.join(gate.reasons)}"
-        console.print(plain(f"Gate {command.gate}: {verdict}", "bold green" if gate else "bold red"), soft_wrap=True)
-    elif command.model_fields_set & {"gate_key", "gate_margin"}:
-        console.print(plain("No gate was applied: --gate-key and --gate-margin need --gate.", "yellow"), soft_wrap=True)
+        console.print(plain(f"Gate {gate.rule}: {verdict}", "bold green" if gate else "bold red"), soft_wrap=True)
+        if gate and not gate.slices and any(regression(result.verdicts[key]) for key in gate.keys):
+            console.print(
+                plain("To fail the gate on a slice's regression, add --gate-slices.", "yellow"), soft_wrap=True
+            )
+    elif command.gate_key or command.gate_slices or (command.gate_margin is not None and not result.facts.stop_early):
+        unused = "No gate was applied: --gate-key, --gate-margin and --gate-slices need --gate."
+        console.print(plain(unused, "yellow"), soft_wrap=True)
     cut_short = result.status in (Status.FAILED, Status.CANCELLED, Status.BUDGET_EXHAUSTED)
     if cut_short:
         more = " with a larger --max-tokens or --max-cost" if result.status is Status.BUDGET_EXHAUSTED else ""
@@ -47,12 +56,12 @@ def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False)
 
 
 def _record_gate(result: PairwiseResult, command: Command) -> GateResult | None:
-    """Apply the gate that was asked for, and save its outcome, so that the file says what the exit status says."""
-    if command.gate is None:
+    """Apply the gate that was asked for, or the run's own. Its outcome is saved, so the file agrees with the exit."""
+    if command.gate is None and not result.facts.question.rules:
         return None
     saved = result.last_gate
     gate = result.gate(
-        command.gate, margin=command.gate_margin, key=command.gate_key, allow_missing=command.allow_missing
+        command.gate, margin=command.gate_margin, allow_missing=command.allow_missing, slices=command.gate_slices
     )
     # A partial result is not saved again, since the final one may have taken its place.
     if gate != saved and result.store_dir is not None and result.status.ended:

@@ -63,7 +63,7 @@ LIMITS = _group(
     max_cost=(float, "USD", "End the run once it has cost this much."),
     price=(list[str], "MODEL=IN,OUT", "Dollars per million tokens, over the price table. Repeatable."),
     cache=(bool, None, "Reuse and keep judge replies. On by default.", "--cache/--no-cache"),
-    stop_early=(bool, None, "End the run once the answer is certain.", "--stop-early/--no-stop-early"),
+    stop_early=(bool, None, "End the run once the gate or the answer is settled.", "--stop-early/--no-stop-early"),
     batch=(bool, None, "Use the provider's batch API: half the price, and up to a day's wait.", "--batch/--no-batch"),
     allow_changed_code=(bool, None, "The code behind a module:name differs on purpose, from the run's or a worker's."),
 )
@@ -94,8 +94,9 @@ START = DETACH | _group(
 JSON = _group("Output", json=(bool, None, "Print JSON alone on stdout."))
 OUTPUT = JSON | _group(
     "Output",
-    gate=(str, "better|not-worse", "Exit with 1 unless B passes, for every comparator."),
-    gate_margin=(float, "X", "How much worse not-worse allows. Default: 0.05."),
+    gate=(list[str], "[KEY=]RULE", "Exit with 1 unless B is better, or not-worse. Repeatable, for each comparator."),
+    gate_margin=(float, "X", "A difference that does not matter. A gate's default: 0.05.", "--gate-margin", "--margin"),
+    gate_slices=(bool, None, "Also fail the gate if B is worse on some tag.", "--gate-slices/--no-gate-slices"),
     gate_key=(str, "KEY", "Gate on this comparator alone."),
     allow_missing=(bool, None, "B was run on a subset on purpose: the tasks that it lacks do not count against it."),
 )

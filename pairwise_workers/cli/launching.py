@@ -8,10 +8,9 @@ from dataclasses import asdict
 import typer
 from rich.console import Console
 
-from ..api import Estimate, Request, Submission, detach, estimate, execute
+from ..api import Estimate, Request, Submission, detach, estimate, execute, savings_after
 from ..model.errors import InputError
 from ..model.usage import Usage
-from ..results.gate import check_rule
 from ..results.result import PairwiseResult
 from ..results.wording import usage_sentence
 from .choices import Choices
@@ -22,7 +21,10 @@ from .summary import new_table, plain
 
 
 def request_of(choices: Choices, name_a: str, name_b: str) -> Request:
-    command = choices.command
+    command, options = choices.command, choices.options
+    if not (options.stop_early or command.detach or command.dry_run):
+        # The gate is then this command's and not the run's, so it does not set the exit status of `pairwise result`.
+        options = options.model_copy(update={"gate": None, "margin": None})
     return Request(
         comparators=comparators_of(command),
         store_dir=None if command.dry_run else command.folder,
@@ -31,7 +33,7 @@ def request_of(choices: Choices, name_a: str, name_b: str) -> Request:
         concurrency=command.concurrency,
         run_id=command.run_id,
         label=command.label,
-        options=choices.options,
+        options=options,
     )
 
 
@@ -41,30 +43,26 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
         raise InputError("--flower lasts as long as this command, which --detach ends. Start `pairwise flower`.")
     if "sample" in choices.given and not command.dry_run:
         raise InputError("--sample runs a few tasks for an estimate, so it goes with --dry-run.")
-    if command.gate is not None:
-        check_rule(command.gate, command.gate_margin)
-        if command.detach or command.dry_run:
-            raise InputError(
-                "--gate needs a result, which --detach and --dry-run do not wait for. Gate on `pairwise result`."
-            )
 
-    async def go() -> PairwiseResult | Estimate | str:
+    async def go() -> tuple[PairwiseResult, list[str]] | Estimate | str:
         with showing_progress(choices.settings) as on_status:
             submission = await prepare()
             if command.gate_key not in (None, *submission.spec.keys):
                 raise InputError(f"--gate-key {command.gate_key!r} is none of {', '.join(submission.spec.keys)}.")
+            choices.options.question.check_keys(submission.spec.keys)
             if command.dry_run:
                 return await estimate(submission, choices.settings, command.folder, command.sample)
             if command.detach and submission.spec.pairs:
                 return (await detach(submission, choices.settings)).id
-            return await execute(submission, choices.settings, on_status=on_status, flower=command.flower)
+            result = await execute(submission, choices.settings, on_status=on_status, flower=command.flower)
+            return result, savings_after(submission, result, choices.options.question)
 
     match asyncio.run(go()):
-        case PairwiseResult() as result:
-            close_with(result, command)
+        case (result, savings):
+            close_with(result, command, savings=savings)
         case Estimate() as estimated:
             _print_estimate(estimated, command.as_json)
-        case run_id:
+        case str() as run_id:
             print_detached(run_id, command.as_json)
 
 
@@ -91,4 +89,6 @@ def _print_estimate(estimated: Estimate, as_json: bool) -> None:
     console.print(plain(f"Estimate for {estimated.pairs:,} pairs, {estimated.cases:,} cases. {paid}", "bold"), table)
     if usage.cached_calls:
         console.print(plain(f"The cache has the replies of {usage.cached_calls:,} more calls, which cost nothing."))
+    for line in (*(outlook.text for outlook in estimated.gate), *estimated.savings):
+        console.print(plain(line), soft_wrap=True)
     console.print(plain("\n".join(estimated.assumptions), "dim"), soft_wrap=True)

@@ -13,10 +13,10 @@ _SHOWN_CHANGES = 50
 def report(
     result: Annotated[Path, typer.Argument(help="A result file, such as runs/RUN_ID.json. AG2's files work too.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .html, .md or .csv file. Default: HTML beside the result.")
+        Path | None, typer.Option("--output", "-o", help="A .html, .md, .csv or .xml file. Default: HTML.")
     ] = None,
 ) -> None:
-    """Write a result as a web page, as Markdown for a pull request, or as CSV."""
+    """Write a result as a web page, as Markdown for a pull request, as CSV, or as JUnit XML for CI."""
     from ..report import write_report
     from ..results.loading import load_result
 

@@ -53,6 +53,8 @@ class Prefix(NamedTuple):
 
     pairs: int
     counts: list[list[int]]
+    next_check: int = 0
+    """The whole gate is not worked out again before this many pairs."""
 
 
 class Ledger(RunKeys):
@@ -120,9 +122,14 @@ class Ledger(RunKeys):
         self.evaluate(_HALT, generation or "", str(status), cause, int(workers_dead), *fields)
 
     def unread_marks(self, spec: RunSpec, pairs: int) -> tuple[Prefix, list[str]]:
-        """The prefix read so far, and the marks of the cases of up to `pairs` pairs after it."""
-        stored = self.redis.call("HGET", self.key("state"), "prefix")
+        """The prefix read so far, and the marks of the cases of up to `pairs` pairs after it.
+
+        There are none during a retry of failures, which changes marks that have been read, and must not be cut short.
+        """
+        stored, is_retry = self.redis.call("HMGET", self.key("state"), "prefix", "fallback")
         prefix = Prefix(*json.loads(stored)) if stored else Prefix(0, [[0, 0, 0] for _ in spec.keys])
+        if is_retry:
+            return prefix, []
         start, width, sides = prefix.pairs * spec.width, spec.width, len(spec.variants)
         marks = self.redis.call("GETRANGE", self.key("marks"), start, start + pairs * width - 1).decode()
         return prefix, [marks[row + sides : row + width] for row in range(0, len(marks), width)]

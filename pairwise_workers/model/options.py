@@ -4,9 +4,10 @@ import difflib
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from .errors import InputError
+from .question import Question, Rule, check_margin, read_rules
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -42,7 +43,13 @@ class RunOptions(BaseModel):
     cache: bool = True
     """Reuse and keep judge replies."""
     stop_early: bool = False
-    """End as `stopped_early` once every comparator's answer is certain."""
+    """End as `stopped_early` once the gate is settled. Without a gate, once every comparator's answer is certain."""
+    gate: Rule | dict[str, Rule] | None = None
+    """The rule "better" or "not-worse", or one for each key. The outcome is the result's `last_gate`."""
+    margin: float | None = None
+    """A difference that does not matter: 0.05 is five points of win rate, and a gate's default."""
+    gate_slices: bool = False
+    """A slice on which B is worse fails the gate."""
     batch: bool = False
     """Send the calls of judges and of prompt variants through the provider's batch API, at half the price."""
     retry_failed: bool = False
@@ -52,13 +59,29 @@ class RunOptions(BaseModel):
     allow_changed_code: bool = False
     """The code behind a ref differs on purpose: from what this `run_id` began with, or from what workers loaded."""
     allow_missing: bool = False
-    """B was run on a subset on purpose, so `stop_early` does not count the tasks that it lacks against it."""
+    """B was run on a subset on purpose, so the gate and `stop_early` leave out the tasks that it lacks."""
 
     def __init__(self, **options: Any) -> None:
         try:
             super().__init__(**options)
         except ValidationError as error:
             raise explain(error, "RunOptions", type(self).model_fields) from None
+
+    @field_validator("gate", mode="before")
+    @classmethod
+    def _read_gate(cls, gate: object) -> object:
+        return gate if gate is None or gate in ("better", "not-worse") else read_rules(gate)
+
+    @field_validator("margin")
+    @classmethod
+    def _check_margin(cls, margin: float | None) -> float | None:
+        return margin if margin is None else check_margin(margin)
+
+    @property
+    def question(self) -> Question:
+        rules = {} if self.gate is None else read_rules(self.gate)
+        slices = self.gate_slices and bool(rules)
+        return Question(rules=rules, margin=self.margin, slices=slices, allow_missing=self.allow_missing)
 
 
 def explain(error: ValidationError, where: str, known: Collection[str]) -> InputError:

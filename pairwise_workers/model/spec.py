@@ -136,6 +136,8 @@ class RunSpec(Frozen):
     storage: StorageSpec = StorageSpec()
     concurrency: int | None
     options: RunOptions
+    was_watched: bool = False
+    """It had `stop_early` before it was resumed. It keeps the stricter test, or it would get a second chance."""
     store_dir: str | None = None
     """Where the submitter wants the result file."""
 

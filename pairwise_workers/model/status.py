@@ -15,7 +15,7 @@ class Status(StrEnum):
     COMPLETE = "complete"
     """Every case has an outcome. Some may be failures."""
     STOPPED_EARLY = "stopped_early"
-    """`stop_early` found every comparator's answer certain."""
+    """`stop_early` found the run's question settled."""
     BUDGET_EXHAUSTED = "budget_exhausted"
     CANCELLED = "cancelled"
     FAILED = "failed"

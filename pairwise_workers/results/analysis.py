@@ -3,14 +3,16 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from ..model.disk_sort import numbered_groups
 from ..model.outcome import Mark
+from ..model.question import Question
 from ..stats.decision import Decision, Method, decide, holm
 from ..stats.planning import more_tasks
 from ..stats.tally import ALPHA, Tally
-from .biases import calibrate, length_control, position_bias
+from .biases import calibrate, judgings_of, length_control, never_matched, position_bias, went_by_position
+from .facts import RunFacts
 from .sample import SCORES, UNLABELLED, Sample
 from .stability import stability_of
 from .table import Table
@@ -24,7 +26,7 @@ _Outcomes = Counter[tuple[str, bool, bool]]
 """One key's tasks, by their mark and by whether A and B forfeited them."""
 
 
-def verdicts_of(table: Table, sample: Sample) -> dict[str, Verdict]:
+def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verdict]:
     label_columns = {key: column for column, key in enumerate(table.keys) if key in table.label_keys}
     unanswered = tuple(side for side in "ab" if sample.answered_nothing(side))
     verdicts = {}
@@ -39,18 +41,22 @@ def verdicts_of(table: Table, sample: Sample) -> dict[str, Verdict]:
         slices, omitted = _slices(sample, column)
         if unanswered and tally.n:
             decision, reason, slices, omitted = "inconclusive", "no_answers", (), 0
+        position = position_bias(judgings_of(table, key, facts.stopped_at))
+        is_blind = unanswered or went_by_position(position, tally.n) or never_matched(table, key)
+        within_margin = None if is_blind else _within_margin(tally, sample, facts.question)
         verdicts[key] = Verdict(
             **_estimate(marks, decision, sample.method),
             reason=reason,
+            within_margin=within_margin,
             unanswered=unanswered,
             missing=sample.missing,
             forfeits=_forfeits(outcomes, sample.method),
             method=sample.method,
             bounds=tally.bounds,
-            more_tasks=more_tasks(tally, sample.method) if reason == "too_close" else None,
+            more_tasks=more_tasks(tally, sample.method) if reason == "too_close" and not within_margin else None,
             unlabelled=marks[UNLABELLED] if key in label_columns else None,
             stability=stability_of(sample, column),
-            position=position_bias(table.counts[key].judgings),
+            position=position,
             length_control=length_control(sample, column),
             slices=slices,
             slices_omitted=omitted,
@@ -89,6 +95,13 @@ def _reason(decision: Decision, tally: Tally, method: Method) -> Reason | None:
     if not tally.n:
         return "no_cases"
     return "failures" if method.p_value(tally) < ALPHA else "too_close"
+
+
+def _within_margin(tally: Tally, sample: Sample, question: Question) -> Literal["equivalent", "not_worse"] | None:
+    tally = tally._replace(unknown=tally.unknown + (0 if question.allow_missing else sample.missing))
+    if question.is_plain or not sample.method.passes("not-worse", tally, question.tolerance):
+        return None
+    return "equivalent" if sample.method.finds_equivalent(tally, question.tolerance) else "not_worse"
 
 
 def _forfeits(outcomes: _Outcomes, method: Method) -> Forfeits | None:

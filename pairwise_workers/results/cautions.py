@@ -8,11 +8,11 @@ from ..model.status import Status
 from ..model.text import MISREAD, sample, shorten
 from ..stats.decision import Method
 from ..stats.tally import Interval
-from .biases import MIN_LABELS
+from .biases import MIN_LABELS, never_matched, went_by_position
 from .data import ResultData
 from .sample import is_unlabelled
 from .verdict import Verdict
-from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span, status_sentence
+from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span, status_sentence, stopped_early
 
 _FIRST_RELEASE = (
     "Release 0.1 began this run. It left out the files' context, compared <think> text, could count a task's repeats "
@@ -22,10 +22,6 @@ _FIRST_RELEASE = (
 _MANY_FLIPS = 0.2
 _SHOWN_SLICES = 5
 _NOTABLE_SHIFT = 0.02
-_NEARLY_ALWAYS = 0.9
-"""A sound judge falls back on position where two answers are equally good, so even a majority of flips is no proof."""
-_AGAINST_REFERENCE = ("exact-match", "contains")
-"""Of any other comparator's scores it is not known whether False is the bad one."""
 
 
 class Caution(NamedTuple):
@@ -41,7 +37,7 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
         yield Caution("Replay", replay_sentence(result), True)
     if (fingerprint := result.facts.fingerprint) and not fingerprint.startswith(FINGERPRINT_PREFIX):
         yield Caution("Release", _FIRST_RELEASE, True)
-    if result.status is Status.STOPPED_EARLY:
+    if stopped_early(result):
         text = "Verdicts rest on those pairs. A win rate at the moment of stopping tends to overstate the lead."
         yield Caution("Status", f"{status_sentence(result)} {text}")
     elif result.status is not Status.COMPLETE:
@@ -82,8 +78,8 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
 def key_cautions(result: ResultData, key: str) -> Iterator[Caution]:
     verdict = result.verdicts[key]
     yield from _failures(result, key)
-    if blindness := follows_position(verdict) or both_always_wrong(result, key):
-        yield Caution("Blind", blindness, True)
+    if text := blindness(result, key):
+        yield Caution("Blind", text, True)
     for check in (_forfeits, _unstable, _slices, _position, _length, _labels):
         yield from check(verdict)
 
@@ -94,24 +90,24 @@ def always_a_first(verdict: Verdict) -> bool:
     return bias is not None and bias.one_order > bias.both_orders + bias.drawn_order
 
 
-def follows_position(verdict: Verdict) -> str | None:
+def blindness(result: ResultData, key: str) -> str | None:
+    """Why the comparator could not have shown a difference, if it could not."""
+    return _follows_position(result.verdicts[key]) or _both_always_wrong(result, key)
+
+
+def _follows_position(verdict: Verdict) -> str | None:
     """Such a judge gives ties, or whatever the draw gave, whatever the answers are."""
-    if (bias := verdict.position) is None or bias.favours is None:
+    if (bias := verdict.position) is None or not (followed := went_by_position(bias, verdict.n)):
         return None
     judged = bias.both_orders + bias.drawn_order
-    followed = bias.toward_first + bias.first_won if bias.favours == "first" else bias.toward_second + bias.second_won
-    if followed < _NEARLY_ALWAYS * judged or followed <= verdict.n / 2:
-        return None
     return (
         f"The judge went by position in {followed:,} of {count(judged, 'case')}, so it could not have shown that B "
         "is worse. Try another judge or criterion."
     )
 
 
-def both_always_wrong(result: ResultData, key: str) -> str | None:
-    if key not in _AGAINST_REFERENCE or not result.verdicts[key].n:
-        return None
-    if result.table.counts[key].both_wrong < sum(result.tally(key)):
+def _both_always_wrong(result: ResultData, key: str) -> str | None:
+    if not result.verdicts[key].n or not never_matched(result.table, key):
         return None
     return "Neither side matched the reference on any task, so the ties say nothing. Check the references' form."
 
@@ -162,16 +158,23 @@ def _unstable(verdict: Verdict) -> Iterator[Caution]:
     )
 
 
-def _slices(verdict: Verdict) -> Iterator[Caution]:
+def regression(verdict: Verdict) -> str | None:
     worse = sorted((part for part in verdict.slices if part.decision == "a"), key=lambda part: part.win_rate or 0)
-    if worse and verdict.decision != "a":  # Otherwise it is no news.
-        shown = [
-            f"{shorten(part.tag, 60)!r} (win rate {percent(part.win_rate)} over {count(part.n, 'task')})"
-            for part in worse[:_SHOWN_SLICES]
-        ]
-        more = f" and {len(worse) - len(shown)} more" if len(worse) > len(shown) else ""
-        allowing = f"even allowing for the {count(len(verdict.slices), 'slice')} tested"
-        yield Caution("Regression", f"B is worse on {', '.join(shown)}{more}, {allowing}.", True)
+    if not worse:
+        return None
+    shown = [
+        f"{shorten(part.tag, 60)!r} (win rate {percent(part.win_rate)} over {count(part.n, 'task')})"
+        for part in worse[:_SHOWN_SLICES]
+    ]
+    more = f" and {len(worse) - len(shown)} more" if len(worse) > len(shown) else ""
+    return (
+        f"B is worse on {', '.join(shown)}{more}, even allowing for the {count(len(verdict.slices), 'slice')} tested."
+    )
+
+
+def _slices(verdict: Verdict) -> Iterator[Caution]:
+    if verdict.decision != "a" and (text := regression(verdict)):  # Otherwise it is no news.
+        yield Caution("Regression", text, True)
     if verdict.slices_omitted:
         yield Caution("Slices", f"Left out the {count(verdict.slices_omitted, 'smallest slice')}.")
 
@@ -206,14 +209,22 @@ def _length(verdict: Verdict) -> Iterator[Caution]:
     if not control.n:
         return
     lengths = f"B's answers average {control.mean_length_b:,.0f} characters and A's {control.mean_length_a:,.0f}."
+    alike = f"{control.like_length:,} of {count(control.n, 'pair')} are of like length"
+    alike += f", and B's win rate on those is {percent(control.like_length_win_rate)}." if control.like_length else "."
     if control.interval is None or control.win_rate is None:
-        yield Caution("Length", f"{lengths} No length-controlled win rate: {control.declined}.")
+        text = f"{lengths} No length-controlled win rate: {control.declined}."
+        longer = "b" if (control.mean_length_b or 0) > (control.mean_length_a or 0) else "a"
+        is_doubtful = control.extrapolated and verdict.decision == longer
+        yield Caution("Length", f"{text} {alike}" if control.extrapolated else text, is_doubtful)
         return
     # The fit has a wider interval than the verdict. That alone is no sign that length is at work.
     shift = control.win_rate - (verdict.win_rate or 0)
     is_lost = _loses_lead(verdict, control.interval) and (-shift if verdict.decision == "b" else shift) > _NOTABLE_SHIFT
     text = f"At equal length B's win rate would be {percent(control.win_rate)} ({span(control.interval)})"
-    yield Caution("Length", f"{lengths} {text}{', so length may explain the lead' if is_lost else ''}.", is_lost)
+    text += ", so length may explain the lead." if is_lost else "."
+    if control.extrapolated:
+        text += f" That is an extrapolation, and may be further off than its interval says: {alike}"
+    yield Caution("Length", f"{lengths} {text}", is_lost)
 
 
 def _labels(verdict: Verdict) -> Iterator[Caution]:

@@ -133,7 +133,7 @@ class ResultData(PairwiseRunResult):
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
         """By key: which variant is better, how sure that is, and what could mislead."""
-        return verdicts_of(self.table, self.sample())
+        return verdicts_of(self.table, self.sample(), self.facts)
 
     def sample(self) -> Sample:
         """The tasks that the verdicts rest on. It takes a pass over the pairs."""

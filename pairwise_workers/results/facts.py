@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer
 
 from ..model.frozen import Frozen
+from ..model.question import Question
 from ..model.spec import Inputs
 from ..model.status import Status
 from ..model.usage import Usage
@@ -27,6 +28,8 @@ class RunFacts(Frozen):
     usage: Usage = Usage()
     stop_early: bool = False
     """Whether the run was watched for early stopping, whether or not it stopped."""
+    question: Question = Question()
+    """The gate and the margin that the run was given."""
     stopped_at: int | None = None
     """How many pairs of the shuffled order the decision to stop rested on."""
     ended_at: str | None = None

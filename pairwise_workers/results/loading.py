@@ -17,10 +17,11 @@ from ..model.ids import id_text
 from ..model.json_cursor import BadJson, JsonCursor
 from ..model.options import explain
 from ..model.outcome import Decider, Failure, Judging, Mark, Pick
+from ..model.question import Rule
 from ..model.scratch import TemporaryFolderError
 from ..model.spec import Inputs
 from .facts import RunFacts
-from .gate import GateResult
+from .gate import Check, Finding, GateResult
 from .result import FORMAT_VERSION, PairwiseResult
 from .rows import Decided, PairInfo, arranged, joined
 from .table import Table
@@ -191,10 +192,17 @@ def _gate(record: Any) -> GateResult:
         _texts(record, "reasons"),
         _field(record, "margin", float, int),
         _field(record, "allow_missing", bool),
+        _field(record, "slices", bool, default=False),
+        tuple(map(_check, _field(record, "checks", list, default=()))),
     )
-    if gate.passed != _field(record, "passed", bool):
+    if gate.passed != _field(record, "passed", bool) or (gate.passed and any(c.reason for c in gate.checks)):
         raise ValueError("its gate's outcome and reasons differ, as if it had been edited")
     return gate
+
+
+def _check(record: Any) -> Check:
+    rule, finding = _one_of(record, "rule", get_args(Rule)), _one_of(record, "finding", get_args(Finding))
+    return Check(_field(record, "key", str), rule, finding, _field(record, "reason", str, _NONE))
 
 
 def _pair(record: Any) -> PairInfo:

@@ -10,10 +10,11 @@ from ag2.eval import PairwiseCase, WinRate
 
 from ..model.errors import InputError
 from ..model.outcome import Failure, Judging
+from ..model.question import Question, Rules, check_margin, read_rules
 from .data import ResultData
 from .facts import RunFacts
 from .files import filled, write_json
-from .gate import DEFAULT_MARGIN, GateResult, apply_gate
+from .gate import GateResult, apply_gate
 from .rows import Decided, PairInfo, arranged, joined
 from .summary import plain_summary
 from .table import FAILURE_FIELDS, Table
@@ -62,18 +63,49 @@ class PairwiseResult(ResultData):
         """What `gate` last found. It is saved and reported. A changed result is a new object, which has none."""
 
     def gate(
-        self, rule: str, *, margin: float = DEFAULT_MARGIN, key: str | None = None, allow_missing: bool = False
+        self,
+        rule: Rules | None = None,
+        *,
+        margin: float | None = None,
+        key: str | None = None,
+        allow_missing: bool | None = None,
+        slices: bool | None = None,
     ) -> GateResult:
-        """Whether B is "better", or "not-worse" by more than `margin`, on one comparator or else on all.
+        """Whether B is "better", or "not-worse" by more than `margin`. What is left out is as in the run's options.
 
-        Tasks that A has and B lacks count against B, unless `allow_missing`.
+        Args:
+            rule: For every comparator, or as `{key: rule}` for each. The key "*" stands for all that are not named.
+            margin: A share of win rate. The default, 0.05, is five points.
+            key: Apply the rule to this comparator alone.
+            allow_missing: Do not count against B the tasks that A has and B lacks.
+            slices: Also fail if B is worse on the tasks of some tag.
         """
-        self.last_gate = apply_gate(self, rule, margin, None if key is None else self._known(key), allow_missing)
+        own = self.facts.question
+        if rule is None and not own.rules:
+            raise InputError("This run was given no gate, so name one: gate('better') or gate('not-worse').")
+        question = Question(
+            rules=read_rules(own.rules if rule is None else rule, key),
+            margin=own.margin if margin is None else check_margin(margin),
+            slices=own.slices if slices is None else bool(slices),
+            allow_missing=own.allow_missing if allow_missing is None else bool(allow_missing),
+        )
+        self.last_gate = apply_gate(self, question)
         return self.last_gate
+
+    def ask(self, question: Question) -> bool:
+        """Make this the run's own question, and apply its gate. True if that changed the result."""
+        before = self.facts.question, self.last_gate
+        if question != self.facts.question:
+            self.facts = self.facts.model_copy(update={"question": question})
+            vars(self).pop("verdicts", None)
+        if question.rules and not question.unknown_keys(self.keys):
+            self.gate()
+        return before != (question, self.last_gate)
 
     def keep_gate_of(self, earlier: "PairwiseResult") -> None:
         """Take over the gate's outcome from an earlier copy of this result, if nothing has changed since."""
         is_alike = (earlier.status, earlier.keys) == (self.status, self.keys)
+        is_alike &= earlier.facts.stopped_at == self.facts.stopped_at
         if is_alike and earlier.last_gate != self.last_gate and self.table.has_pairs_of(earlier.table):
             self.last_gate = earlier.last_gate
 
@@ -107,6 +139,7 @@ class PairwiseResult(ResultData):
             "usage": facts.usage.model_dump(),
             "fingerprint": facts.fingerprint,
             "stop_early": facts.stop_early,
+            "question": facts.question.model_dump(),
             "stopped_at": facts.stopped_at,
             **facts.inputs.model_dump(),
             "variant_errors": {side: iter(ids) for side, ids in facts.variant_errors.items()},
@@ -153,8 +186,10 @@ def _gate_fields(gate: GateResult) -> dict[str, Any]:
         "margin": gate.margin,
         "keys": list(gate.keys),
         "allow_missing": gate.allow_missing,
+        "slices": gate.slices,
         "passed": gate.passed,
         "reasons": list(gate.reasons),
+        "checks": [check._asdict() for check in gate.checks],
     }
 
 

@@ -68,6 +68,12 @@ class LengthControl(Frozen):
     slope: float | None = None
     """Above 0, the longer answer tends to win."""
     declined: str | None = None
+    like_length: int = 0
+    """Tasks where the shorter answer has at least four fifths of the longer one's characters."""
+    like_length_win_rate: float | None = None
+    """B's plain win rate on those."""
+    extrapolated: bool = False
+    """Few tasks are of like length, or one side is seldom the longer, so the fit reaches beyond most of its data."""
 
 
 class Calibration(Frozen):
@@ -117,6 +123,8 @@ class Stability(Frozen):
 class Verdict(Estimate):
     reason: Reason | None
     """Why it is inconclusive."""
+    within_margin: Literal["equivalent", "not_worse"] | None = None
+    """For a run with a gate or a margin: neither side is worse by the margin, or at least B is not."""
     unanswered: tuple[str, ...]
     """The sides, "a" or "b", that answered nothing."""
     missing: int

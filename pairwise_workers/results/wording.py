@@ -30,6 +30,10 @@ def p_text(p_value: float | None) -> str:
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}" if p_value < 0.1 else f"{p_value:.2f}"
 
 
+def points(margin: float) -> str:
+    return f"{margin * 100:g} point{'' if margin == 0.01 else 's'}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -64,8 +68,11 @@ def headline(result: ResultData) -> str:
     parts = [f"{side_name(result, side)} is better on {_listed(keys[side])}" for side in "ba" if keys[side]]
     if silent := [key for key, verdict in result.verdicts.items() if verdict.reason == "no_answers"]:
         return claim(result, silent[0]) + "."
-    if parts and keys["inconclusive"]:
-        parts.append(f"inconclusive on {_listed(keys['inconclusive'])}")
+    for finding in ("equivalent", "not_worse"):
+        if close := [key for key in keys["inconclusive"] if result.verdicts[key].within_margin == finding]:
+            parts.append(f"{_closeness(result, finding)} on {_listed(close)}")
+    if parts and (rest := [key for key in keys["inconclusive"] if not result.verdicts[key].within_margin]):
+        parts.append(f"inconclusive on {_listed(rest)}")
     basis = next((_basis(result, verdict) for verdict in result.verdicts.values() if verdict.n), "")
     return f"{'; '.join(parts) or 'Inconclusive on every comparator'}{basis}."
 
@@ -75,17 +82,29 @@ def claim(result: ResultData, key: str) -> str:
     if verdict.reason == "no_answers":
         return f"No decision: {' and '.join(side_name(result, side) for side in verdict.unanswered)} answered nothing"
     basis = _basis(result, verdict) if verdict.n and not verdict.unlabelled else ""
+    if verdict.decision == "inconclusive" and verdict.within_margin:
+        return f"{_closeness(result, verdict.within_margin)}{basis}"
     if verdict.decision == "inconclusive":
         return f"Inconclusive: {_why_inconclusive(verdict)}{basis}"
     loser = "a" if verdict.decision == "b" else "b"
-    return f"{side_name(result, verdict.decision)} is better than {side_name(result, loser)}{basis}"
+    little = (
+        f", by less than {points(result.facts.question.tolerance)}" if verdict.within_margin == "equivalent" else ""
+    )
+    return f"{side_name(result, verdict.decision)} is better than {side_name(result, loser)}{little}{basis}"
+
+
+def _closeness(result: ResultData, finding: str) -> str:
+    a, b, margin = side_name(result, "a"), side_name(result, "b"), points(result.facts.question.tolerance)
+    if finding == "equivalent":
+        return f"{b} and {a} are equivalent within {margin}"
+    return f"{b} is no more than {margin} worse than {a}"
 
 
 def _basis(result: ResultData, verdict: Verdict) -> str:
     """A further sentence, if there are tasks outside the sample: one side lacks them, or the run never got to them."""
     unmatched = result.facts.inputs.unmatched
     left_out = len(unmatched.a) + len(unmatched.b)
-    if not left_out and result.status is Status.COMPLETE:
+    if not left_out and result.status is Status.COMPLETE and not stopped_early(result):
         return ""
     sampled = verdict.n + verdict.tally.unknown + (verdict.unlabelled or 0)
     total = result.n_pairs - result.table.repeats + left_out
@@ -105,6 +124,8 @@ def evidence(verdict: Verdict) -> str:
         f"B's win rate is {percent(verdict.win_rate)} over {count(verdict.n, 'task')} "
         f"(95% interval {span(verdict.interval)}, p {'< ' + p_value[1:] if '<' in p_value else '= ' + p_value})."
     )
+    if verdict.within_margin:
+        return text
     if verdict.more_tasks is not None:
         return f"{text} If this lead is real, about {count(verdict.more_tasks, 'more task')} would settle it."
     if verdict.reason == "too_close" and verdict.wins == verdict.losses:
@@ -118,13 +139,21 @@ def sentence(result: ResultData, key: str) -> str:
     return f"{claim(result, key)}. {evidence(result.verdicts[key])}".rstrip()
 
 
+def stopped_early(result: ResultData) -> bool:
+    """A run whose last cases were in flight at the stop ends as complete, and still rests on the pairs before it."""
+    stopped_at = result.facts.stopped_at
+    is_late = result.status is Status.COMPLETE and stopped_at is not None and stopped_at < result.n_pairs
+    return is_late or result.status is Status.STOPPED_EARLY
+
+
 def status_sentence(result: ResultData) -> str:
     """How the run ended."""
     total, stopped_at = count(result.n_pairs, "pair"), result.facts.stopped_at
+    if stopped_early(result):
+        what = "the gate was settled" if result.facts.question.rules else "the answer was certain"
+        return f"The run stopped early: {what} after {stopped_at or len(result.table):,} of {total}."
     if result.status is Status.COMPLETE:
         return f"The run is complete, with {total}."
-    if result.status is Status.STOPPED_EARLY:
-        return f"The run stopped early: the answer was certain after {stopped_at or len(result.table):,} of {total}."
     what, cause = _CUT_SHORT.get(result.status, "is not finished,"), (result.cause or "").rstrip(".")
     cause = "" if cause in ("", f"It {what}") else f" {cause}."
     return f"The run {what} with {len(result.table):,} of {total} reached.{cause}"

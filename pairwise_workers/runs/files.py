@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..model.codec import DamagedDataError
 from ..model.errors import InputError, SaveError
+from ..model.question import Question
 from ..model.spec import RunSpec
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
@@ -24,6 +25,14 @@ def saved_result(store_dir: Path | None, run_id: str) -> PairwiseResult | None:
         return load_result(path)
     except InputError:
         raise _taken(path) from None
+
+
+def ask_again(result: PairwiseResult, question: Question | None) -> PairwiseResult:
+    """A result that is replayed must answer the gate that was asked for now, and not the one that it was saved with."""
+    if question is not None and not question.is_plain and result.ask(question) and result.store_dir is not None:
+        with suppress(SaveError):  # A result in a read-only folder can still be gated.
+            result.save()
+    return result
 
 
 def check_same_inputs(saved: PairwiseResult, spec: RunSpec) -> None:

@@ -17,6 +17,7 @@ from ..ledger.record import Redo, RunRecord
 from ..ledger.state import RunState
 from ..model.errors import InputError, RunLostError, SaveError, StorageError, UnknownRunError
 from ..model.options import RunOptions, changed_by
+from ..model.question import Question
 from ..model.spec import Inputs, RunSpec
 from ..model.status import RunStatus, Status
 from ..model.threads import in_thread
@@ -27,9 +28,9 @@ from ..storage.run_file import RunFile, run_file_path
 from .cluster import Cluster
 from .code_changes import all_digests, code_of, continued, with_code
 from .events import of_outcome, started
-from .files import publish, published_file
+from .files import ask_again, publish, published_file
 from .follower import Follower, Identity, Step
-from .launch import LoadedRun, find, go_on, settled_state, stop, warn_of_replay, what_to_redo
+from .launch import LoadedRun, find, go_on, settled_state, stop, stop_is_void, warn_of_replay, what_to_redo
 from .local_workers import LocalWorkers
 from .status import status_of
 
@@ -53,6 +54,8 @@ class Run:
         """Receives the run's events while `result` waits."""
         self.replayed = False
         """The run had already ended when it was submitted or resumed, so nothing was judged or spent."""
+        self.question: Question | None = None
+        """The gate and margin that it was submitted or resumed with. A replay is held to them too."""
         self._local = local
         self._cluster = local.cluster
         self._identity = identity
@@ -146,7 +149,7 @@ class Run:
                 on_status(step.status)
             yield step
             if step.is_last and (result := await in_thread(follower.result, partial=False, replayed=self.replayed)):
-                yield result
+                yield await in_thread(ask_again, result, self.question)
                 return
 
     def _follower(self) -> Follower:
@@ -217,8 +220,14 @@ class Run:
         spec, inputs = self._record.spec() or self._identity.spec, self._record.inputs()
         # `allow_changed_code` holds for the call that gives it.
         options = changed_by(spec.options.model_copy(update={"allow_changed_code": False}), options)
+        is_void = stop_is_void(state, spec, options, self.store_dir and Path(self.store_dir))
+        self.question, is_asked_anew = (
+            options.question,
+            options.stop_early and options.question != spec.options.question,
+        )
         spec = spec.model_copy(update={"version": __version__, "options": options})
-        redo = what_to_redo(state.status, state.failed, spec.options, rest=not retry, retry=retry)
+        rest = not retry or (is_void and is_asked_anew)
+        redo = what_to_redo(state.status, state.failed, stop_is_void=is_void, rest=rest, retry=retry)
         self.replayed = redo is None
         if redo is None:
             warn_of_replay(self.id, state.ended_at or spec.created_at)

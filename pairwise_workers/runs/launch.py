@@ -17,13 +17,14 @@ from ..model.options import RunOptions
 from ..model.provenance import Provenance
 from ..model.spec import Inputs, RunSpec
 from ..model.status import Status
+from ..results.settled import stop_stands
 from ..storage.base import Storage
 from ..storage.opening import choose_storage, open_storage
 from ..storage.run_file import RunFile
 from .cluster import Cluster
 from .code_changes import continued
 from .collector import Collector
-from .files import RANDOM_IDS, publish, published_file
+from .files import RANDOM_IDS, publish, published_file, saved_result
 from .status import check_fleet, status_of
 from .upload import NO_ROOM_CURE, check_fits, download, upload
 
@@ -69,7 +70,7 @@ class Launched(NamedTuple):
     replayed: bool
 
 
-def what_to_redo(status: Status, failures: int, options: RunOptions, *, rest: bool, retry: bool) -> Redo | None:
+def what_to_redo(status: Status, failures: int, *, stop_is_void: bool, rest: bool, retry: bool) -> Redo | None:
     """What going on with a run comes to, if its `rest` is asked for, or a `retry` of its failures, or both.
 
     None is nothing: the result stands. A run that ended as failed always gets both.
@@ -78,10 +79,19 @@ def what_to_redo(status: Status, failures: int, options: RunOptions, *, rest: bo
         return "new"
     if status is Status.FAILED:
         return "all"
-    is_settled = status is Status.COMPLETE or (status is Status.STOPPED_EARLY and options.stop_early)
+    is_settled = status in (Status.COMPLETE, Status.STOPPED_EARLY) and not stop_is_void
     if is_settled or not rest:
         return "failures" if retry and failures else None
     return "all" if retry else "rest"
+
+
+def stop_is_void(state: RunState, stored: RunSpec, options: RunOptions, store_dir: Path | None) -> bool:
+    """Whether the run stopped early, and that is not enough for these options. Its saved result can show that it is."""
+    if state.stopped_at is None:
+        return False
+    if (saved := saved_result(store_dir, stored.run_id)) is not None and saved.facts.stopped_at == state.stopped_at:
+        return not stop_stands(saved, options)
+    return not options.stop_early or options.question != stored.options.question
 
 
 def launch(cluster: Cluster, run: LoadedRun) -> Launched:
@@ -95,7 +105,8 @@ def launch(cluster: Cluster, run: LoadedRun) -> Launched:
     redo: Redo | None = "new"
     if before is not None and before.status is not Status.UPLOADING:
         run = run.going_on_from(record.inputs().provenance) if before.uploaded else run
-        redo = what_to_redo(state.status, state.failed, options, rest=True, retry=options.retry_failed)
+        is_void = stop_is_void(state, stored, options, run.store_dir)
+        redo = what_to_redo(state.status, state.failed, stop_is_void=is_void, rest=True, retry=options.retry_failed)
     if redo is None:
         return Launched(replace(run, spec=stored), state, replayed=True)
     kept = {"created_at": stored.created_at, "label": stored.label, "storage": stored.storage}
@@ -107,6 +118,11 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     record, spec = RunRecord(cluster.redis, run.spec.run_id), run.spec
     before = settled_state(cluster, record, spec)
     _check_batch_option(record, spec, before)
+    if spec.options.stop_early:
+        spec.options.question.check_keys(spec.keys)
+    if redo != "new" and (stored := record.spec()) and (stored.was_watched or stored.options.stop_early):
+        run = replace(run, spec=(spec := spec.model_copy(update={"was_watched": True})))
+    _check_question(record, spec, before)
     if before.format == 1:
         run = _upgrade(cluster, record, run)
         spec = run.spec
@@ -136,6 +152,16 @@ def _check_batch_option(record: RunRecord, spec: RunSpec, state: RunState) -> No
         )
     if state.status is Status.RUNNING and spec.options.batch != (record.spec() or spec).options.batch:
         raise InputError(f"Run {spec.run_id!r} is running, so --batch cannot change. Cancel it first.")
+
+
+def _check_question(record: RunRecord, spec: RunSpec, state: RunState) -> None:
+    """A worker could be stopping the run for the old question at this very moment."""
+    stored = (record.spec() or spec).options
+    is_watched = state.status is Status.RUNNING and state.format > 1 and stored.stop_early
+    if is_watched and stored.question != spec.options.question:
+        raise InputError(
+            f"Run {spec.run_id!r} is running and may stop early, so its gate and margin cannot change. Cancel it first."
+        )
 
 
 def _create(cluster: Cluster, record: RunRecord, run: LoadedRun) -> LoadedRun:

@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Callable
 from ag2.eval.events import EvalEvent
 
 from ..model.options import RunOptions, changed_by
-from ..model.status import RunStatus, Status
+from ..model.status import RunStatus
 from ..model.threads import in_thread
 from ..results.result import PairwiseResult
+from ..results.settled import stop_stands
 from .events import replay
+from .files import ask_again
 from .follower import Identity
 from .handle import OnStatus, Run
 from .launch import LoadedRun
@@ -79,8 +81,10 @@ class SavedRun(Run):
     async def resume(self, options: RunOptions | None = None) -> None:
         if self._saved is None:
             await super().resume(options)
-        elif self._saved.status is Status.STOPPED_EARLY and not self._options_with(options).stop_early:
-            await self._go_live(self._options_with(options))
+        elif not stop_stands(self._saved, options := self._options_with(options)):
+            await self._go_live(options)
+        else:
+            ask_again(self._saved, options.question)
 
     async def _go_live(self, options: RunOptions) -> None:
         run = await in_thread(self._begin, options)

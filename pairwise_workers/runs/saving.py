@@ -48,11 +48,13 @@ def fetch_result(
         fingerprint=spec.fingerprint,
         inputs=inputs,
         usage=status.usage,
-        stop_early=spec.options.stop_early,
+        stop_early=spec.options.stop_early or spec.was_watched,
         stopped_at=state.stopped_at,
         ended_at=state.ended_at,
     )
     result = assemble(spec, _cases(file, spec, marks), facts, state.duration_ms, store_dir)
+    if spec.options.stop_early or not spec.options.question.is_plain:
+        result.ask(spec.options.question)
     if not _is_unchanged(record, state):
         return None
     if state.status.ended and result.n_cases + result.unmasked != state.decided:
@@ -112,7 +114,8 @@ def _save(result: PairwiseResult, spec: RunSpec, store_dir: Path, replayed: bool
             return earlier  # It may have gained a gate's outcome, or people's labels.
         if labels := set(earlier.keys) - set(result.keys):
             logger.warning("The run has changed, so the labels under %s must be added to it again.", ", ".join(labels))
-        result.keep_gate_of(earlier)
+        if result.last_gate is None:
+            result.keep_gate_of(earlier)
     result.save()
     return result
 
@@ -120,4 +123,5 @@ def _save(result: PairwiseResult, spec: RunSpec, store_dir: Path, replayed: bool
 def _is_same(earlier: PairwiseResult, result: PairwiseResult, replayed: bool) -> bool:
     has_labels = bool(set(earlier.keys) - set(result.keys))
     may_be = replayed or has_labels or (result.status.ended and earlier.facts.ended_at == result.facts.ended_at)
-    return may_be and earlier.status is result.status and all(earlier.tally(k) == result.tally(k) for k in result.keys)
+    is_alike = (earlier.status, earlier.facts.stopped_at) == (result.status, result.facts.stopped_at)
+    return may_be and is_alike and all(earlier.tally(k) == result.tally(k) for k in result.keys)

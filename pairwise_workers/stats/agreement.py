@@ -8,6 +8,7 @@ from .tally import Interval, Z
 
 Joint = Mapping[tuple[float, float], int]
 """How many tasks got each (label, judge's score). A score is 1 for B, 0.5 for a tie and 0 for A."""
+_MADE_UP = ((0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
 
 
 def agreement_rate(joint: Joint) -> float | None:
@@ -27,26 +28,29 @@ def cohen_kappa(joint: Joint) -> float | None:
 
 
 def corrected_win_rate(joint: Joint, unlabelled: Mapping[float, int]) -> tuple[float, Interval]:
-    """PPI++: the win rate that people would give over all tasks. The labelled tasks must be a random sample."""
-    labels, scores = _margins(joint)
-    n, others = labels.total(), sum(unlabelled.values())
-    everything = scores + Counter(unlabelled)
+    """PPI++: the win rate that people would give over all tasks. The labelled tasks must be a random sample.
+
+    Four made-up tasks join the labelled ones, as in Agresti and Coull's interval for a proportion. Without them a small
+    sample that happens to show no disagreement passes for a perfect judge, and the interval is too narrow.
+    """
+    n, others = sum(joint.values()), sum(unlabelled.values())
+    padded = Counter(joint) + Counter(_MADE_UP)
+    (labels, scores), size = _margins(padded), padded.total()
     trust = 0.0
-    if others and len(everything) > 1:
-        covariance = sum(count * y * f for (y, f), count in joint.items()) / n - _mean(labels) * _mean(scores)
-        spread = _variance(everything) * (n + others) / (n + others - 1)
-        trust = min(1.0, max(0.0, covariance / ((1 + n / others) * spread)))
+    if others:
+        covariance = sum(count * y * f for (y, f), count in padded.items()) / size - _mean(labels) * _mean(scores)
+        trust = _clip(covariance / (_variance(scores) + size / others * _variance(unlabelled)))
 
     residuals: Counter[float] = Counter()
-    for (label, score), count in joint.items():
+    for (label, score), count in padded.items():
         residuals[label - trust * score] += count
-    # A sample with no disagreement does not show a perfect judge: allow for the variance that one would bring.
-    estimate, variance = _mean(residuals), max(_variance(residuals), 1 / n) / n
+    estimate, variance = _mean(residuals), _variance(residuals) / n
     if trust:
         estimate += trust * _mean(unlabelled)
         variance += trust**2 * _variance(unlabelled) / others
     half = Z * sqrt(variance)
-    return _clip(estimate), (_clip(estimate - half), _clip(estimate + half))
+    # Where every task is labelled there is nothing to estimate, and the made-up tasks serve only the interval.
+    return _clip(estimate) if others else _mean(_margins(joint)[0]), (_clip(estimate - half), _clip(estimate + half))
 
 
 def _margins(joint: Joint) -> tuple[Counter[float], Counter[float]]:

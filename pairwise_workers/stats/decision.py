@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
+from ..model.question import Rule
 from .fixed import sign_test, win_rate_interval
 from .sequential import anytime_p_value
-from .tally import ALPHA, Interval, Tally
+from .tally import ALPHA, MIN_TASKS, Interval, Tally
 
 Decision = Literal["a", "b", "inconclusive"]
 
@@ -28,6 +29,19 @@ class Method(StrEnum):
         from .betting import betting_interval  # Late, since it brings numpy.
 
         return betting_interval(tally)
+
+    def lowest_rate(self, tally: Tally) -> float:
+        """The interval's lower end with every unknown task lost. 0 where too few tasks were decided."""
+        interval = self.interval(tally.worst_for_b())
+        return 0.0 if interval is None or tally.n < MIN_TASKS else interval[0]
+
+    def passes(self, rule: Rule, tally: Tally, margin: float) -> bool:
+        return decide([tally], self) == ["b"] if rule == "better" else self.lowest_rate(tally) > 0.5 - margin
+
+    def finds_equivalent(self, tally: Tally, margin: float) -> bool:
+        """Whether neither side is worse than the other by the margin."""
+        mirrored = tally._replace(wins=tally.losses, losses=tally.wins)
+        return all(self.passes("not-worse", side, margin) for side in (tally, mirrored))
 
 
 def decide(tallies: Sequence[Tally], method: Method) -> list[Decision]:

@@ -1,12 +1,42 @@
-"""How many more tasks would settle an inconclusive run."""
+"""How many tasks or repeats a question needs, and how often a gate would pass."""
 
+from functools import cache
 from math import ceil, log, log10, sqrt
+from typing import NamedTuple
 
+from ..model.question import OTHERS, Question, Rule
 from .decision import Method
 from .sequential import PRIOR
-from .tally import ALPHA, Tally, Z
+from .stopping import is_settled, passes_watched
+from .tally import ALPHA, MIN_TASKS, Tally, Z
 
 _Z_POWER = 0.8416212335729143  # The normal quantile of 80%.
+_MOST_REPEATS = 9
+_RUNS, _WATCHED_RUNS = 2000, 200
+_GROWTH = 1.05
+"""A simulated run is looked at each time it has grown by this much. A real one stops a little sooner."""
+
+
+class Rates(NamedTuple):
+    """The chances that B wins and loses a task."""
+
+    win: float
+    loss: float
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Rates":
+        return cls(tally.wins / tally.n, tally.losses / tally.n)
+
+    @classmethod
+    def unchanged(cls, ties: float) -> "Rates":
+        return cls((1 - ties) / 2, (1 - ties) / 2)
+
+
+class Forecast(NamedTuple):
+    passes: float
+    """The share of runs that pass."""
+    tasks: int
+    """The median number that a run takes."""
 
 
 def more_tasks(tally: Tally, method: Method) -> int | None:
@@ -28,6 +58,69 @@ def more_tasks(tally: Tally, method: Method) -> int | None:
         for _ in range(8):  # The threshold moves slowly with the size, so this converges at once.
             needed = size(_sequential_threshold(needed * decisive))
     return _round_up(max(1.0, needed - worst.n))
+
+
+def tasks_to_pass(rates: Rates, margin: float, method: Method) -> int | None:
+    """Tasks in all for an 80% chance that the interval lies above 50% less the margin. None if no number would do."""
+    lead, decisive = rates.win - rates.loss, rates.win + rates.loss
+    if (room := lead + 2 * margin) <= 1e-9:
+        return None
+    spread = sqrt(max(0.0, decisive - lead**2))
+    needed = 1.0
+    for _ in range(12):  # Both intervals allow for wins and losses that a run of ties has yet to show.
+        if method is Method.FIXED:
+            needed = ((Z * sqrt(spread**2 + 2 / needed) + _Z_POWER * spread) / room) ** 2
+        else:
+            wide = sqrt(spread**2 + room**2 + 1 / needed)
+            needed = ((_sequential_threshold(needed * wide**2) * wide + _Z_POWER * spread) / room) ** 2
+    if method is Method.FIXED and not margin:  # The sign test decides, and this is its continuity correction.
+        needed += 1 / room
+    return _round_up(max(MIN_TASKS, needed))
+
+
+def repeats_to_pass(tally: Tally, margin: float, method: Method) -> int | None:
+    """Samples of each task with which these tasks would do, if B's lead is the same on all and the rest is chance.
+
+    A task counts once, by the majority of its samples. That sharpens a lead, and does nothing for equal variants.
+    """
+    worst = tally.worst_for_b()
+    if worst.wins <= worst.losses:
+        return None
+    win, loss = Rates.of(worst)
+    leads = {0: 1.0}
+    for repeats in range(1, _MOST_REPEATS + 1):
+        leads = {
+            lead: leads.get(lead - 1, 0) * win + leads.get(lead + 1, 0) * loss + leads.get(lead, 0) * (1 - win - loss)
+            for lead in range(-repeats, repeats + 1)
+        }
+        rates = Rates(*(sum(chance for lead, chance in leads.items() if lead * sign > 0) for sign in (1, -1)))
+        if repeats > 1 and (needed := tasks_to_pass(rates, margin, method)) and needed <= worst.n:
+            return repeats
+    return None
+
+
+def forecast(rule: Rule, margin: float, rates: Rates, tasks: int, *, watched: bool, missing: int = 0) -> Forecast:
+    """Seeded runs of one comparator, through the tests that a real run meets."""
+    import numpy as np
+
+    rng, chances = np.random.default_rng(0), [*rates, max(0.0, 1 - sum(rates))]
+    if not watched:
+        passes = cache(lambda *counts: Method.FIXED.passes(rule, Tally(*counts)._replace(unknown=missing), margin))
+        return Forecast(
+            sum(passes(*counts) for counts in rng.multinomial(tasks, chances, _RUNS).tolist()) / _RUNS, tasks
+        )
+    looks = [min(MIN_TASKS, tasks)]
+    while looks[-1] < tasks:
+        looks.append(min(tasks, ceil(looks[-1] * _GROWTH)))
+    question, passed, sizes = Question(rules={OTHERS: rule}, margin=margin), 0, []
+    for _ in range(_WATCHED_RUNS):
+        for counts in rng.multinomial(np.diff([0, *looks]), chances).cumsum(axis=0).tolist():
+            tally = Tally(*counts)
+            if is_settled(question, {"": tally}, lacked := missing * tally.n // tasks):
+                break
+        passed += passes_watched(rule, tally, lacked, margin)
+        sizes.append(tally.n)
+    return Forecast(passed / _WATCHED_RUNS, sorted(sizes)[_WATCHED_RUNS // 2])
 
 
 def _sequential_threshold(decisive_tasks: float) -> float:

@@ -6,6 +6,8 @@ ALPHA = 0.05
 """How often, at most, equal variants are told apart. Intervals cover 1 - ALPHA."""
 Z = 1.959963984540054
 """The normal quantile that goes with ALPHA."""
+MIN_TASKS = 6
+"""The fewest on which the sign test can find anything. Four straight wins would otherwise pass as not worse."""
 
 Interval = tuple[float, float]
 

@@ -29,6 +29,15 @@ class Outcomes:
         found, ended = {outcome.unit: outcome for outcome in in_redis}, self._record.ended_waves()
         return {unit: outcome for unit in units if (outcome := found.get(unit) or self._latest(unit, ended))}
 
+    def before(self, position: int) -> list[Outcome]:
+        """The latest outcome of each unit before this position, without its texts and its trace."""
+        found = {}
+        for wave in sorted({*self._record.open_waves(), *self._record.ended_waves()}):
+            for unit, outcome in self._read_by_unit(wave).items() if wave.start < position else ():
+                if unit.position < position:
+                    found[unit] = outcome._replace(text=None, swapped_reasoning=None, traceback=None, trace=None)
+        return list(found.values())
+
     def _latest(self, unit: Unit, waves: Iterable[Wave]) -> Outcome | None:
         found = (self._by_unit(wave).get(unit) for wave in sorted((w for w in waves if w.has(unit)), reverse=True))
         return next(filter(None, found), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -26,7 +26,9 @@ from ..variants.variant import Variant
 from ..worker.plan import Plan
 from ..worker.work import as_compared, traces_of
 from .batching import batch_apis
+from .outlook import Outlook, outlooks
 from .prepare import Submission
+from .savings import savings_before
 from .trial import Trial, run_trial
 
 JUDGE_REPLY_TOKENS = 80
@@ -43,6 +45,9 @@ class Estimate:
     assumptions: list[str]
     spent: Usage | None = None
     """On the sample."""
+    gate: list[Outlook] = field(default_factory=list)
+    """How often an unchanged agent would pass each of the gate's rules."""
+    savings: list[str] = field(default_factory=list)
 
 
 async def estimate(submission: Submission, settings: Settings, store_dir: Path | None, sample: int = 0) -> Estimate:
@@ -76,7 +81,8 @@ class _Estimator:
         by_variant = {column.key: self._as_tried(number, spends[number]) for number, column in enumerate(spec.variants)}
         usage = Usage.of(dict(zip(spec.keys, spends[len(spec.variants) :], strict=True)), by_variant)
         spent = self._trial.usage if self._trial else None
-        return Estimate(spec.pairs, spec.pairs * len(spec.keys), usage, self._assumptions, spent)
+        advice = outlooks(spec), savings_before(self._submission, usage)
+        return Estimate(spec.pairs, spec.pairs * len(spec.keys), usage, self._assumptions, spent, *advice)
 
     def _explain(self) -> None:
         say, spec = self._assumptions.append, self._spec

@@ -22,9 +22,10 @@ from ..model.spec import FINGERPRINT_PREFIX
 from ..model.status import Status
 from ..model.threads import in_thread
 from ..results.result import PairwiseResult
+from ..results.settled import stop_stands
 from ..runs.cluster import Cluster
 from ..runs.events import replay
-from ..runs.files import check_same_inputs, published_file, saved_result
+from ..runs.files import ask_again, check_same_inputs, published_file, saved_result
 from ..runs.follower import Identity
 from ..runs.handle import OnStatus, Run
 from ..runs.launch import find_to_go_on, launch, warn_of_replay, what_to_redo
@@ -210,10 +211,13 @@ def _go_on_from_files(
         return submission, None
     if saved is not None:
         submission = submission.going_on_from(saved.facts.inputs.provenance)
+        submission = replace(submission, spec=spec.model_copy(update={"was_watched": saved.facts.stop_early}))
+        is_void = not stop_stands(saved, options)
         saved.replayed = not what_to_redo(
-            saved.status, saved.n_failures, options, rest=True, retry=options.retry_failed
+            saved.status, saved.n_failures, stop_is_void=is_void, rest=True, retry=options.retry_failed
         )
         if saved.replayed:
+            ask_again(saved, options.question)
             warn_of_replay(saved.run_id, saved.facts.ended_at or saved.created_at)
     elif file is not None and file.last_generation() and not file.get("saved"):  # Its controller was killed.
         submission = submission.going_on_from(Provenance.model_validate(file.get("provenance") or {}))
@@ -233,7 +237,7 @@ def _begin(
     loaded, state, replayed = launch(cluster, replace(submission, spec=spec.model_copy(update={"api_keys": keys})))
     spec = loaded.spec
     run = Run(local, Identity(cluster, spec, state.creator), submission.store_dir, loaded)
-    run.replayed = replayed
+    run.replayed, run.question = replayed, submission.spec.options.question
     if replayed:
         warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
         return run

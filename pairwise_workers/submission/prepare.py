@@ -166,6 +166,7 @@ class _Draft:
         self.options = request.options or RunOptions()
         if not isinstance(self.options, RunOptions):
             raise InputError(f"options= takes a RunOptions, not a {type(self.options).__name__}.")
+        self.options.question.check_keys(tuple(member.column.key for member in self._comparators))
         self._run_id = uuid4().hex if request.run_id is None else check_run_id(request.run_id)
         self._concurrency = check_concurrency(request.concurrency)
         self._store_dir = writable_folder(request.store_dir)

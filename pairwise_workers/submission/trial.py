@@ -43,7 +43,7 @@ async def run_trial(submission: Submission, settings: Settings, tasks: int) -> T
             "pairs": len(positions),
             "repeats": 1,
             "store_dir": None,
-            "options": spec.options.model_copy(update={"stop_early": False, "batch": False}),
+            "options": spec.options.model_copy(update={"stop_early": False, "gate": None, "batch": False}),
         }
         inputs = submission.inputs.model_copy(update={"repeats": 1})
         small = replace(

@@ -15,7 +15,7 @@ from ..model.errors import StorageError
 from ..model.secrets import describe
 from ..model.spec import RunSpec, Wave
 from ..storage.opening import Storages
-from .early_stop import stop_if_certain
+from .early_stop import stop_if_settled
 from .internals import App, Publisher
 from .messages import CLOSE_WAVE, COMPARE, PRODUCE, chord_id, unit_arguments, unit_task_id
 
@@ -63,12 +63,12 @@ class Waves:
         if (outcomes := ledger.full_wave(wave)) is None:
             return False
         try:
-            self.storages.of(spec).write_wave(wave, outcomes)
+            (storage := self.storages.of(spec)).write_wave(wave, outcomes)
+            if spec.options.stop_early:
+                stop_if_settled(ledger, spec, wave.generation, storage)
         except (StorageError, DamagedDataError) as error:
             self.storage_failed(spec.run_id, StorageError(str(error)))
             return False
-        if spec.options.stop_early:
-            stop_if_certain(ledger, spec, wave.generation)
         self.carry_out(spec, ledger.close_wave(wave, by))
         return True
 

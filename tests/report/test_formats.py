@@ -90,7 +90,7 @@ def test_an_empty_result_and_broken_unicode_make_valid_files(tmp_path, name, tex
 
 
 def test_an_unknown_extension_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"\.html, \.md or \.csv"):
+    with pytest.raises(InputError, match=r"\.html, \.md, \.csv or \.xml"):
         write_report(result_of("b"), tmp_path / "r.pdf")
 
 

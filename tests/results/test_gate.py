@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from pairwise_workers import load_result
 from pairwise_workers.model.errors import InputError
+from pairwise_workers.model.question import Question
 from pairwise_workers.model.spec import Inputs
 from pairwise_workers.model.status import Status
 from tests.results.building import Made, result_of
@@ -64,6 +67,12 @@ def test_every_comparator_must_pass_unless_one_is_named():
         ({"rule": "not-worse", "margin": 5}, "not 5"),
         ({"rule": "not-worse", "margin": float("nan")}, "not nan"),
         ({"rule": "better", "key": "jduge"}, "no key 'jduge'"),
+        ({"rule": {"jduge": "better"}}, "no key 'jduge'"),
+        ({"rule": {"judge": "best"}}, "no gate 'best'"),
+        ({"rule": {}}, "has no rule"),
+        ({"rule": "judge=better,judge=not-worse"}, "two rules for 'judge'"),
+        ({"rule": {"judge": "better"}, "key": "judge"}, "leave out --gate-key"),
+        ({}, "given no gate"),
     ],
 )
 def test_a_mistyped_gate_is_refused(arguments, words):
@@ -210,8 +219,10 @@ def test_the_latest_outcome_is_saved_and_holds_only_for_that_result(tmp_path):
         "margin": 0.1,
         "keys": ["judge"],
         "allow_missing": False,
+        "slices": False,
         "passed": False,
         "reasons": list(gate.reasons),
+        "checks": [{"key": "judge", "rule": "not-worse", "finding": "undecided", "reason": gate.checks[0].reason}],
     }
     for marks, kept in (("b" * 8, gate), ("b" * 7 + "a", None)):
         fetched = result_of(marks, inputs=lacking(92))
@@ -222,3 +233,77 @@ def test_the_latest_outcome_is_saved_and_holds_only_for_that_result(tmp_path):
 def test_a_cancel_is_said_once():
     result = result_of("b", n_pairs=9, status=Status.CANCELLED, cause="It was cancelled.")
     assert result.gate("better").reasons[0] == "The run was cancelled with 1 of 9 pairs reached."
+
+
+@pytest.mark.parametrize(
+    ("rules", "findings"),
+    [
+        ({"help": "better", "tone": "not-worse"}, ["passed", "passed"]),
+        ({"help": "not-worse", "tone": "better"}, ["passed", "equivalent"]),
+        ({"help": "better", "*": "not-worse"}, ["passed", "passed", "worse"]),
+        ("help=better, tone=not-worse", ["passed", "passed"]),
+        ("not-worse\nspeed=better", ["passed", "passed", "worse"]),
+    ],
+)
+def test_each_comparator_can_have_its_own_rule(rules, findings, tmp_path):
+    result = result_of(["bta"] * 60, keys=("help", "tone", "speed"))
+    gate = result.gate(rules)
+    assert [check.finding for check in gate.checks] == findings and gate.passed == (set(findings) == {"passed"})
+    assert "better on " in gate.terms and "no more than 5 points worse on " in gate.terms
+    assert load_result(result.save(tmp_path)).last_gate == gate
+
+
+def test_a_slices_regression_fails_the_gate_only_if_asked():
+    made = [*[Made("b", tags=("sales",))] * 60, *[Made("a", tags=("billing",))] * 12]
+    result = result_of(made)
+    assert result.gate("better") and "B is worse on 'billing'" in repr(result.gate("better", slices=True))
+    assert result_of(made[:60]).gate("better", slices=True)
+    stopped = result_of(made[:60], n_pairs=72, status=Status.STOPPED_EARLY, stop_early=True, stopped_at=60)
+    assert "Resume it with --gate-slices" in repr(stopped.gate("better", slices=True))
+
+
+@pytest.mark.parametrize(
+    ("marks", "rule", "finding", "words"),
+    [
+        ("a" * 40 + "b" * 10, "not-worse", "worse", "B is worse."),
+        ("a" * 40 + "b" * 10, "better", "worse", "B is worse."),
+        ("a" * 20 + "b" * 5 + "t" * 150, "not-worse", "worse", "may be worse by less than the margin"),
+        ("abt" * 20, "not-worse", "too_few", "If B is as good as A, about 5"),
+        ("abt" * 20, "better", "too_few", "B does not lead"),
+        ("bbbaat" * 10, "better", "too_few", "--repeat "),
+        ("bbb", "not-worse", "too_few", "it takes at least 6"),
+        ("abt" * 200 + "f" * 40, "not-worse", "undecided", "`pairwise retry`"),
+    ],
+)
+def test_the_gate_tells_a_worse_b_from_too_few_tasks(marks, rule, finding, words):
+    (check,) = result_of(marks).gate(rule).checks
+    assert check.finding == finding and words in check.reason
+    assert check.reason.startswith("Too few tasks to say") == (finding == "too_few")
+
+
+@pytest.mark.parametrize(("marks", "missing"), [("abt" * 20, 0), ("aabbt" * 9 + "f", 0), ("abt" * 30, 3)])
+def test_the_margin_that_is_offered_is_the_least_that_passes(marks, missing):
+    result = result_of(marks, inputs=lacking(missing))
+    margin = float(re.search(r"A margin of ([\d.]+) would do", repr(result.gate("not-worse")))[1])
+    assert result.gate("not-worse", margin=margin) and not result.gate("not-worse", margin=margin - 0.01)
+
+
+@pytest.mark.parametrize(
+    ("made", "missing", "words"),
+    [
+        ("abt" * 200, 0, "B and A are equivalent within 5 points"),
+        ("ab" * 200 + "b" * 20 + "t" * 100, 0, "B is no more than 5 points worse than A"),
+        ("b" * 12 + "t" * 300, 0, "B is better than A, by less than 5 points"),
+        ("abt" * 200 + "f" * 30, 0, "Inconclusive"),
+        ("abt" * 200, 30, "Inconclusive"),
+        ([Made("t", orders=("first", "first"))] * 200, 0, "Inconclusive"),
+    ],
+)
+def test_a_run_with_a_margin_says_in_words_what_lies_within_it(made, missing, words):
+    assert f"judge: {words}" in result_of(made, inputs=lacking(missing), question=Question(margin=0.05)).summary()
+
+
+def test_cases_that_came_in_after_a_stop_cannot_undo_it():
+    fair, flip = Made("t", orders=("tie", "tie")), Made("t", orders=("first", "first"))
+    stopped = {"status": Status.STOPPED_EARLY, "stop_early": True, "stopped_at": 120}
+    assert result_of([*[fair] * 20, *[flip] * 300], n_pairs=999, **stopped).gate("not-worse")

@@ -163,7 +163,7 @@ def test_a_small_sample_of_labels_does_not_fail_the_judges_gate(tmp_path):
 def test_labels_that_contradict_the_judge_are_pointed_out(tmp_path):
     result = result_of(made(200, "a"), store_dir=tmp_path)
     labelled = add_labels(result, filled(result, tmp_path / "s.csv", size=30))
-    assert labelled.verdicts["judge"].calibration["human"].win_rate == 1
+    assert labelled.verdicts["judge"].calibration["human"].win_rate > 0.9
     assert "does not confirm the lead" in labelled.summary()
 
 

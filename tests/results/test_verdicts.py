@@ -163,3 +163,27 @@ def test_a_small_results_verdicts_import_no_scipy():
     code = "from tests.results.building import *; result_of('bbat' * 30).to_dict(); import sys; "
     code += "sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
+
+
+def lengths_apart(mean, spread):
+    """A's answers have 2,000 characters. The longer answer tends to win."""
+    rng = random.Random(0)
+    lengths = (max(1, round(rng.gauss(2000 + mean, spread))) for _ in range(400))
+    return result_of(
+        [Made("b" if rng.gauss(size, 700) > 2000 else "a", a="x" * 2000, b="x" * size) for size in lengths]
+    )
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "has_rate", "words"),
+    [
+        (-1000, 700, False, "it would be a long extrapolation. "),
+        (-300, 280, True, "That is an extrapolation"),
+        (-100, 400, True, None),
+    ],
+)
+def test_length_control_owns_up_to_an_extrapolation(mean, spread, has_rate, words):
+    result = lengths_apart(mean, spread)
+    control = result.verdicts["judge"].length_control
+    assert (control.win_rate is not None, control.extrapolated) == (has_rate, bool(words))
+    assert not words or (words in result.summary() and "of 400 pairs are of like length" in result.summary())

@@ -10,7 +10,6 @@ from pairwise_workers.model.outcome import Outcome, PairFacts
 from pairwise_workers.results.assemble import decided_outcomes
 from pairwise_workers.stats.missing import missing_among
 from pairwise_workers.stats.sequential import is_certain
-from tests.cli.test_commands import cli  # noqa: F401
 from tests.results.building import assembled
 from tests.support.samples import source, trace
 
@@ -39,7 +38,7 @@ def test_missing_tasks_are_spread_evenly_and_their_places_never_change():
     assert missing_among(10, 10, 0) == 0
 
 
-def test_the_command_gates_on_skipped_records_and_saves_the_outcome(cli, tmp_path):  # noqa: F811
+def test_the_command_gates_on_skipped_records_and_saves_the_outcome(cli, tmp_path):
     write(tmp_path / "a.jsonl", ["no"] * 20)
     write(tmp_path / "b.jsonl", ["yes"] * 8)
     with (tmp_path / "b.jsonl").open("a") as file:
@@ -56,7 +55,7 @@ def test_the_command_gates_on_skipped_records_and_saves_the_outcome(cli, tmp_pat
     assert "No gate was applied" in cli("result", "subset", "--gate-key", "exact-match").stdout
 
 
-def test_a_side_of_empty_answers_is_a_failed_run(cli, tmp_path):  # noqa: F811
+def test_a_side_of_empty_answers_is_a_failed_run(cli, tmp_path):
     write(tmp_path / "a.jsonl", [""] * 8)
     write(tmp_path / "b.jsonl", ["yes"] * 8)
     done = cli("compare", "a.jsonl", "b.jsonl", "--comparator", "exact-match", "--gate", "better")

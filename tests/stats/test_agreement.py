@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.inter_rater import cohens_kappa
 
+from benchmarks.stopping import coverage
 from pairwise_workers.stats.agreement import agreement_rate, cohen_kappa, corrected_win_rate
 
 JOINT = {(1, 1): 30, (1, 0.5): 4, (1, 0): 2, (0.5, 1): 6, (0.5, 0.5): 5, (0, 1): 9, (0, 0.5): 3, (0, 0): 21}
@@ -18,10 +19,20 @@ def test_what_is_undefined_is_none():
     assert cohen_kappa({(1, 1): 9}) is cohen_kappa({}) is agreement_rate({}) is None
 
 
-def test_the_correction_is_that_of_ppi_python():
-    """The figures are from ppi-python's ppi_mean_pointestimate and ppi_mean_ci. It needs numba, so is not run here."""
+def test_the_correction_is_ppi_with_four_made_up_tasks():
+    rows = [*Counter(JOINT).elements(), (0, 0), (0, 1), (1, 0), (1, 1)]
+    (y, f), g = np.array(rows).T, np.repeat([1, 0.5, 0], [500, 150, 250])
+    trust = np.cov(y, f, bias=True)[0, 1] / (f.var() + 84 / 900 * g.var())
+    centre = y.mean() + trust * (g.mean() - f.mean())
+    half = 1.96 * np.sqrt((y - trust * f).var() / 80 + trust**2 * g.var() / 900)
     estimate, interval = corrected_win_rate(JOINT, {1: 500, 0.5: 150, 0: 250})
-    assert (estimate, *interval) == pytest.approx((0.5195735, 0.4364, 0.6027471), abs=1e-6)
+    assert (estimate, *interval) == pytest.approx((centre, centre - half, centre + half), abs=1e-5)
+    assert estimate == pytest.approx(0.5195735, abs=0.005)  # From ppi-python 0.2.3, which adds no tasks.
+
+
+@pytest.mark.parametrize("labels", [20, 50, 100])
+def test_the_corrected_interval_holds_a_rate_near_ninety_per_cent(labels):
+    assert coverage(0.9, 0.0, 0.6, 1.0, labels, 1000, 1000) >= 0.94
 
 
 def test_labels_remove_a_judges_bias_and_beat_the_labels_alone():
@@ -39,7 +50,7 @@ def test_labels_remove_a_judges_bias_and_beat_the_labels_alone():
 
 def test_with_every_task_labelled_or_a_constant_judge_the_labels_stand_alone():
     assert corrected_win_rate(JOINT, {})[0] == pytest.approx(41.5 / 80)
-    assert corrected_win_rate({(1, 1): 15, (0, 1): 5}, {1: 400})[0] == pytest.approx(0.75)
+    assert corrected_win_rate({(1, 1): 15, (0, 1): 5}, {1: 400})[0] == pytest.approx(0.75, abs=0.03)
 
 
 def test_unanimous_labels_do_not_claim_certainty():

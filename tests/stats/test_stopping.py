@@ -8,8 +8,11 @@ import pytest
 from scipy import integrate, stats
 
 from benchmarks.stopping import watched_run
+from pairwise_workers.model.question import Question
 from pairwise_workers.stats.decision import Method, decide
+from pairwise_workers.stats.planning import Rates, repeats_to_pass, tasks_to_pass
 from pairwise_workers.stats.sequential import is_certain
+from pairwise_workers.stats.stopping import is_settled
 from pairwise_workers.stats.tally import Tally
 
 
@@ -31,8 +34,8 @@ def test_equal_variants_stop_wrongly_in_at_most_five_runs_in_a_hundred(keys):
 
 def test_watched_runs_of_equal_variants_keep_the_error_rate_whether_or_not_they_stop():
     rng = random.Random(0)
-    tallies = [watched_run(rng, 0.35, 0.35, 400) for _ in range(1000)]
-    assert 0 < sum(decide([tally], Method.SEQUENTIAL) != ["inconclusive"] for tally in tallies) <= 50
+    tallies = [watched_run(rng, 0.35, 0.35, 400) for _ in range(400)]
+    assert 0 < sum(decide([tally], Method.SEQUENTIAL) != ["inconclusive"] for tally in tallies) <= 20
 
 
 def test_a_clear_lead_stops_early_with_the_right_answer_and_an_honest_interval():
@@ -65,5 +68,76 @@ def test_the_intervals_ends_are_where_the_gamblers_wealth_reaches_twenty():
 
 
 def test_workers_import_the_rule_without_numpy():
-    code = "import sys, pairwise_workers.stats.sequential; sys.exit('numpy' in sys.modules)"
+    code = "import sys, pairwise_workers.stats.stopping; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+NOT_WORSE, BETTER = (Question(rules={"*": rule}) for rule in ("not-worse", "better"))
+
+
+def test_equal_variants_pass_not_worse_on_a_fifth_of_the_pairs():
+    rng = random.Random(0)
+    tallies = [watched_run(rng, 0.35, 0.35, 5000, NOT_WORSE) for _ in range(30)]
+    assert median(tally.n for tally in tallies) <= 1000
+    assert sum(Method.SEQUENTIAL.passes("not-worse", tally, 0.05) for tally in tallies) >= 28
+
+
+def test_a_variant_that_is_worse_by_the_margin_seldom_passes():
+    rng, question = random.Random(0), Question(rules={"*": "not-worse"}, margin=0.15)
+    tallies = [watched_run(rng, 0.2, 0.5, 300, question) for _ in range(200)]
+    assert sum(Method.SEQUENTIAL.passes("not-worse", tally, 0.15) for tally in tallies) <= 10
+
+
+def test_the_rule_passes_a_gate_exactly_when_the_interval_does():
+    rng, question, seen = random.Random(0), NOT_WORSE.model_copy(update={"margin": 0.1}), set()
+    for _ in range(150):
+        size = rng.choice((10, 60, 200))
+        tally = Tally(size + rng.randrange(9), size - rng.randrange(9), rng.randrange(3 * size), rng.randrange(5))
+        missing = rng.randrange(3)
+        passes = Method.SEQUENTIAL.passes("not-worse", tally._replace(unknown=tally.unknown + missing), 0.1)
+        assert is_settled(question, {"key": tally}, missing) == passes
+        seen.add(passes)
+    assert seen == {True, False}
+
+
+EQUAL, AHEAD, BEHIND, OPEN = Tally(400, 400, 400), Tally(60, 10), Tally(10, 60), Tally(10, 10)
+
+
+@pytest.mark.parametrize(
+    ("question", "tallies", "missing", "settled"),
+    [
+        (Question(), [EQUAL], 0, False),
+        (Question(margin=0.05), [EQUAL, AHEAD], 0, True),
+        (Question(margin=0.05), [EQUAL, OPEN], 0, False),
+        (Question(margin=0.05), [EQUAL._replace(unknown=60)], 0, False),
+        (Question(margin=0.05), [EQUAL], 60, False),
+        (Question(margin=0.05, allow_missing=True), [EQUAL], 60, True),
+        (BETTER, [EQUAL, OPEN], 0, True),
+        (BETTER, [AHEAD, OPEN], 0, False),
+        (NOT_WORSE, [BEHIND, OPEN], 0, True),
+        (NOT_WORSE, [BEHIND._replace(unknown=40)], 0, False),
+        (NOT_WORSE, [Tally(0, 20, 200)], 0, False),
+        (Question(rules={"0": "better", "1": "not-worse"}), [AHEAD, EQUAL, BEHIND], 0, True),
+        (Question(rules={"0": "better", "1": "not-worse"}), [AHEAD, OPEN, BEHIND], 0, False),
+        (Question(rules={"*": "better"}, slices=True), [AHEAD], 0, False),
+        (Question(rules={"*": "better"}, slices=True), [BEHIND], 0, True),
+        (Question(), [], 0, False),
+    ],
+)
+def test_what_settles_a_question(question, tallies, missing, settled):
+    assert is_settled(question, {str(n): tally for n, tally in enumerate(tallies)}, missing) == settled
+
+
+@pytest.mark.parametrize("method", Method)
+@pytest.mark.parametrize(("rates", "margin"), [(Rates(0.5, 0.5), 0.1), (Rates(0.1, 0.1), 0.05), (Rates(0.4, 0.2), 0)])
+def test_the_tasks_that_are_advised_pass_about_four_times_in_five(method, rates, margin):
+    draws = np.random.default_rng(0).multinomial(tasks_to_pass(rates, margin, method), [*rates, 1 - sum(rates)], 100)
+    assert 70 <= sum(method.passes("not-worse", Tally(*counts), margin) for counts in draws.tolist()) <= 92
+
+
+def test_repeats_are_advised_only_for_a_lead():
+    assert repeats_to_pass(Tally(40, 40, 20), 0.05, Method.FIXED) is None
+    repeats = repeats_to_pass(Tally(48, 32, 20), 0, Method.FIXED)
+    leads = np.random.default_rng(0).choice((1, -1, 0), (200, 100, repeats), p=(0.48, 0.32, 0.2)).sum(axis=2)
+    tallies = (Tally(*(int(found.sum()) for found in (run > 0, run < 0, run == 0))) for run in leads)
+    assert 140 <= sum(Method.FIXED.passes("better", tally, 0) for tally in tallies) <= 190

@@ -6,7 +6,8 @@ load_run('uploaded', 'freed')
 local what = ARGV[3]
 if not state.uploaded then return nil end
 if running or (what == 'new' and state.status ~= 'uploading') then return advance('controller') end
-if state.freed then return advance('controller') end  -- It is complete, and has no failures.
+-- It is complete, and has no failures. All that it may still need is to forget a stop that came with its last cases.
+if state.freed and not get('stopped_at') then return advance('controller') end
 
 call('HSET', NS .. 'live', RUN, get('revision'))
 next_generation()

@@ -1,0 +1,40 @@
+"""What would settle a gate that had too few tasks: more of them, repeats, or a wider margin."""
+
+from math import floor
+
+from ..model.question import Rule
+from ..stats.planning import Rates, repeats_to_pass, tasks_to_pass
+from ..stats.tally import Tally
+from .data import ResultData
+from .verdict import Verdict
+from .wording import stopped_early
+
+
+def what_would_do(result: ResultData, verdict: Verdict, rule: Rule, tally: Tally, margin: float) -> str:
+    """`tally` has all that counts against B."""
+    room, method = margin if rule == "not-worse" else 0.0, verdict.method
+    remedies = [_tasks(verdict, tally, room)]
+    is_sampled_once = result.facts.inputs.repeats == 1 and not result.table.repeats
+    if is_sampled_once and (repeats := repeats_to_pass(tally, room, method)):
+        remedies.append(f"If the variants' answers vary from try to try, --repeat {repeats} on these tasks may do.")
+    wider = (floor((0.5 - method.lowest_rate(tally)) * 100 + 1e-9) + 1) / 100
+    if rule == "not-worse" and wider < 0.5:
+        remedies.append(f"A margin of {wider:g} would do for these tasks.")
+    if stopped_early(result):
+        remedies.append("The run stopped early: resume it with this gate and margin to read more of its tasks.")
+    return " ".join(filter(None, remedies))
+
+
+def _tasks(verdict: Verdict, tally: Tally, margin: float) -> str | None:
+    worst, method = tally.worst_for_b(), verdict.method
+    size, ties = worst.n, Rates.unchanged(worst.ties / worst.n)
+    # Most changes change nothing, and a small run's lead is mostly noise, so that is the case to plan for.
+    failing = tally.unknown / size
+    unchanged = Rates(ties.win - failing / 2, ties.loss + failing / 2)
+    if (needed := tasks_to_pass(unchanged, margin, method)) and needed > size:
+        return f"If B is as good as A, about {needed:,} tasks in all would pass four times in five."
+    if (needed := tasks_to_pass(Rates.of(worst), margin, method)) is not None:
+        return f"At these rates, about {max(needed, size + 1):,} tasks in all would pass four times in five."
+    if verdict.more_tasks is not None and verdict.losses > verdict.wins:
+        return f"B trails, and about {verdict.more_tasks:,} more tasks would show whether it is worse."
+    return "B does not lead, so more tasks may not help."
