@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ag2.eval import Task, Trace
+
 from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.ids import id_text
+from ..model.images import answer_images, described, flat, question_images
 from ..results.files import replacing, write_json, write_sheet
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
@@ -99,5 +102,17 @@ def _entry(pair: Pair, rng: random.Random) -> tuple[KeyItem, tuple[str | None, .
     # The name stands for the answers in the order shown, so the key of another export cannot unblind it wrongly.
     name = "item-" + digest(json.dumps([task_id, one, two]))
     question = shown_turns(questions(task, pair.a, pair.b)) or (as_text(task.inputs) if task.inputs else "")
+    note = _images_note(task, pair.a, pair.b, is_a_first)
+    question = f"{note}\n\n{question}" if note else question  # First, since a long cell is cut at its end.
     item = KeyItem(item=name, task_id=task_id, first_variant="a" if is_a_first else "b", digests=(digest(a), digest(b)))
     return item, (name, task_id, question, one, two, None)
+
+
+def _images_note(task: Task, a: Trace, b: Trace, is_a_first: bool) -> str:
+    """Whoever labels must know that the text is not all. An answer's are only counted: a URL might name its side."""
+    shared, *asked = question_images(task, a, b)
+    one, two = (flat(answer_images(trace)) for trace in ((a, b) if is_a_first else (b, a)))
+    parts = [f"the question has {', '.join(map(described, flat(shared)))}"] if shared else []
+    parts += ["each response was asked about other images"] if any(asked) else []
+    parts += [f"response {number} has {len(images)}" for number, images in ((1, one), (2, two)) if images]
+    return f"[Images are not shown here: {'; '.join(parts)}.]" if parts else ""

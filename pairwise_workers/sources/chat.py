@@ -25,15 +25,11 @@ from .chat_parts import (
 )
 from .reading import BadRecord
 from .record import ANSWER, CALL, FAULT, RESULT, SAID, USER, Record, Step
-from .values import as_count, as_text, is_null, squeezed
+from .values import as_text, is_null
 
 _PLAIN_ROLES = ("user", "assistant", "system")
 _BESIDE_CONTENT = ("tool_calls", "function_call", "additional_kwargs", "images", "audio")
 _CONTENT_KEYS = ("content", "parts", "value", "refusal")
-_CACHED_APART = (
-    *("cachereadinputtokens", "cachecreationinputtokens", "cachewriteinputtokens"),  # Anthropic and Bedrock
-    *("inputtokenscacheread", "inputtokenscachewrite"),  # Inspect
-)
 _STOP_KEYS = (
     *("finish_reason", "finishReason", "stop_reason", "stopReason"),
     *("reason", "blockReason", "block_reason"),
@@ -248,10 +244,20 @@ def reply_messages(value: Any) -> list[Any] | None:
     return None
 
 
+def is_error_body(value: Any) -> bool:
+    """What a provider sends in place of a response. A model's own `{"error": "..."}` is an answer."""
+    if not isinstance(value, dict) or not isinstance(error := value.get("error"), dict) or not error.get("message"):
+        return False
+    others = {key for key, item in value.items() if item is not None} - {"error", "type", "request_id"}
+    return not others and any(error.get(key) for key in ("type", "code", "status"))
+
+
 def reply_error(value: Any) -> str | None:
-    """Why a provider's response holds no answer, if it was cut off, filtered or refused before it had one."""
+    """Why a provider's response holds no answer: it failed, or was cut off, filtered or refused before it had one."""
     if not isinstance(value, dict):
         return None
+    if is_error_body(value):
+        return as_text(value["error"]["message"])
     holder = next(filter(None, map(value.get, _STOP_HOLDERS)), None)
     holder = holder[0] if isinstance(holder, list) else holder
     keys = _STOP_KEYS if isinstance(holder, dict) else ("stop_reason", "stopReason")
@@ -266,37 +272,3 @@ def reply_error(value: Any) -> str | None:
     if any(step[0] == SAID and step[1].strip() for step in Chat().add(messages or []).steps):
         return None
     return f"the reply ended with no answer ({reason[:100]})"
-
-
-def usage_in(reply: Any) -> Any:
-    """The token counts of a provider's response, or of a LangChain message."""
-    if not isinstance(reply, dict) or "eval_count" in reply:  # Ollama has them at the top.
-        return reply
-    reply = unwrapped(reply)
-    return reply.get("usage") or reply.get("usageMetadata") or reply.get("usage_metadata")
-
-
-def read_usage(usage: Any, record: Record) -> None:
-    """Cached input is input, and thinking is output."""
-    if not isinstance(usage, dict):
-        return
-    counts = {squeezed(str(name)): value for name, value in usage.items() if not is_null(value)}
-
-    def count(*names: str) -> int | None:
-        for name in names:
-            if name in counts:
-                return as_count(counts[name])
-        return None
-
-    given = count("prompttokens", "inputtokens", "prompt", "prompttokencount", "promptevalcount")
-    output = count("completiontokens", "outputtokens", "completion", "candidatestokencount", "evalcount")
-    if given is None and output is None:
-        return
-    cached = sum(count(name) or 0 for name in _CACHED_APART if name in counts)
-    # Gateways copy Anthropic's names beside OpenAI's, whose count has the cached tokens in it. So had Inspect's once.
-    is_in_count = "prompttokens" in counts or count("totaltokens") == (given or 0) + (output or 0)
-    if given is not None:
-        given += (0 if is_in_count and cached <= given else cached) + (count("tooluseprompttokencount") or 0)
-    if thinking := count("thoughtstokencount"):
-        output = (output or 0) + thinking
-    record.input_tokens, record.output_tokens = given, output

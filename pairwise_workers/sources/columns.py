@@ -10,7 +10,16 @@ from .reading import Reading, listing
 from .tables import table_rows
 from .tables.header import Rows
 from .text import DataFile
-from .values import MISSING, PRINTED_NULLS, alternatives, lookup, squeezed, unpacked
+from .values import (
+    MISSING,
+    PRINTED_NULLS,
+    SPREADSHEET_ERROR,
+    alternatives,
+    lookup,
+    spreadsheet_error,
+    squeezed,
+    unpacked,
+)
 
 CountedRows = Iterator[tuple[str, dict[str, Any], int]]
 """Each row with its place, and the number of broken rows just before it."""
@@ -18,9 +27,13 @@ CountedRows = Iterator[tuple[str, dict[str, Any], int]]
 Names = dict[str, tuple[str, ...]]
 """For each role, groups of usual names, the surest group first. Names in a group are separated by spaces."""
 
+
+def _joined(firsts: str, seconds: str) -> str:
+    return " ".join(map("_".join, product(firsts.split(), seconds.split())))
+
+
 _RIGHT = "reference ref expected ground_truth gt gold golden gold_standard correct true target ideal desired accepted"
 _THING = "answer answers output outputs response responses completion result text value"
-
 TASK_NAMES: Names = {
     "id": (
         "task_id",
@@ -37,7 +50,8 @@ TASK_NAMES: Names = {
         "query user_input user_prompt user_message input_text problem",
         "turns",
         "request body",
-        "user_question user_query question_text prompt_text",
+        "user_question user_query question_text prompt_text model_input",
+        _joined("inputs input", "question query prompt input"),  # As pandas flattens objects: `inputs.question`.
     ),
     "instruction": ("instruction",),
     "messages": ("messages", "conversation conversations"),
@@ -47,9 +61,12 @@ TASK_NAMES: Names = {
         "reference reference_answer reference_output",
         "expected expected_output expected_answer expected_response ground_truth gold gold_answer correct_answer",
         "target ideal",
-        " ".join(map("_".join, product(_RIGHT.split(), _THING.split()))),
+        _joined(_RIGHT, _THING + " label labels solution"),
+        _joined("answer output response", "reference expected ground_truth gt gold golden"),
+        _joined("inputs", "reference expected ground_truth"),
+        _joined("reference_outputs", "answer output response"),
         "references ground_truths targets gold_label gold_standard golden truth gt answer_key acceptable_answers "
-        "possible_answers canonical_solution",
+        "possible_answers canonical_solution right_answer",
     ),
     "category": ("category",),
     "tags": ("tags tag",),
@@ -63,9 +80,10 @@ _ALSO_OUTPUT = (
     "actual_answer actual_response predicted_answer predicted_output generated_response generated_output llm_answer "
     "llm_output llm_response agent_answer agent_output agent_response assistant_response response_text answer_text"
 )
+_FLATTENED_OUTPUT = _joined("outputs output", "answer response output")
 ANSWER_NAMES: Names = {
     **TASK_NAMES,
-    "output": (_SURE_OUTPUT, "answer", "outputs choices", _ALSO_OUTPUT),
+    "output": (_SURE_OUTPUT, "answer", "outputs choices", _ALSO_OUTPUT, _FLATTENED_OUTPUT),
     "last_resort": ("result text content",),
     "variant": ("variant", "generator", "model", "model_id model_name", "agent"),
     "error": ("error", "exception error_message"),
@@ -81,6 +99,7 @@ _FLAGS = {"id": "--id-field", "output": "--output-field"}
 """The roles where a wrong guess gives a wrong result, so that two candidates are an error."""
 
 _SAMPLED_ROWS = 20
+_COMPARED = ("input", "output", "reference")
 
 
 def every_name(names: Names, *roles: str) -> frozenset[str]:
@@ -108,14 +127,17 @@ class Columns:
         self.rescan: Callable[[], Iterable[dict[str, Any]]] | None = None
         """Gives all rows once more, if there are more than the sample."""
         self.sample: list[tuple[str, dict[str, Any]]] = []
+        self._is_delimited = False
+        """A workbook tells an error from the same text. As CSV it no longer does, and the error is far likelier."""
         self._latest: dict[str, tuple[str, Any]] = {}
 
     def read(self, file: DataFile, also_known: frozenset[str] = frozenset()) -> CountedRows:
         named = [path.split(".")[0] for field in self.named.values() for path in alternatives(field)]
         known = [*self._known, *named]
         rows = self.watch(table_rows(file, self.reading, known, also_known))
+        self._is_delimited = self.reading.formats[-1:] in (["csv"], ["tsv"])
         if len(self.sample) == _SAMPLED_ROWS:
-            quiet = Reading(self.label, self.reading.options.model_copy(update={"skip_bad_records": True}))
+            quiet = self.reading.lenient()
             self.rescan = lambda: (row for _, row in table_rows(file.unwatched(), quiet, known, also_known))
         return rows
 
@@ -137,11 +159,20 @@ class Columns:
             if role not in self._latest or self._latest[role][0] is not value:
                 self._latest[role] = value, None if value in PRINTED_NULLS else unpacked(value)
             return self._latest[role][1]
+        if self._is_delimited and role in _COMPARED and isinstance(value, str) and SPREADSHEET_ERROR.fullmatch(value):
+            return spreadsheet_error(value, self.shown(role))
         return None if value is MISSING else value
 
     def sampled(self, role: str) -> list[Any]:
         """The values of the first rows."""
         return [self.get(row, role) for _, row in self.sample]
+
+    def every_row(self) -> Iterable[dict[str, Any]]:
+        return self.rescan() if self.rescan else (row for _, row in self.sample)
+
+    def shown(self, role: str) -> str:
+        """The role's column for a message: quoted, and as the file itself calls it."""
+        return repr(self.reading.own_names.get(self.roles[role], self.roles[role]))
 
     def column(self, name: str) -> str | None:
         return next((key for key in self.seen if squeezed(key) == squeezed(name)), None)

@@ -12,10 +12,10 @@ from .columns import Columns
 from .image_columns import ImageColumns
 from .reading import Reading, listing
 from .record import Record
+from .sides import USUAL_WORDS
 from .structure import question_key
 from .values import MISSING, alternatives, as_text, is_null, lookup, plain, squeezed, storable, unpacked
 
-_USUAL_WORDS = (("a", "1", "baseline"), ("b", "2", "candidate"))
 _SETTINGS = frozenset({"temperature", "top_p", "seed", "max_tokens", "num_ctx", "num_predict"})
 _QUESTION_KEYS = ("input", "turns", "messages")
 _MOST_NAMES = 1000  # Records that each have keys of their own must not fill the memory.
@@ -103,7 +103,7 @@ class ContextColumns:
             return None
         words = self._reading.side_words
         for side in (0, 1):
-            usual = [word for word in _USUAL_WORDS[side] if word not in words[1 - side]]
+            usual = [word for word in USUAL_WORDS[side] if word not in words[1 - side]]
             for mark in (mark for word in (*words[side], *usual) for mark in (word, f"model_{word}")):
                 for stem in (plain(column).removesuffix(f"_{mark}"), plain(column).removeprefix(f"{mark}_")):
                     if stem != plain(column) and (context_kind(stem) or squeezed(stem) in self._named):
@@ -158,6 +158,13 @@ def add_context(record: Record, name: str, value: Any, reading: Reading) -> None
     name = _learn(name, reading)
     if not is_empty(value):
         record.context[name] = storable(value) if isinstance(value, list | tuple | dict) else as_text(value)
+
+
+def add_known_context(record: Record, fields: Mapping[str, Any], reading: Reading) -> None:
+    """Those of the fields that have a usual name for context."""
+    for name, value in fields.items():
+        if context_kind(name) and is_context(name, value):
+            add_context(record, name, value, reading)
 
 
 def _learn(name: str, reading: Reading) -> str:

@@ -29,7 +29,7 @@ def fingerprint(texts: list[str]) -> int:
     return int.from_bytes(blake2b(joined.encode(errors="surrogatepass"), digest_size=8).digest()) if joined else 0
 
 
-def question_key(questions: list[str], images: Turns) -> int:
+def question_fingerprint(questions: list[str], images: Turns) -> int:
     """The same words about another image are another question."""
     return fingerprint([*questions, *flat(images)] if images else questions)
 
@@ -64,7 +64,7 @@ class Index:
         """`skipped` is the number of broken records so far."""
         row = self._records.append(tuple(vars(record).values()))
         self.ids.append(record.task_id)
-        self.inputs.append(question_key(record.questions, record.images))
+        self.inputs.append(question_fingerprint(record.questions, record.images))
         if record.images:
             self.image_kinds.update(map(image_kind, flat(record.images)))
         self.prompts.append(fingerprint([record.prompt]) if record.prompt else 0)

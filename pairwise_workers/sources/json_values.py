@@ -9,7 +9,6 @@ from ..model.errors import InputError
 from ..model.json_cursor import BadJson, JsonCursor
 from . import limits
 from .json_limits import LimitedCursor, parse
-from .options import ReadOptions
 from .paths import suffix
 from .reading import BadRecord, Reading
 from .text import DataFile
@@ -40,8 +39,7 @@ def json_values(file: DataFile, reading: Reading, envelope: Collection[str] = ()
 
 def first_object(file: DataFile, envelope: Collection[str]) -> dict[str, Any]:
     """A sample by which to tell the format. What is broken is passed over here, and reported by the reader."""
-    lenient = Reading(str(file), ReadOptions(skip_bad_records=True))
-    values: Any = json_values(file, lenient, envelope)
+    values: Any = json_values(file, Reading(str(file)).lenient(), envelope)
     with closing(values):
         try:
             return next((value for _, value in values if isinstance(value, dict)), {})

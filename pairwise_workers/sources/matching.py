@@ -15,7 +15,7 @@ from ..model.ids import id_text
 from ..model.images import flat, image_kind, task_images
 from ..model.progress import progress
 from .context import require_named_fields
-from .index import fingerprint, question_key
+from .index import fingerprint, question_fingerprint
 from .join import Match
 from .reading import listing
 from .repeats import (
@@ -267,7 +267,7 @@ def _borrow_ids(a: FileSource, b: FileSource, suite: Suite | None) -> None:
 def _question_of(task: Task, by_text: bool) -> int:
     turns = task.inputs.get("turns") or [task.inputs.get("input") or ""]
     texts = [str(turn) for turn in turns] if isinstance(turns, list) else []
-    return question_key(texts, [] if by_text else task_images(task))
+    return question_fingerprint(texts, [] if by_text else task_images(task))
 
 
 def _take_ids(

@@ -223,7 +223,8 @@ def _read(reading: Reading) -> Index:
     if not index and reading.skipped:
         raise InputError(f"{reading.label} has no usable record. The first of its faults is: {reading.skipped[0]}.")
     if not index:
-        raise InputError(f"{reading.label} holds no records. Check that it is the right file, and complete.")
+        said = "".join(f" {note}" for note in reading.notes)
+        raise InputError(f"{reading.label} holds no records. Check that it is the right file, and complete.{said}")
     if reading.ids_are_cells:
         index.ids = whole_number_ids(index.ids)
     return index

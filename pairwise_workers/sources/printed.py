@@ -12,7 +12,7 @@ from . import limits
 from .json_limits import check_count
 from .reading import BadRecord
 
-PRINTED_OBJECT = re.compile(r"""[A-Z]\w+\(\w+=|array\(\[|content=['"]|\(['"]""")
+PRINTED_OBJECT = re.compile(r"""[A-Z]\w+\((?:\n +)?\w+=|array\(\[|content=['"]|\(['"]""")
 """The start of a tuple of texts, or of a library's object such as `AIMessage(content='Hi')`."""
 
 _TOKEN = re.compile(

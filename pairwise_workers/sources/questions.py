@@ -17,7 +17,7 @@ def read_question(row: dict[str, Any], columns: Columns) -> Chat:
         chat.say("system", as_text(system))
     if "input" not in columns.named and (messages := columns.get(row, "messages")) and not is_null(messages):
         if not isinstance(messages := unpacked(messages), list):
-            raise BadRecord(f"{columns.roles['messages']!r} is not a JSON list of chat messages")
+            raise BadRecord(f"{columns.shown('messages')} is not a JSON list of chat messages")
         chat.add(messages)
         if any(step[0] == USER for step in chat.steps):
             return chat
@@ -32,7 +32,7 @@ def _add_input(chat: Chat, row: dict[str, Any], columns: Columns) -> None:
     if (is_null(value) or value == "") and "input" not in columns.named and isinstance(row.get("turns"), list):
         value, name = row["turns"], "turns"  # A conversation among single questions.
     if isinstance(value, str) and "input" in columns.packed:
-        refuse_if_cut_short(value, columns.roles["input"])
+        refuse_if_cut_short(value, columns.shown("input"))
     if isinstance(value, dict) and (key := question_key(value)):
         value, name = value[key], key
     instruction = None if "input" in columns.named else columns.get(row, "instruction")
@@ -82,6 +82,8 @@ def as_reference(value: Any, turns: int) -> dict[str, Any] | None:
     if isinstance(value, dict):
         if "answer_start" in value and "text" in value:  # SQuAD, and the sets that follow it.
             return {"answer": storable(value["text"])}
+        if isinstance(value.get("aliases"), list) and "value" in value:  # TriviaQA
+            return {"answer": storable(list(dict.fromkeys([value["value"], *value["aliases"]])))}
         return {as_text(key): storable(item) for key, item in value.items()}
     if len(value) == turns > 1:
         # MT-Bench has one for each turn. A list under "answer" would mean that any of them is right.
@@ -89,8 +91,7 @@ def as_reference(value: Any, turns: int) -> dict[str, Any] | None:
     return {"answer": storable(value)}
 
 
-def read_labels(row: dict[str, Any], columns: Columns, record: Record) -> None:
-    """The reference and the tags."""
+def read_reference_and_tags(row: dict[str, Any], columns: Columns, record: Record) -> None:
     record.reference = as_reference(columns.get(row, "reference"), len(record.questions)) or record.reference
     category = columns.get(row, "category")
     if isinstance(category, list):

@@ -34,6 +34,8 @@ class Reading:
     formats: list[str] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
     """Where the id, the input, the output and so on were found."""
+    own_names: dict[str, str] = field(default_factory=dict)
+    """In a tool's export: for each usual column, the tool's name for it."""
     position: int = -1
     """The place of the latest row of a table, counted over all files, broken rows included."""
     two_columns: bool = False
@@ -90,6 +92,10 @@ class Reading:
                         f"Memory ran out while {self.label} was read. Look for a huge record in it, or allow more "
                         "memory."
                     ) from None
+
+    def lenient(self) -> "Reading":
+        """For a further pass over a file, which leaves it to the main one to report what is broken."""
+        return Reading(self.label, self.options.model_copy(update={"skip_bad_records": True}))
 
     def enter(self, file: DataFile) -> DataFile:
         """Make this the file that is being read."""

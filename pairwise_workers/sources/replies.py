@@ -1,21 +1,19 @@
 """The answer in a row of a table: a text, a wrapped text, a provider's response, a conversation or a list of turns."""
 
-import re
 from typing import Any
 
-from ..model.context import context_kind
 from ..model.errors import InputError
-from .chat import Chat, is_message, read_usage, reply_error, reply_messages, usage_in
+from .chat import Chat, is_message, reply_error, reply_messages
 from .columns import Columns
-from .context_columns import add_context, is_context
+from .context_columns import add_known_context
 from .questions import turn_text
 from .reading import BadRecord
 from .record import ANSWER, SAID, USER, Record
 from .structure import listed_turns, refuse_if_cut_short, wrapper_of
-from .values import as_tag, as_text, is_null, lookup, spreadsheet_error, unpacked
+from .usage import read_usage, usage_in
+from .values import as_tag, as_text, is_null, lookup, unpacked
 
 _FAILED_TURN = "$ERROR$"  # What MT-Bench's and Arena-Hard's scripts write in place of an answer.
-_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|(VALUE|REF|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)")
 
 
 def add_reply(chat: Chat, row: dict[str, Any], columns: Columns, record: Record) -> None:
@@ -29,16 +27,14 @@ def add_reply(chat: Chat, row: dict[str, Any], columns: Columns, record: Record)
     if columns.other_answer and (is_absent or not isinstance(output, str)):
         _compare_turns(chat, unpacked(lookup(row, columns.other_answer)), record, is_absent=is_absent)
     if is_null(output) and "output" in columns.roles and record.error is None:
-        raise BadRecord(f"the answer ({columns.roles['output']!r}) is missing or null, and no error is given")
+        raise BadRecord(f"the answer ({columns.shown('output')}) is missing or null, and no error is given")
 
 
 def _add_output(chat: Chat, output: Any, row: dict[str, Any], record: Record, columns: Columns) -> None:
     if isinstance(output, str):
         if "output" in columns.packed:
-            refuse_if_cut_short(output, columns.roles["output"])
-        if output.startswith("#") and _SPREADSHEET_ERROR.fullmatch(output) and _is_csv(columns):
-            output = spreadsheet_error(output, repr(columns.roles["output"]))
-        _add_answer(chat, as_text(output), columns)
+            refuse_if_cut_short(output, columns.shown("output"))
+        _add_answer(chat, output, columns)
         return
     if isinstance(output, dict):
         read_usage(usage_in(output), record)
@@ -46,7 +42,7 @@ def _add_output(chat: Chat, output: Any, row: dict[str, Any], record: Record, co
             record.error = record.error or error
             return
     if wrapper := wrapper_of(output, columns.roles["output"], columns.get(row, "input")):
-        _keep_context(wrapper[0], record, columns)
+        add_known_context(record, wrapper[0], columns.reading)
         if columns.other_answer:
             record.variant = as_tag(wrapper[0].get("model")) or None
         if is_null(output := wrapper[0][wrapper[1]]):
@@ -67,20 +63,9 @@ def _add_output(chat: Chat, output: Any, row: dict[str, Any], record: Record, co
         _add_answer(chat, as_text(output), columns)  # Structured output is compared as its JSON.
 
 
-def _is_csv(columns: Columns) -> bool:
-    """A workbook tells an error from the same text. Saved as CSV it no longer does, and the error is far likelier."""
-    return columns.reading.formats[-1:] in (["csv"], ["tsv"])
-
-
 def _asks_turns(chat: Chat, answers: int, columns: Columns) -> bool:
     only_asks = bool(chat.steps) and all(step[0] == USER for step in chat.steps)
     return only_asks and (columns.has_turns or answers == len(chat.steps) > 1)
-
-
-def _keep_context(wrapper: dict[str, Any], record: Record, columns: Columns) -> None:
-    for key, value in wrapper.items():
-        if context_kind(key) and is_context(key, value):
-            add_context(record, key, value, columns.reading)
 
 
 def _add_answer(chat: Chat, answer: str, columns: Columns) -> None:
@@ -89,7 +74,7 @@ def _add_answer(chat: Chat, answer: str, columns: Columns) -> None:
     ends_in_reply = chat.steps and chat.steps[-1][0] == SAID
     if ends_in_reply and chat.steps.pop()[1].strip() != answer.strip() and "output" not in columns.named:
         raise InputError(
-            f"{columns.label}: the messages end in a reply, and {columns.roles['output']!r} holds another. "
+            f"{columns.label}: the messages end in a reply, and {columns.shown('output')} holds another. "
             "One may be the reference: name the variant's answer with --output-field."
         )
     chat.steps.append((SAID, answer))

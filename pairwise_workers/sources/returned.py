@@ -3,10 +3,11 @@
 from itertools import takewhile
 from typing import Any
 
-from .chat import Chat, read_usage, reply_error, reply_messages, usage_in
+from .chat import Chat, reply_error, reply_messages
 from .columns import ANSWER_NAMES
 from .reading import BadRecord
 from .record import SAID, USER, Record
+from .usage import read_usage, usage_in
 from .values import as_error, as_text, squeezed
 
 _WRAPPERS = [

@@ -1,5 +1,7 @@
 """The two columns of a row that holds both variants, and the other columns that belong to each of them."""
 
+import re
+from collections import defaultdict
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -7,16 +9,24 @@ from typing import NamedTuple
 from ..model.errors import InputError
 from .columns import ANSWER_NAMES, Columns, every_name
 from .reading import listing
-from .values import plain, squeezed
+from .values import plain, squeezed, unpacked
 
-A_WORDS = ("baseline", "base", "control", "before", "old", "previous", "prev", "original", "current", "production")
-B_WORDS = ("candidate", "treatment", "after", "new", "updated", "revised", "proposed", "challenger", "current")
+A_WORDS = (
+    *("baseline", "base", "control", "before", "old", "previous", "prev", "original", "current", "production"),
+    *("prod", "legacy", "champion"),
+)
+B_WORDS = (
+    *("candidate", "treatment", "after", "new", "updated", "revised", "proposed", "challenger", "current"),
+    *("experiment", "finetuned"),
+)
+USUAL_WORDS = ("a", "1", "baseline"), ("b", "2", "candidate")
+"""People mix their words: `model_a` beside `answer_1`, or `context_b` beside `candidate`."""
 _PLACES = (("a", "b"), ("1", "2"), ("0", "1"), ("first", "second"), ("left", "right"), ("x", "y"))
 """Words that only say where an answer stands in its row."""
 _WORDS = (*_PLACES, ("v1", "v2"), *((a, b) for a, b in product(A_WORDS, B_WORDS) if a != b))
 _ALONE = (
     *product(("baseline", "control", "before", "old"), ("candidate", "treatment", "after", "new")),
-    *(("v1", "v2"), ("a", "b")),
+    *(("v1", "v2"), ("a", "b"), ("left", "right")),
 )
 """Words that are a column's whole name."""
 _THIRD = {"b": "c", "2": "3"}
@@ -24,6 +34,14 @@ _THIRD = {"b": "c", "2": "3"}
 _SURE_STEMS = (every_name(ANSWER_NAMES, "output", "messages") - {"choices"}) | {"responses", "answers", "pred"}
 _WEAK_STEMS = every_name(ANSWER_NAMES, "last_resort") | {"summary", "translation"}
 _NOUNS = ("", "model", "variant", "agent", "system", "assistant", "version", "prompt")
+_NAMED_FOR_ANSWERS = ("model", "variant", "agent", "assistant", "candidate", "version")
+"""`Model A` and `Model B` hold the answers where nothing else does."""
+_SHORT_STEMS = frozenset({"ans", "resp", "out", "res"})
+_MODEL_WORDS = ("model", "llm", "engine", "provider", "bot", "generator")
+_MAYBE_MODEL_WORDS = ("system", "source", "name", "version", "prompt")
+_LONGEST_NAME = 80
+_ABOUT_AN_ANSWER = re.compile(r"id$|time|ms$|len|token|count|score|rating|type|format|status|code|date|lang|model|cost")
+"""As in `answer_id` and `response_time`."""
 _OWN_ROLES = ("variant", "error", "duration", "usage", "input_tokens", "output_tokens", "tool_calls")
 
 
@@ -55,8 +73,8 @@ def answer_column_names() -> frozenset[str]:
 
 def two_columns(columns: Columns) -> list[tuple[Side, Side]]:
     """The pairs of columns that are the likeliest to hold the answers."""
-    found = {parts: name for name in reversed(columns.seen) if (parts := answer_columns().get(squeezed(name)))}
-    has_own_answer = "variant" in columns.roles and squeezed(columns.roles.get("output", "answer")) != "answer"
+    longest_first = sorted(columns.seen, key=len)[::-1]  # `response_a`, not `response_a_model`.
+    found = {parts: name for name in longest_first if (parts := answer_columns().get(squeezed(name)))}
     ranked: dict[int, list[tuple[Side, Side]]] = {}
     for stem in sorted({stem for stem, _ in found}):
         for a, b in _WORDS if stem else _ALONE:
@@ -64,11 +82,64 @@ def two_columns(columns: Columns) -> list[tuple[Side, Side]]:
                 continue
             is_of_three = b in _THIRD and columns.column(stem + _THIRD[b]) is not None
             is_usual = stem in _SURE_STEMS and (a, b) in _PLACES[:2] and not is_of_three
-            if (has_own_answer and not is_usual) or (is_of_three and not stem):
+            if (is_of_three and not stem) or (not is_usual and _has_a_row_for_each_variant(columns)):
                 continue  # Such as the options of a multiple-choice question.
-            rank = 0 if stem in _SURE_STEMS else 3 if stem else 1 + (a == "a")
+            rank = -is_usual if stem in _SURE_STEMS else 3 if stem else 1 + ((a, b) in _PLACES)
             ranked.setdefault(rank, []).append((Side(found[stem, a], a), Side(found[stem, b], b)))
     return ranked[min(ranked)] if ranked else []
+
+
+def _has_a_row_for_each_variant(columns: Columns) -> bool:
+    """Then columns such as `before` and `after` are something else. But `answer` alone may be the reference."""
+    if "variant" not in columns.roles or not columns.roles.keys() & {"output", "messages"}:
+        return False
+    if squeezed(columns.roles.get("output", "answer")) != "answer":
+        return True
+    first = columns.sampled("variant")[0]
+    return any(columns.get(row, "variant") != first for row in columns.every_row())
+
+
+def _guessed_sides(columns: Columns) -> list[tuple[Side, Side]]:
+    """For a file that would otherwise be refused: two columns such as `gpt_answer` and `my_answer`."""
+    if _has_a_row_for_each_variant(columns):
+        return []
+    output = columns.roles.get("output", "")
+    if output and ((beside := _beside_the_answer(columns, output)) or squeezed(output) != "answer"):
+        return beside
+    by_stem: dict[str, list[Side]] = defaultdict(list)
+    for name in (name for name in columns.seen if name not in columns.roles.values()):
+        words = plain(name).split("_")
+        for stem, rest in {words[-1]: words[:-1], words[0]: words[1:]}.items():
+            word = "".join(rest)
+            is_named = stem in _NAMED_FOR_ANSWERS and any(word in pair for pair in _PLACES[:2])
+            is_answer = stem in _SURE_STEMS | _SHORT_STEMS and (stem == words[-1] or not _ABOUT_AN_ANSWER.search(word))
+            if word and (is_answer or (is_named and _are_answers(columns, name))):
+                by_stem[stem].append(Side(name, word))
+    if len(by_stem) > 1:  # Beside any answers, `model_a` is a model's name.
+        by_stem = {stem: sides for stem, sides in by_stem.items() if stem not in _NAMED_FOR_ANSWERS}
+    pairs = [sides for sides in by_stem.values() if len(sides) == 2]
+    return [(a, b) for a, b in (sorted(pair, key=_order) for pair in pairs)]
+
+
+def _are_answers(columns: Columns, name: str) -> bool:
+    """A file of votes has the names of models there, which are short and have no reference."""
+    texts = [text for _, row in columns.sample if isinstance(text := unpacked(row.get(name)), str)]
+    return bool(texts) and ("reference" in columns.roles or any(len(text.split()) > 4 for text in texts))
+
+
+def _order(side: Side) -> int:
+    is_b = side.word in B_WORDS or any(side.word == b for _, b in _PLACES[:2])
+    return is_b - (side.word in A_WORDS)
+
+
+def _beside_the_answer(columns: Columns, output: str) -> list[tuple[Side, Side]]:
+    """`response` with `baseline_response`, or with `new_response`."""
+    parts = {name: answer_columns().get(squeezed(name), ("", "")) for name in columns.seen}
+    marked = [Side(name, word) for name, (stem, word) in parts.items() if stem == squeezed(output)]
+    if len(marked) != 1 or marked[0].word not in (*A_WORDS, *B_WORDS) or not _order(marked[0]):
+        return []
+    a, b = sorted([marked[0], Side(output, "")], key=_order)
+    return [(a, b)]
 
 
 def take_side(columns: Columns, side: int) -> None:
@@ -79,7 +150,7 @@ def take_side(columns: Columns, side: int) -> None:
     elif (
         options.output_field
         or (options.variant_field and "variant" in columns.roles)
-        or not (pairs := two_columns(columns))
+        or not (pairs := two_columns(columns) or _guessed_sides(columns))
     ):
         return
     elif len(pairs) > 1:
@@ -89,6 +160,8 @@ def take_side(columns: Columns, side: int) -> None:
         )
     else:
         pair = pairs[0]
+        if (pair[0].word, pair[1].word) not in _WORDS and options.a_value is options.b_value is None:
+            reading.note(f"A is {pair[0].column!r} and B is {pair[1].column!r}. To swap them, use --b-value.")
     reading.two_columns = True
     reading.side_words = _with_synonyms(pair[0].word, pair[1].word)
     reading.sides_are_places = any({pair[0].word, pair[1].word} == set(words) for words in _PLACES)
@@ -102,7 +175,36 @@ def take_side(columns: Columns, side: int) -> None:
         names = (name for word in reading.side_words[side] for name in spellings(squeezed(options.variant_field), word))
         columns.named["variant"] = next(filter(None, map(columns.column, names)), options.variant_field)
     columns.resolve()
+    if "variant" not in columns.roles and not options.variant_field and (models := _changing_places(columns, pair)):
+        columns.named["variant"] = models[side]
+        columns.resolve()
     columns.require("output", f"--{'ab'[side]}-field")
+
+
+def _changing_places(columns: Columns, pair: tuple[Side, Side]) -> list[str] | None:
+    """Two columns such as `llm_a` and `llm_b` name the models if a name stands now in one, and now in the other."""
+
+    def column(noun: str, side: Side) -> str | None:
+        marks = filter(None, (side.word, side.column))
+        forms = product(marks, ("", "name", "id"))
+        names = (n for m, end in forms for n in (noun + m + end, noun + end + m, m + noun + end))
+        return next((name for name in map(columns.column, names) if name and name != side.column), None)
+
+    for noun in (*_MODEL_WORDS, *_MAYBE_MODEL_WORDS):
+        if len(names := list(filter(None, (column(noun, side) for side in pair)))) < 2:
+            continue
+        left, right = set(), set()
+        for row in columns.every_row():
+            a, b = (str(row.get(name) or "") for name in names)
+            if a and b and a != b:
+                left.add(a)
+                right.add(b)
+            if max(len(a), len(b)) > _LONGEST_NAME or (noun in _MAYBE_MODEL_WORDS and len(left | right) > 2):
+                break
+        else:
+            if left & right:
+                return names
+    return None
 
 
 def _named_sides(a: str, b: str) -> tuple[Side, Side]:
@@ -117,10 +219,8 @@ def _named_sides(a: str, b: str) -> tuple[Side, Side]:
 
 
 def _with_synonyms(a: str, b: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """People mix their words: `model_a` beside `answer_1`, or `context_b` beside `candidate`."""
-    usual = ("a", "1", "baseline"), ("b", "2", "candidate")
     if (b, a) in _WORDS:  # The user has named them the other way round.
         return _with_synonyms(b, a)[::-1]
     if (a, b) not in _WORDS or (a, b) == ("0", "1"):
         return (a,) if a else (), (b,) if b else ()
-    return tuple(dict.fromkeys((a, *usual[0]))), tuple(dict.fromkeys((b, *usual[1])))
+    return tuple(dict.fromkeys((a, *USUAL_WORDS[0]))), tuple(dict.fromkeys((b, *USUAL_WORDS[1])))

@@ -1,7 +1,6 @@
 """An AG2 `TraceSource` over files that have been read and checked."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from ag2.eval import Suite, Task, Trace, TraceRef
@@ -9,6 +8,7 @@ from ag2.eval import Suite, Task, Trace, TraceRef
 from ..model.disk_list import DiskList
 from ..model.errors import InputError
 from .context import Context, named_in
+from .first_release import as_then
 from .index import Index
 from .join import Entry, Join
 from .reading import Reading
@@ -91,12 +91,12 @@ class FileSource:
         if record.recorded is not None and self.index.replay is not None:
             trace = await self.index.replay(record)
         else:
-            trace = to_trace(record)
+            trace = to_trace(as_then(record, self.reading) if self.as_first_released else record)
         return with_question_images(trace, record) if record.images and not self.as_first_released else trace
 
     def task_of(self, record: Record, row: int, task_id: str) -> Task | None:
         if self.as_first_released:
-            record = replace(record, images=[])
+            record = as_then(record, self.reading)
         task = to_task(record, task_id, with_prompt=not (self.own_prompts and self.own_prompts[row]))
         return task if task.inputs or task.reference_outputs or task.tags else None
 

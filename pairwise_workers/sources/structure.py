@@ -35,6 +35,8 @@ def question_key(inputs: Mapping[str, Any]) -> str | None:
     keys = [key for key in _without_blanks(inputs, _QUESTION_KEYS) if not context_kind(key)]
     if key := next((key for key in ("messages", "turns", "input") if key in keys), None):
         return key
+    if is_messages(inputs.get("contents")):  # A request to Gemini.
+        return "contents"
     return keys[0] if len(keys) == 1 and squeezed(str(keys[0])) in _QUESTION_KEYS else None
 
 
@@ -44,6 +46,8 @@ def wrapper_of(answer: Any, column: str, question: Any = MISSING) -> tuple[dict[
         answer = answer[0]  # As the pipelines of Transformers return it.
     if not isinstance(answer, dict):
         return None
+    if answer.keys() >= {"model", "response", "done"}:  # Ollama's.
+        return answer, "response"
     keys = [key for key in answer if squeezed(str(key)) not in _ABOUT_THE_CALL and context_kind(key) not in _PASSAGES]
     if len(keys) > 1 and (squeezed(column) == "outputs" or question is MISSING or _repeats_question(answer, question)):
         keys = [key for key in keys if squeezed(str(key)) not in _QUESTION_KEYS and not context_kind(key)]
@@ -109,7 +113,7 @@ def _reference_shape(value: Any, column: str) -> str:
     is_ours = squeezed(column) in ("referenceoutputs", "outputs")
     if len(value) == 1 and (is_ours or squeezed(next(iter(value))) in _REFERENCE_KEYS):
         return f"{_WRAPPED}{next(iter(value))}"
-    return _OBJECT if is_ours or value.keys() & {"answer", "answer_start"} else _OTHER
+    return _OBJECT if is_ours or value.keys() & {"answer", "answer_start", "aliases"} else _OTHER
 
 
 class _Tally:
@@ -206,4 +210,4 @@ def _tallies(columns: Columns) -> list[_Tally]:
 def refuse_if_cut_short(text: str, column: str) -> None:
     """For a cell that stayed text in a column of lists or objects."""
     if looks_packed(text) and text.lstrip("[ \t\n").startswith(("{", '"', "'")):
-        raise BadRecord(f"the JSON in {column!r} is broken or cut short (a spreadsheet cuts at 32,767 characters)")
+        raise BadRecord(f"the JSON in {column} is broken or cut short (a spreadsheet cuts at 32,767 characters)")

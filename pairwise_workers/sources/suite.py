@@ -20,12 +20,13 @@ from .chat import Chat, is_messages
 from .columns import TASK_NAMES, Columns, CountedRows, Names
 from .context import content_key, named_in, with_context
 from .context_columns import ContextColumns, note_what_is_left_out
+from .first_release import is_new_suite_reference
 from .formats import as_suite
 from .images import load_chat_images
 from .messages import as_messages
 from .options import ReadOptions
 from .paths import DATA_SUFFIXES, PathLike, find_files, plain_name
-from .questions import around_question, read_labels, read_question
+from .questions import around_question, read_question, read_reference_and_tags
 from .reading import BadRecord, Reading, listing
 from .record import SAID, USER, Record, to_task
 from .references import with_references
@@ -185,7 +186,7 @@ def _from_rows(rows: CountedRows, columns: Columns) -> Iterator[Found]:
 
 
 def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tuple[Task, Task]:
-    """The row's task, with its context and without."""
+    """The row's task, and the same as release 0.1 read it."""
     reading, record = columns.reading, Record()
     if isinstance(row.get("inputs"), dict) and "input" not in columns.named:
         task = _as_ag2_has_it(row, columns, numbered_id(reading.position))
@@ -202,7 +203,8 @@ def _tasks(row: dict[str, Any], columns: Columns, context: ContextColumns) -> tu
     load_chat_images(chat, flat(record.images), reading)
     named = [name for name in named_in(reading) if not context.images.has_read(name)]
     whole = with_context(task, record.context, named) if record.context or named else task
-    return _with_messages(whole, chat), task
+    is_new = is_new_suite_reference(columns.roles.get("reference"), reading)
+    return _with_messages(whole, chat), replace(task, reference_outputs=None) if is_new else task
 
 
 def _with_messages(task: Task, chat: Chat) -> Task:
@@ -234,7 +236,7 @@ def _from_columns(row: dict[str, Any], columns: Columns, chat: Chat, number: str
     record = _asking(chat)
     if task_id is None and not record.questions:
         raise BadRecord("the task has neither an id nor a question")
-    read_labels(row, columns, record)
+    read_reference_and_tags(row, columns, record)
     task = to_task(replace(record, images=[]), task_id or number)  # They come with the messages, once loaded.
     return replace(task, metadata=row["metadata"]) if isinstance(row.get("metadata"), dict) else task
 
@@ -245,7 +247,7 @@ def _as_ag2_has_it(row: dict[str, Any], columns: Columns, number: str) -> Task:
         raise BadRecord("'tags' must be a text or a list, and 'metadata' an object")
     flat = Record()
     if "reference_outputs" not in row:
-        read_labels(row, columns, flat)
+        read_reference_and_tags(row, columns, flat)
     tags = (tags,) if isinstance(tags, str) else tuple(tags)
     return Task(
         task_id=as_id(columns.get(row, "id")) or number,

@@ -1,6 +1,5 @@
 """Files and folders that were zipped or tarred, and binary files that were gzipped, as the files that they hold."""
 
-import shutil
 import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,12 +11,13 @@ from ..model.errors import InputError
 from . import limits
 from .archive import damage_reported, open_archive
 from .paths import DATA_SUFFIXES, data_files, is_clutter, plain_name
-from .text import DataFile
+from .text import DataFile, size_of
 
 _PACKED = (".gz", ".tgz", ".tar", ".zip")
 _ZIP, _PARQUET, _GZIP = b"PK\x03\x04", b"PAR1", b"\x1f\x8b"
 _ZIPS_WITH_A_READER = {"[Content_Types].xml", "mimetype", "header.json", "_journal/start.json"}
 _MOST_LAYERS = 3
+_CHUNK = 2**20
 
 Named = tuple[Path, str]
 """Where a file is, and what messages call it."""
@@ -35,20 +35,46 @@ def unpacked_files(paths: list[Path]) -> Iterator[list[Named]]:
         ]
 
 
+class _Room:
+    """How much a file may still unpack to. The archives within it share this, or their limits would multiply."""
+
+    def __init__(self, file: DataFile) -> None:
+        self._file = file
+        self._left = limits.unpacked_limit(size_of(file.path))
+
+    def take(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise InputError(f"{self._file}: {limits.TOO_PACKED}")
+
+    def take_for_reading(self, file: DataFile) -> None:
+        """For a member that its reader will unpack."""
+        if _is_gzipped(file):
+            with file.open_bytes() as content:
+                for chunk in iter(lambda: content.read(_CHUNK), b""):
+                    self.take(len(chunk))
+        elif file.head.startswith(_ZIP):
+            with open_archive(file) as archive:
+                self.take(sum(member.file_size for member in archive.infolist()))
+
+
 def _is_named_packed(path: Path) -> bool:
     return path.suffix.lower() in _PACKED
 
 
-def _unpack(path: Path, name: str, stack: ExitStack, layers: int) -> list[Named]:
+def _unpack(path: Path, name: str, stack: ExitStack, layers: int, room: _Room | None = None) -> list[Named]:
     file = DataFile(path, name=name)
     if not layers or not (members := _members(file)):
+        if room:
+            room.take_for_reading(file)
         return [(path, name)]
+    room = room or _Room(file)
     folder = Path(stack.enter_context(TemporaryDirectory(prefix="pairwise-")))
     with damage_reported(file, "archive"):
         for member, content in members:
             parts = [part for part in PurePosixPath(member.replace("\\", "/")).parts if part.strip("/.")]
             if parts and not any(map(is_clutter, parts)):
-                _save(content, folder.joinpath(*parts), file)
+                _save(content, folder.joinpath(*parts), file, room)
     found = _outermost_data(folder, name) if _is_bundle(file) else list(folder.iterdir())
     return [
         named
@@ -58,6 +84,7 @@ def _unpack(path: Path, name: str, stack: ExitStack, layers: int) -> list[Named]
             f"{name}/{inner.relative_to(folder)}" if _is_bundle(file) else name,
             stack,
             layers - 1 if len(found) == 1 or _is_named_packed(inner) else 0,
+            room,
         )
     ]
 
@@ -113,11 +140,13 @@ def _in_tar(file: DataFile) -> Iterator[tuple[str, IO[bytes]]]:
                 yield member.name, content
 
 
-def _save(content: IO[bytes], target: Path, file: DataFile) -> None:
+def _save(content: IO[bytes], target: Path, file: DataFile, room: _Room) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as saved:
-            shutil.copyfileobj(content, saved)
+            for chunk in iter(lambda: content.read(_CHUNK), b""):
+                room.take(len(chunk))
+                saved.write(chunk)
     except OSError as error:
         if error.errno is None:  # The archive's fault, and not the disk's.
             raise

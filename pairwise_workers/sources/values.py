@@ -23,6 +23,11 @@ MISSING: Any = object()
 PRINTED_NULLS = ("null", "None", "nan", "NaN", "{}")
 """What stands for a missing value in a column of lists or objects."""
 
+SPREADSHEET_ERROR = re.compile(
+    r"#(¿?(NAME|NOM|NOMBRE|NOME|NAAM)\?|N/[AD]|NV|¡?(VALUE|WERT|VALEUR|VALOR|REF|BEZUG|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)"
+    r"|Err:5\d\d"
+)
+"""As Excel, Google Sheets and LibreOffice save one in CSV, in the commonest languages."""
 _PACKED = re.compile(rf"\s*+[\[{{]|{PRINTED_OBJECT.pattern}")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 _WHOLE = re.compile(r"(-?\d+)[.,]00?")

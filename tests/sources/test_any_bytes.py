@@ -14,6 +14,8 @@ from pairwise_workers.model import json_cursor
 from pairwise_workers.model.answers import answers
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.sources import load_suite, open_pair, open_source
+from pairwise_workers.sources.formats import FORMATS
+from pairwise_workers.sources.values import SPREADSHEET_ERROR
 from tests.sources import files
 from tests.sources.files import answers_by_id, chat, delimited, jsonl, load_all, model_call, span, write
 
@@ -117,11 +119,11 @@ def places(value):
             yield from places(item)
 
 
-@pytest.mark.parametrize(
-    "format", [None, "jsonl", "csv", "tsv", "xlsx", "parquet", "ag2", "otel", "openai-batch", "inspect", "promptfoo"]
+@settings(seeded, max_examples=4 * seeded.max_examples)
+@given(
+    format=st.sampled_from([None, *(known.names[0] for known in FORMATS), "jsonl", "csv", "tsv", "xlsx"]),
+    content=st.binary(max_size=60) | st.text('{}[]",:;\t\r\n 1idoutp\\', max_size=60).map(str.encode),
 )
-@seeded
-@given(content=st.binary(max_size=60) | st.text('{}[]",:;\t\r\n 1idoutp\\', max_size=60).map(str.encode))
 def test_any_bytes(tmp_path, format, content):
     read_in_every_way(write(tmp_path / "a.json", content), format=format)
 
@@ -172,7 +174,9 @@ def test_any_text_survives_json_wherever_the_buffer_ends(tmp_path, monkeypatch, 
 @seeded
 @given(
     texts=st.lists(
-        st.text(st.characters(codec="utf-8", exclude_characters="\r") | st.sampled_from(',;\t"\n')),
+        st.text(st.characters(codec="utf-8", exclude_characters="\r") | st.sampled_from(',;\t"\n')).filter(
+            lambda text: not SPREADSHEET_ERROR.fullmatch(text)
+        ),
         min_size=1,
         max_size=4,
     ),

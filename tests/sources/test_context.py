@@ -12,6 +12,7 @@ from pairwise_workers.model.context import SideContext, side_context, task_conte
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.sources import ReadOptions, load_suite, open_pair
 from pairwise_workers.submission import loading
+from pairwise_workers.submission.tasks import tasks_to_ask
 from tests.sources.files import (
     delimited,
     inspect_log,
@@ -168,7 +169,7 @@ def test_a_named_field_must_be_in_some_input(read):
         read(rows, rows, context_field="polcy")
     assert read(rows, rows, [row(id=1, law="l")], context_field="law").shown == [({"law": "l"}, {}, {})]
     with pytest.raises(InputError, match="'law'"):
-        loading.check_inputs(list(load_suite(rows, ReadOptions(context_field="law"))))
+        tasks_to_ask(load_suite(rows, ReadOptions(context_field="law")), [])
 
 
 def test_a_tasks_own_inputs_are_shown_or_named_as_unused():

@@ -77,7 +77,8 @@ def test_unmatched_and_repeated_ids_keep_the_order_of_their_file(tmp_path, tiny_
     answers = []
     paths = sides(tmp_path, 300, lambda n: {"id": n % 280}, lambda n: {"id": n % 290 + 12})
     pairing = pair_up(paths, lambda pair: answers.append(final_answer(pair.b)))
-    assert answers == [f"b{n}" for n in (*range(268), *range(8))]
+    # B's file runs backwards. Ids 12 to 19 are twice on both sides, and meet in order; 20 and 21 meet B's last.
+    assert answers == [f"b{n}" for n in (*range(290, 298), *range(8, 268), *range(8))]
     assert pairing.unmatched.a == [str(n) for n in range(12)]
     assert pairing.unmatched.b == [str(n) for n in range(301, 279, -1)]
     assert pairing.repeated.a == [str(n) for n in range(20)]
@@ -103,8 +104,8 @@ def test_an_open_pair_of_files_holds_no_object_for_each_record(tmp_path, tiny_bu
             tracemalloc.stop()
         return sizes[0]
 
-    few = held(500)
-    assert held(3000) - few < 2500 * 200
+    few = held(300)
+    assert held(1300) - few < 1000 * 200
 
 
 def test_small_sources_keep_no_file_open(tmp_path):

@@ -82,7 +82,7 @@ def test_the_options_of_a_question_are_no_sides(pair, stem):
 
 def test_two_likely_pairs_of_columns_are_an_error(pair):
     with pytest.raises(InputError, match="could be the answers"):
-        pair([{"id": 1, "old_answer": "", "new_answer": "", "output_a": "", "output_b": ""}])
+        pair([{"id": 1, "old_answer": "", "new_answer": "", "output_v1": "", "output_v2": ""}])
 
 
 def battles(*meetings, cell=str, answer="response"):

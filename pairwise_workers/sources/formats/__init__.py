@@ -34,6 +34,7 @@ from . import (
     table,
 )
 from .exports import Export, first_row
+from .objects import as_object
 
 
 class Format(NamedTuple):
@@ -46,6 +47,8 @@ class Format(NamedTuple):
     replay: Replay | None = None
     export: Export | None = None
     """Where the format is a table, of any kind, it is told by its first row, and may be a suite."""
+    takes_tables: bool = False
+    """Its objects may have been saved as the rows of any table, and `recognises` then gets the first."""
 
 
 def _export(export: Export) -> Format:
@@ -62,16 +65,17 @@ FORMATS = (
     _export(braintrust.EXPORT),
     _export(mlflow.EXPORT),
     Format(("otel", "otlp", "spans"), otel.recognises, otel.read, otel.ENVELOPE, otel.replay),
-    Format(("openai-batch",), openai_batch.recognises, openai_batch.read),
+    Format(("openai-batch",), openai_batch.recognises, openai_batch.read, takes_tables=True),
     Format(
         ("anthropic-batch",),
         anthropic_batch.recognises,
         anthropic_batch.read,
         export=anthropic_batch.REQUESTS,
+        takes_tables=True,
     ),
     Format(("inspect",), inspect_log.recognises, inspect_log.read, inspect_log.ENVELOPE),
     Format(("promptfoo",), promptfoo.recognises, promptfoo.read, promptfoo.ENVELOPE),
-    Format(("lm-eval",), lm_eval.recognises, lm_eval.read),
+    Format(("lm-eval",), lm_eval.recognises, lm_eval.read, takes_tables=True),
     _export(deepeval.EXPORT),
     _export(llm_comparator.EXPORT),
     _export(preferences.EXPORT),
@@ -121,9 +125,13 @@ def _trace_folder(files: list[DataFile]) -> Format | None:
 
 def _detect(file: DataFile) -> Format:
     sample, row = _samples(file)
-    return next(
-        known for known in FORMATS if known.recognises(file, sample) or (known.export and known.export.is_in(row))
-    )
+    in_table = sample or as_object(row)
+
+    def is_it(known: Format) -> bool:
+        is_export = known.export is not None and known.export.is_in(row)
+        return is_export or known.recognises(file, in_table if known.takes_tables else sample)
+
+    return next(filter(is_it, FORMATS))
 
 
 def as_suite(file: DataFile) -> DataFile:

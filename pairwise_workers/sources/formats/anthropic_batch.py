@@ -5,15 +5,17 @@ from typing import Any
 
 from ...model.disk_sort import Table
 from ...model.errors import InputError
-from ..chat import Chat, read_usage, reply_error
-from ..json_values import first_object, json_values
+from ..chat import Chat, reply_error
+from ..json_values import first_object, is_json, json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
 from ..record import USER, Record
 from ..text import DataFile
+from ..usage import read_usage
 from ..values import as_error, as_id, first_of
 from .export_row import Row
 from .exports import Export
+from .objects import objects
 
 ENVELOPE = ("requests",)
 
@@ -29,7 +31,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     results: list[DataFile] = []
     requests: list[DataFile] = []
     for file in files:
-        (requests if REQUESTS.is_in(first_object(file, ENVELOPE)) else results).append(file)
+        (requests if is_json(file) and REQUESTS.is_in(first_object(file, ENVELOPE)) else results).append(file)
     if not results:
         raise InputError(
             f"{reading.label} holds a batch's requests, and no answers. Give it as --suite, or put it in one folder "
@@ -39,7 +41,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
         reading.fields["input"] = "params.messages"
     asked = Table(request for file in requests for request in _requests(file, reading))
     for file in results:
-        for where, line in json_values(file, reading):
+        for where, line in objects(file, reading):
             if record := reading.attempt(where, _record, line, asked, reading):
                 yield record
 

@@ -43,4 +43,4 @@ def _messages(turn: dict[str, Any]) -> list[dict[str, Any]]:
     return [*messages, {"role": turn["role"], "content": turn["content"]}]
 
 
-EXPORT = Export("deepeval", _recognises, _convert, ("testRunData", *_CASES), has_generated_ids=False)
+EXPORT = Export("deepeval", _recognises, _convert, ("testRunData", *_CASES), is_platform=False)

@@ -165,7 +165,7 @@ class Row:
         is_packed = always_wrapped and origin in self.own
         value = unpacked(cell) if is_packed else self.structure(cell)
         if is_packed and isinstance(value, str):
-            refuse_if_cut_short(value, origin or "")
+            refuse_if_cut_short(value, repr(origin))
         if origin and origin not in self.own and isinstance(value, dict) and all(map(context_kind, value)):
             # An empty answer beside its passages. `output` is the column that LangSmith adds for failed runs.
             value |= dict.fromkeys(self.spread(origin).keys() - {"output", *value}, "")

@@ -5,14 +5,13 @@ The converted rows go to the reader of tables, or of suites, so all that is true
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...model.disk_sort import Item, grouped, sorted_on_disk
 from ...model.errors import InputError
 from ..columns import ANSWER_NAMES, every_name
 from ..json_values import is_json, is_json_lines, json_values
-from ..options import ReadOptions
 from ..reading import Reading
 from ..record import Record
 from ..tables import table_rows
@@ -24,6 +23,8 @@ from . import table
 from .export_row import Row
 
 _HEADER_WORDS = (*every_name(ANSWER_NAMES, *ANSWER_NAMES), "metadata", "parent_id", "span_kind", "chosen", "rejected")
+_OF_A_USERS_TABLE = ("question", "query", "instruction", "prompt")
+"""No platform has such a column, though a user's table may have some of a platform's."""
 _OF_AN_ANSWER = ("variant", "repetition", "duration_ms", "input_tokens", "output_tokens")
 
 
@@ -48,20 +49,22 @@ class Export:
     """For a format whose rows are the spans of traces. None for a row of which no root needs to know."""
     heading: str | None = None
     """A member of that document without which the rows cannot be read. It may stand after them."""
-    has_generated_ids: bool = True
+    is_platform: bool = True
+    """The tool names all the columns, and makes up the ids."""
 
     def is_in(self, sample: dict[str, Any], *, as_suite: bool = False) -> bool:
         with suppress(StopIteration):
-            return self.recognises(Row(*next(_inside(sample, self.envelope, {})), in_suite=as_suite))
+            row = Row(*next(_inside(sample, self.envelope, {})), in_suite=as_suite)
+            return self.recognises(row) and not (self.is_platform and row.has_any(*_OF_A_USERS_TABLE))
         return False
 
     def read(self, files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
         conversion = _Conversion(self)
         formats = list(reading.formats)
-        reading.ids_are_generated |= self.has_generated_ids
+        reading.ids_are_generated |= self.is_platform
         yield from table.read(map(conversion.of, files), reading)
         reading.formats[:] = formats  # Without the kind of table that held the rows.
-        reading.fields.update({role: conversion.origins.get(name, name) for role, name in reading.fields.items()})
+        reading.fields.update({role: reading.own_names.get(name, name) for role, name in reading.fields.items()})
         if conversion.passed_over and not conversion.tasks and not reading.skipped:
             raise InputError(
                 f"{reading.label} holds only steps inside traces, and no task. Export the traces' roots too; "
@@ -75,20 +78,14 @@ class Export:
 def first_row(file: DataFile) -> dict[str, Any]:
     """Of a table that is not JSON. What is broken is passed over here, and reported by the reader."""
     with suppress(InputError):
-        return next(table_rows(file.unwatched(), _lenient(file), _HEADER_WORDS), ("", {}))[1]
+        return next(table_rows(file.unwatched(), Reading(str(file)).lenient(), _HEADER_WORDS), ("", {}))[1]
     return {}
-
-
-def _lenient(file: DataFile, options: ReadOptions | None = None) -> Reading:
-    return Reading(str(file), (options or ReadOptions()).model_copy(update={"skip_bad_records": True}))
 
 
 @dataclass
 class _Conversion:
     export: Export
     in_suite: bool = False
-    origins: dict[str, str] = field(default_factory=dict)
-    """For each usual column, the tool's name for it."""
     tasks: int = 0
     passed_over: int = 0
 
@@ -110,7 +107,7 @@ class _Conversion:
             self.passed_over += is_task is False
             if is_task:
                 self.tasks += 1
-                self.origins = row.origins | self.origins
+                reading.own_names = row.origins | reading.own_names
                 yield where, row
 
     def _convert(self, row: Row) -> bool:
@@ -122,7 +119,7 @@ class _Conversion:
         """Spans come in any order, so a first pass finds each root's place in the file and its trace's spans."""
         if (describe := self.export.span) is None:
             return iter(()), False
-        lenient = _lenient(file, reading.options)
+        lenient = reading.lenient()
         experiments: set[str] = set()
 
         def spans() -> Iterator[Item]:
@@ -156,7 +153,7 @@ class _Conversion:
     def _heading(self, file: DataFile, reading: Reading) -> dict[str, Any]:
         name = self.export.heading
         if name and is_json(file) and not is_json_lines(file):
-            for _, document in json_values(file.unwatched(), _lenient(file, reading.options), self.export.envelope):
+            for _, document in json_values(file.unwatched(), reading.lenient(), self.export.envelope):
                 if isinstance(document, dict) and name in document:
                     return {name: document[name]}
         return {}

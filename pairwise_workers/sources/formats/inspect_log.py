@@ -8,14 +8,15 @@ from typing import Any
 from ...model.context import context_kind
 from .. import limits
 from ..archive import ZipFile, damage_reported, member_names, open_archive
-from ..chat import Chat, read_usage, reply_messages
-from ..context_columns import add_context, is_context
+from ..chat import Chat, reply_messages
+from ..context_columns import add_known_context
 from ..json_limits import parse
 from ..json_values import json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
 from ..record import ANSWER, CALL, FAULT, RESULT, USER, Record
 from ..text import DataFile
+from ..usage import read_usage
 from ..values import as_count, as_error, as_id, as_tags, as_text, first_of
 
 ENVELOPE = ("samples",)
@@ -125,11 +126,9 @@ def _record(sample: dict[str, Any]) -> Record:
 
 def _read_context(sample: dict[str, Any], record: Record, reading: Reading) -> None:
     """A dataset's further columns are in the sample's metadata."""
-    metadata = sample.get("metadata")
-    for name, value in metadata.items() if isinstance(metadata, dict) else ():
-        is_in_question = context_kind(name) == "options" and sample.get("choices")
-        if context_kind(name) and is_context(name, value) and not is_in_question:
-            add_context(record, name, value, reading)
+    if isinstance(metadata := sample.get("metadata"), dict):
+        in_question = "options" if sample.get("choices") else None
+        add_known_context(record, {k: v for k, v in metadata.items() if context_kind(k) != in_question}, reading)
 
 
 def _resolved(value: Any, attachments: dict[str, Any]) -> Any:

@@ -30,6 +30,9 @@ def _is_dataset(row: Row) -> bool:
 
 
 def _recognises(row: Row) -> bool:
+    texts = [cell for name in ("inputs", "outputs") if isinstance(cell := row.find(name)[1], str) and cell]
+    if texts and not any(text.lstrip().startswith("{") for text in texts):
+        return False  # LangSmith's inputs and outputs are objects.
     return _is_run(row) or _is_frame(row) or _is_experiment(row) or (row.in_suite and _is_dataset(row))
 
 

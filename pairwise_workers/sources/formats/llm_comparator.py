@@ -17,7 +17,8 @@ def _convert(row: Row) -> bool:
             row.take(f"output_{side}", f"output_text_{side}")
         for side, model in zip("ab", row.outer.get("models") or (), strict=False):
             row.put(f"model_{side}", model["name"], "models")
+    row.keep_other_columns("score", "individual_rater_scores", "rationale_list", "custom_fields")
     return True
 
 
-EXPORT = Export("llm-comparator", _recognises, _convert, ("examples",), heading="models", has_generated_ids=False)
+EXPORT = Export("llm-comparator", _recognises, _convert, ("examples",), heading="models", is_platform=False)

@@ -9,13 +9,14 @@ from typing import Any
 from ...model.context import context_kind
 from ...model.errors import InputError
 from ..chat import Chat, is_messages
-from ..context_columns import add_context, is_context
-from ..json_values import first_object, json_values
+from ..context_columns import add_context, add_known_context
+from ..json_values import first_object, is_json
 from ..named_fields import with_named_fields
 from ..reading import Reading, listing
 from ..record import ANSWER, USER, Record
 from ..text import DataFile
 from ..values import as_id, as_text, first_of, unpacked
+from .objects import objects
 
 _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT")
 _QUESTION_KEYS = ("question", "query", "problem", "prompt", "input", "goal")
@@ -36,13 +37,13 @@ def _is_summary(sample: dict[str, Any]) -> bool:
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id="doc_id", input="doc", output="filtered_resps", reference="target")
     reading.ids_are_positions = reading.ids_are_generated = not reading.options.id_field
-    logs = [file for file in files if not _is_summary(first_object(file, ()))]
+    logs = [file for file in files if not (is_json(file) and _is_summary(first_object(file, ())))]
     if not logs:
         raise InputError(f"{reading.label} holds only scores. Run lm_eval with --log_samples, and give its samples.")
     tasks = [found[1] if (found := _FILE_NAME.match(file.path.name)) else file.path.stem for file in logs]
     for file, task in zip(logs, tasks, strict=True):
         filters: dict[Any, None] = {}
-        for where, sample in json_values(file, reading):
+        for where, sample in objects(file, reading):
             for record in reading.attempt(where, _records, sample, filters, reading) or ():
                 if len(set(tasks)) > 1:  # Every task numbers its documents from 0.
                     record.task_id, record.tags = f"{task}/{record.task_id}", [task]
@@ -102,9 +103,7 @@ def _ask(sample: dict[str, Any], prompt: Any, record: Record, reading: Reading) 
         record.questions, record.prompt = [question], as_text(prompt) if prompt else None
     elif prompt:
         record.questions = [as_text(prompt)]
-    for name, value in document.items():
-        if context_kind(name) and is_context(name, value):
-            add_context(record, name, value, reading)
+    add_known_context(record, document, reading)
 
 
 def _chosen(sample: dict[str, Any], requests: list[Any], replies: list[Any], record: Record, reading: Reading) -> str:
@@ -128,7 +127,11 @@ def _chosen(sample: dict[str, Any], requests: list[Any], replies: list[Any], rec
         add_context(record, "options", options, reading)
     right = options if ends_alike and len(options) == 2 and "acc" in sample else _targets(sample, options)
     if "acc" in sample:  # A target of "1" may be a place or a text. The grade says which, where that matters.
-        right = [answer] if sample["acc"] and answer in right else [option for option in right if option != answer]
+        right = (
+            [answer]
+            if float(sample["acc"] or 0) and answer in right
+            else [option for option in right if option != answer]
+        )
     if right:
         is_list = isinstance(unpacked(sample.get("target")), list)
         record.reference = {"answer": right if is_list else right[0]}

@@ -11,7 +11,8 @@ _REFERENCES = ("expected_response", "expected_output", "expected_answer")
 
 
 def _is_trace(row: Row) -> bool:
-    return row.has("request", "response") and row.has_any("assessments", "trace_metadata", "request_metadata")
+    is_traced = row.has_any("assessments", "trace_metadata") or row.has("request_metadata", "spans")
+    return row.has("request", "response") and is_traced
 
 
 def _recognises(row: Row) -> bool:
@@ -54,4 +55,4 @@ def _expected(row: Row) -> Any:
     return None
 
 
-EXPORT = Export("mlflow", _recognises, _convert, ("data",), heading="columns", has_generated_ids=False)
+EXPORT = Export("mlflow", _recognises, _convert, ("data",), heading="columns", is_platform=False)

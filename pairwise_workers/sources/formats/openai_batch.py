@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..chat import Chat, read_usage, reply_error, reply_messages, usage_in
-from ..json_values import json_values
+from ..chat import Chat, reply_error, reply_messages
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
 from ..record import Record
 from ..text import DataFile
+from ..usage import read_usage, usage_in
 from ..values import as_error, as_id, as_text
+from .objects import objects
 
 
 def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
@@ -22,7 +23,7 @@ def recognises(file: DataFile, sample: dict[str, Any]) -> bool:
 def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
     reading.fields.update(id="custom_id", output="response.body")
     for file in files:
-        for where, line in json_values(file, reading):
+        for where, line in objects(file, reading):
             if record := reading.attempt(where, _record, line, reading):
                 yield record
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..chat import Chat, is_messages, read_usage
+from ..chat import Chat, is_messages
 from ..index import fingerprint
 from ..json_values import json_values
 from ..named_fields import with_named_fields
 from ..reading import BadRecord, Reading
 from ..record import ANSWER, USER, Record
 from ..text import DataFile
+from ..usage import read_usage
 from ..values import as_count, as_error, as_id, as_tags, as_text, first_of, unpacked
 
 ENVELOPE = ("results",)

@@ -6,20 +6,22 @@ from typing import Any
 
 from ...model.errors import InputError
 from ...model.text import MISREAD
-from ..chat import read_usage
 from ..columns import ANSWER_NAMES, Columns
 from ..context_columns import ContextColumns, holds_reply
-from ..questions import around_question, read_labels, read_question
+from ..questions import around_question, read_question, read_reference_and_tags
 from ..reading import BadRecord, Reading, listing
-from ..record import Record
+from ..record import ANSWER, USER, Record
 from ..replies import add_reply
 from ..sides import answer_column_names, take_side, two_columns
 from ..structure import find_structure
 from ..text import DataFile
+from ..usage import read_usage
 from ..values import as_count, as_error, as_id, as_tag, is_null, squeezed, unpacked
 
 _POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d\d0")
 _COSTS = frozenset({"usage", "duration", "input_tokens", "output_tokens"})
+_LABELS = frozenset({"reference", "category", "tags"})
+_OF_A_CONVERSATION = frozenset({"system", "messages", "instruction", "tool_calls"})
 _SAYS_MODEL = re.compile(r"(model|actual|generated|predict|llm|agent).+")
 
 
@@ -46,7 +48,7 @@ def read(files: Iterable[DataFile], reading: Reading) -> Iterator[Record]:
                 has_question = has_question or any(map(str.strip, record.questions))
                 yield record
         if "input" in columns.roles and not has_question and not reading.skipped:
-            reading.note(f"{MISREAD} every question in {columns.roles['input']!r} is empty. Check --input-field.")
+            reading.note(f"{MISREAD} every question in {columns.shown('input')} is empty. Check --input-field.")
         context.finish(also_used=[] if "output" in columns.named else ["answer"])  # That has a note of its own.
         reading.fields.update((role, path) for role, path in columns.roles.items() if role != "last_resort")
 
@@ -106,17 +108,13 @@ def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> R
     roles = columns.roles
     record = Record(task_id=as_id(columns.get(row, "id"), cell=columns.reading.ids_are_cells))
     if record.task_id is None and "id" in roles and columns.reading.options.pair_by in (None, "id"):
-        raise BadRecord(f"the id ({roles['id']!r}) is missing")
+        raise BadRecord(f"the id ({columns.shown('id')}) is missing")
     if "error" in roles:
         record.error = as_error(columns.get(row, "error"))
-    chat = read_question(row, columns)
-    if "tool_calls" in roles and isinstance(calls := unpacked(columns.get(row, "tool_calls")), list):
-        chat.add([{"role": "assistant", "tool_calls": [{"name": c} if isinstance(c, str) else c for c in calls]}])
-    add_reply(chat, row, columns, record)
-    chat.fill(record)
-    if not record.has_answer and record.error is None:
-        raise BadRecord("the record has no answer and no error (if it is in an unusual field, use --output-field)")
-    read_labels(row, columns, record)
+    if not _read_plain_texts(row, columns, record):
+        _read_conversation(row, columns, record)
+    if not _LABELS.isdisjoint(roles):
+        read_reference_and_tags(row, columns, record)
     context.read(row, record, around_question(row, columns))
     if "variant" in roles:
         record.variant = as_tag(columns.get(row, "variant")) or None
@@ -127,6 +125,29 @@ def _record(row: dict[str, Any], columns: Columns, context: ContextColumns) -> R
     return record
 
 
+def _read_plain_texts(row: dict[str, Any], columns: Columns, record: Record) -> bool:
+    """The usual row, quickly: one text asked and one answered. False for any other."""
+    if columns.has_turns or not _OF_A_CONVERSATION.isdisjoint(columns.roles) or not columns.packed <= _LABELS:
+        return False
+    question, answer = columns.get(row, "input"), columns.get(row, "output")
+    if not (isinstance(question, str) and isinstance(answer, str) and question and answer):
+        return False
+    if question.startswith("[") or "data:image/" in question:
+        return False
+    record.questions, record.steps = [question], [(USER, question), (ANSWER, answer)]
+    return True
+
+
+def _read_conversation(row: dict[str, Any], columns: Columns, record: Record) -> None:
+    chat = read_question(row, columns)
+    if "tool_calls" in columns.roles and isinstance(calls := unpacked(columns.get(row, "tool_calls")), list):
+        chat.add([{"role": "assistant", "tool_calls": [{"name": c} if isinstance(c, str) else c for c in calls]}])
+    add_reply(chat, row, columns, record)
+    chat.fill(record)
+    if not record.has_answer and record.error is None:
+        raise BadRecord("the record has no answer and no error (if it is in an unusual field, use --output-field)")
+
+
 def _read_costs(row: dict[str, Any], columns: Columns, record: Record) -> None:
     reading = columns.reading
     read_usage(unpacked(columns.get(row, "usage")), record)
@@ -134,6 +155,6 @@ def _read_costs(row: dict[str, Any], columns: Columns, record: Record) -> None:
         if role in columns.roles and not is_null(value := columns.get(row, role)) and value != "":
             setattr(record, name, count := as_count(value, decimal_comma=reading.decimal_comma))
             if count is None:
-                reading.note(f"{columns.roles[role]!r} has values that are not plain numbers; they count as unknown.")
+                reading.note(f"{columns.shown(role)} has values that are not plain numbers; they count as unknown.")
             elif isinstance(value, str) and _POINT_OR_THOUSANDS.fullmatch(value):
-                reading.note(f"in {columns.roles[role]!r} the point is read as a decimal point: 1.200 is about 1.")
+                reading.note(f"in {columns.shown(role)} the point is read as a decimal point: 1.200 is about 1.")

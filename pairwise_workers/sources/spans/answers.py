@@ -1,6 +1,6 @@
 """What the user got: the output of the outermost span that states one, or else the model's last word to the user."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from ag2.eval.sources import SpanData
 
 from ..chat import reply_messages
 from ..reading import Reading
-from ..record import Step
+from ..record import USER, Step
 from ..values import as_text, unpacked
 from .messages import reply_of
 from .payloads import BARE_OUTPUT, answer_in, is_opaque, output_of, texts_in
@@ -23,6 +23,12 @@ _STATED = (
     "compared. To take an attribute as it stands, name it, as in --output-field output.value."
 )
 
+_MAY_BE_A_VERDICT = (
+    "in some traces no span states the answer, and the last model reply is a word or two about an earlier one. It is "
+    "compared. If it is a check's verdict, mark that span as a guardrail, or name the answer with --output-field."
+)
+_VERDICT_WORDS = 2
+
 
 class Answer(NamedTuple):
     said: Step
@@ -36,7 +42,19 @@ def read_answer(tree: SpanTree, last_reply: str | None, reading: Reading, *, cra
         return None
     if last_reply and found.said[0] != last_reply:
         reading.note(_EARLIER_REPLY if kind_of(found.span) == "llm" else _STATED)
+    elif kind_of(found.span) == "llm" and _may_be_a_verdict(tree, found):
+        reading.note(_MAY_BE_A_VERDICT)
     return found.said
+
+
+def _may_be_a_verdict(tree: SpanTree, found: Answer) -> bool:
+    """Whether this is a word or two about an earlier reply, as a check gives that nothing marks as one."""
+    if len(found.said[0].split()) > _VERDICT_WORDS:
+        return False
+    earlier = [call for call in tree.calls(None) if call.start_ns < found.span.start_ns][-1:]
+    replies = [said[0].strip() for said in map(reply_of, earlier) if said and said[0].strip()]
+    asked = [step[1] for step in tree.input_chat(found.span).steps if step[0] == USER][-1:] if replies else []
+    return any(reply in text and found.said[0].strip() not in reply for reply in replies for text in asked)
 
 
 class _Search:
@@ -74,6 +92,16 @@ class _Search:
             said = answer_in(output) if kind_of(span) == "llm" else self._stated(output, span)
         return self.within(span) if said is None else Answer(said, span)
 
+    def _is_verdict(self, text: str) -> bool:
+        """A graph's state may keep what its guardrail said under a key such as `result`."""
+
+        def replies(calls: Iterable[SpanData]) -> set[str]:
+            return {said[0].strip() for said in map(reply_of, calls) if said}
+
+        checks = (span for span in self._tree.spans if kind_of(span) in ("guardrail", "evaluator"))
+        said = replies(call for check in checks for call in self._tree.calls(check))
+        return text.strip() in said and text.strip() not in replies(self._tree.calls(None))
+
     def _stated(self, output: object, span: SpanData) -> Step | None:
         """A wrapper's output. The model's replies show which part of a structure is the answer."""
         text, value = as_text(output), unpacked(output)
@@ -85,7 +113,7 @@ class _Search:
             replies.append(said)
         if BARE_OUTPUT in span.attributes:
             return (text,)
-        if found := answer_in(output):
+        if (found := answer_in(output)) and not (isinstance(value, dict) and replies and self._is_verdict(found[0])):
             return next((said for said in replies if said[0].strip() == found[0].strip()), found)
         if isinstance(value, str):
             return None if replies or is_opaque(text) else (text,)

@@ -8,8 +8,8 @@ from ag2.eval.sources import SpanConvention, SpanData
 from ag2.events import BaseEvent, ModelMessage, ModelResponse
 
 from ...model.images import IMAGES
-from ..chat import read_usage
 from ..record import Record
+from ..usage import read_usage
 from ..values import as_text
 from .messages import reply_text
 

@@ -1,5 +1,6 @@
 """The chat messages that a span records, in any of the conventions."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ag2.eval.sources import SpanData
@@ -41,8 +42,13 @@ def reply_text(span: SpanData) -> str | None:
 
 
 def _chat(messages: list[Any], direction: str) -> Chat:
+    return chat_if_sound({**message, "role": message.get("role") or _ROLES[direction]} for message in messages)
+
+
+def chat_if_sound(messages: Iterable[Any]) -> Chat:
+    """Empty for broken messages, since an exporter may have cut them off."""
     try:
-        return Chat().add([{**message, "role": message.get("role") or _ROLES[direction]} for message in messages])
+        return Chat().add(list(messages))
     except (BadRecord, AttributeError, TypeError):
         return Chat()
 

@@ -11,6 +11,7 @@ from ..json_limits import parse
 from ..reading import BadRecord
 from ..record import ANSWER, USER, Record, Step
 from ..values import squeezed, unpacked
+from .messages import chat_if_sound
 
 BARE_OUTPUT = "final_result"
 """Where Pydantic AI has the answer itself, with nothing around it."""
@@ -70,7 +71,7 @@ def asked_in(value: Any) -> tuple[Chat, dict[str, Any]] | None:
     if is_parts(value):
         value = {"role": "user", "content": value}
     if is_message(value) or is_messages(value):
-        chat = _chat(value if isinstance(value, list) else [value])
+        chat = chat_if_sound(value if isinstance(value, list) else [value])
         return (chat, {}) if any(step[0] == USER for step in chat.steps) else None
     if isinstance(value, list):
         texts = [item for item in value if not isinstance(item, str) or not is_opaque(item)]  # Less a method's `self`.
@@ -90,7 +91,7 @@ def answer_in(value: Any) -> Step | None:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return (str(value),)
     if (messages := reply_messages(value)) is not None:
-        steps = _chat(messages).fill(Record()).steps
+        steps = chat_if_sound(messages).fill(Record()).steps
         if steps and steps[-1][0] == ANSWER:
             return steps[-1][1:]
     keys = _keys(value, _ANSWER_KEYS, or_only=not is_printed)
@@ -116,10 +117,3 @@ def _keys(value: Any, usual: tuple[str, ...], *, or_only: bool) -> list[str]:
 
 def _is_role_and_text(item: Any) -> bool:
     return isinstance(item, list) and len(item) == 2 and is_message({"role": item[0], "content": item[1]})
-
-
-def _chat(messages: list[Any]) -> Chat:
-    try:
-        return Chat().add(messages)
-    except (BadRecord, AttributeError, TypeError):
-        return Chat()

@@ -21,11 +21,16 @@ _KINDS = {
 }
 _WRAPPERS = (None, "agent", "chain", "unknown")
 _NAMES = ("gen_ai.agent.name", "agent.name", "traceloop.entity.name")
+_MODEL_NAMES = ("llm.model_name", "gen_ai.request.model")
+_SAFETY_MODEL = re.compile(r"guard|shieldgemma|moderation|content-safety", re.I)
 _EITHER_SIDE = (
     r"guard(rail)?s?|moderat(e|ion|or)|safety|titles?|titler|evaluat(e|ion|or)|judge|grader|memory|rout(e|er|ing)"
 )
 _BEFORE = rf"{_EITHER_SIDE}|plan(ner|ning)?|classif(y|ier|ication)|intent|rewrit(e|er)|condense"
-_AFTER = rf"{_EITHER_SIDE}|follow_?ups?|suggestions|suggested"
+_AFTER = (
+    rf"{_EITHER_SIDE}|follow_?ups?|suggestions|suggested"
+    r"|criti(c|que)|hallucinations?|groundedness|faithfulness|toxicity|grad(e|ing)|scor(er|ing)"
+)
 BEFORE, AFTER = (re.compile(rf"(?:^|_)(?:{words})(?:_|$)") for words in (_BEFORE, _AFTER))
 """The names of steps that prepare for the answer, and of those that follow it."""
 _ASKS_FOR_TITLE = re.compile(
@@ -36,6 +41,8 @@ _ASKS_FOR_TITLE = re.compile(
 def kind_of(span: SpanData) -> str | None:
     """`span_type`, and also the kinds that give no events, in OpenInference's words."""
     get = span.attributes.get
+    if str(get("langfuse.observation.type")) in ("guardrail", "evaluator"):
+        return str(get("langfuse.observation.type"))
     return (
         span_type(span) or _KINDS.get(str(get("gen_ai.operation.name"))) or _KINDS.get(str(get("traceloop.span.kind")))
     )
@@ -72,6 +79,8 @@ class SpanTree:
             return True
         if kind_of(span) != "llm":
             return False
+        if any(_SAFETY_MODEL.search(str(span.attributes.get(key))) for key in _MODEL_NAMES):
+            return True
         chat = self.input_chat(span)
         instructions = [*chat.system, *[step[1] for step in chat.steps if step[0] == USER][-1:]]
         return any("title" in (head := text[:300].lower()) and _ASKS_FOR_TITLE.search(head) for text in instructions)

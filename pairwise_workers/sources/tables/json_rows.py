@@ -20,8 +20,9 @@ def rows(file: DataFile, reading: Reading, known: frozenset[str]) -> Rows:
     by_line = is_json_lines(file)
     reading.found("jsonl" if by_line else "json")
     wrapper = None if by_line else _wrapper(file, known)
+    is_one_object = not by_line and not wrapper and file.head_text.lstrip().startswith("{")
     for where, value in json_values(file, reading, [wrapper] if wrapper else ()):
-        if not by_line and not wrapper and file.head_text.lstrip().startswith("{") and (listed := _by_column(value)):
+        if is_one_object and (listed := _whole_table(value, known)):
             yield from ((f"{file}, row {number}", row) for number, row in enumerate(listed, 1))
             continue
         is_wrapped = wrapper and isinstance(value, dict) and isinstance(value.get(wrapper), list)
@@ -42,18 +43,27 @@ def _wrapper(file: DataFile, known: frozenset[str]) -> str | None:
     return None if is_row else key
 
 
-def _by_column(value: Any) -> list[dict[str, Any]] | None:
-    """The rows of a table that is saved column by column: as lists, or by row number as pandas does by default."""
+def _whole_table(value: Any, known: frozenset[str]) -> list[dict[str, Any]] | None:
+    """The rows of a table that is one object: of lists, of columns as pandas saves it, or of rows by their index."""
     if not isinstance(value, dict) or len(value) < 2 or not _OF_ONE_TASK.isdisjoint(value):
         return None
-    columns = list(value.values())
-    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
-        places = list(columns[0]) if all(map(str.isdecimal, columns[0])) else []
-    elif all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
-        places = list(range(len(columns[0])))
-    else:
+    members = list(value.values())
+    if all(isinstance(column, list) and len(column) == len(members[0]) for column in members):
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*members, strict=True)]
+    if not all(isinstance(member, dict) for member in members):
         return None
-    return [{name: column[place] for name, column in value.items()} for place in places]
+    has_names_outside, has_names_inside = (not known.isdisjoint(map(squeezed, keys)) for keys in (value, members[0]))
+    if has_names_inside:
+        return None if has_names_outside else [_indexed(place, row) for place, row in value.items()]
+    is_one_field = len(members[0]) == 1 and not all(map(str.isdecimal, members[0]))
+    if is_one_field or any(column.keys() != members[0].keys() for column in members):
+        return None
+    return [_indexed(place, {name: column[place] for name, column in value.items()}) for place in members[0]]
+
+
+def _indexed(place: str, row: dict[str, Any]) -> dict[str, Any]:
+    """An index of numbers may only count the rows. Any other holds their ids."""
+    return row if place.isdecimal() or "id" in map(squeezed, row) else {"id": place, **row}
 
 
 def _holds_rows(value: dict[str, object], key: str) -> bool:

@@ -52,6 +52,10 @@ def _counted_columns(schema: Any, length: int) -> dict[str, range]:
 
 def _rows(batch: Any) -> list[dict[str, Any]]:
     columns = [_values(name, column) for name, column in zip(batch.schema.names, batch.columns, strict=True)]
+    columns = [
+        _decoded(values) if "binary" in str(kind) and kind.num_fields else values
+        for kind, values in zip(batch.schema.types, columns, strict=True)
+    ]
     return [dict(zip(batch.schema.names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
@@ -82,3 +86,15 @@ def _value(value: Any) -> Any:
     if not isinstance(value, bytes):
         return value
     return data_url(value) if raster_type(value) else value.decode(errors="replace")
+
+
+def _decoded(value: Any) -> Any:
+    """The same within lists and objects, where bytes that are no text may be a file's and stay as they are."""
+    if isinstance(value, list | tuple):
+        return list(map(_decoded, value))
+    if isinstance(value, dict):
+        return {_decoded(key): _decoded(item) for key, item in value.items()}
+    if isinstance(value, bytes) and not raster_type(value):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    return value
