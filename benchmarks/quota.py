@@ -4,8 +4,11 @@ The rates are low, so that the figures do not depend on free CPU, and several fl
 """
 
 import itertools
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 
 from tests.support.allowance import Bucket, Outage, Stray, Window
 from tests.support.provider import Error
@@ -15,7 +18,9 @@ from .rig import REPLY, compare_command, judge_flags, peer_command, rig, show, s
 
 PER_SECOND = 20
 SECONDS = 40
-AT_ONCE = 4
+AT_ONCE = 6
+_starting = threading.Lock()
+"""Starting takes CPU, so one fleet does at a time, and has its first calls to itself."""
 
 # Each with the calls that it lets through beyond its steady rate.
 LIMITS = {
@@ -45,10 +50,13 @@ def theirs(paths, provider):
 
 def calls_to(script, command_for=ours, *, workers=3, delay=0.2, seconds=SECONDS):
     """Each call's time, counted from the first, and its status."""
-    with rig(workers=workers, slots=16, script=script, delay=delay) as (fleet, provider):
-        process = start(command_for(write_pairs(fleet.folder, 3000), provider), fleet.folder, fleet.env)
-        first = wait_until(lambda: provider.calls, 120)[0].at
-        time.sleep(seconds + delay + 0.5)
+    with ExitStack() as stack:
+        with _starting:
+            fleet, provider = stack.enter_context(rig(workers=workers, slots=16, script=script, delay=delay))
+            process = start(command_for(write_pairs(fleet.folder, 3000), provider), fleet.folder, fleet.env)
+            first = wait_until(lambda: provider.calls, 120)[0].at
+            time.sleep(2)
+        time.sleep(seconds + delay - 1.5)
         process.kill()
         process.wait()
         return [(call.at - first, call.status) for call in provider.calls if call.at - first < seconds]
@@ -70,11 +78,7 @@ def few_long_waits():
 
 def main():
     with ThreadPoolExecutor(AT_ONCE) as pool:
-
-        def measure(*arguments, **settings):
-            time.sleep(3)  # So that one fleet's start does not slow another's first calls.
-            return pool.submit(calls_to, *arguments, **settings)
-
+        measure = partial(pool.submit, calls_to)
         limits = {name: (measure(make()), burst) for name, (make, burst) in LIMITS.items()}
         peer = measure(Bucket(PER_SECOND, PER_SECOND), theirs, workers=0)
         limits["`ag2.eval` on the first, concurrency 48"] = peer, PER_SECOND
