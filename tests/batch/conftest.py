@@ -3,8 +3,7 @@ import sys
 import ag2.config
 import pytest
 
-from tests.support.batch_provider import ANTHROPIC_SDK, ANTHROPIC_VARIABLES, BatchProvider
-from tests.support.servers import Fleet
+from tests.support.batch_provider import ANTHROPIC_SDK, BatchProvider
 
 
 @pytest.fixture(scope="session")
@@ -21,12 +20,13 @@ def anthropic_config():
 
 
 @pytest.fixture
-def new_provider(anthropic_config, monkeypatch):
+def new_provider(request, monkeypatch):
     """Makes a scripted provider whose `config` and `judge` are OpenAI's or Anthropic's."""
-    monkeypatch.setattr(ag2.config, "AnthropicConfig", anthropic_config)
     made = []
 
     def make(kind="openai"):
+        if kind == "anthropic":
+            monkeypatch.setattr(ag2.config, "AnthropicConfig", request.getfixturevalue("anthropic_config"))
         made.append(BatchProvider(kind=kind))
         return made[-1]
 
@@ -43,12 +43,3 @@ def provider(new_provider):
 @pytest.fixture(params=["openai", "anthropic"])
 def either(request, new_provider):
     return new_provider(request.param)
-
-
-@pytest.fixture(scope="package")
-def fleet(shared_redis, anthropic_config, tmp_path_factory):
-    """One worker, which has Anthropic's SDK and a key."""
-    fleet = Fleet(shared_redis, tmp_path_factory.mktemp("batch-fleet"), lease_seconds=10)
-    fleet.start_workers(slots=8, **ANTHROPIC_VARIABLES)
-    yield fleet
-    fleet.close()

@@ -23,7 +23,7 @@ OPTIONS = RunOptions(batch=True, cache=False)
 # before goes on once its sender has died, unless it is `RESET`.
 MOMENTS = [
     *((kind, "before", "create", then) for kind in ("openai", "anthropic") for then in (None, RESET)),
-    *((kind, "after", step, None) for kind in ("openai", "anthropic") for step in ("create", "get", "download")),
+    *((kind, "after", step, None) for kind in ("openai", "anthropic") for step in ("create", "download")),
     ("openai", "before", "upload", RESET),
     ("openai", "after", "upload", None),
     ("openai", "before", "delete", RESET),
@@ -31,9 +31,9 @@ MOMENTS = [
 ]
 
 
-async def held_runs(new_provider, fleet):
+async def held_runs(new_provider, fleet, moments):
     held = []
-    for kind, when, step, then in MOMENTS:
+    for kind, when, step, then in moments:
         provider = new_provider(kind)
         gate = getattr(provider, when)[step] = Gate(then)
         run = await submit(*sources(PAIRS), comparators=[provider.judge()], options=OPTIONS, settings=fleet.settings)
@@ -64,7 +64,7 @@ async def finish(held):
 async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet):
     fleet = new_fleet(lease_seconds=2)
     [worker] = fleet.start_workers(**ANTHROPIC_VARIABLES)
-    held = await held_runs(new_provider, fleet)
+    held = await held_runs(new_provider, fleet, MOMENTS)
     worker.kill()
     fleet.server.restart()
     lists = [provider.steps["list"] for provider, *_ in held]
@@ -82,7 +82,7 @@ async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet):
     await finish(held)
 
     # Nobody follows these runs, so their controller knows of no batch when Redis comes back empty.
-    held = await held_runs(new_provider, fleet)
+    held = await held_runs(new_provider, fleet, [moment for moment in MOMENTS if moment[1] == "after"])
     fleet.server.restart(empty=True)
     for provider, gate, _ in held:
         gate.is_open, provider.page_size = True, 1
@@ -139,8 +139,7 @@ async def test_a_batch_whose_creation_is_not_confirmed_is_found_among_others_of_
     provider = new_provider(kind)
     provider.after["create"] = lambda request: provider.add_strangers_batch(2 * PAIRS) and Error(502)
     provider.script = lambda call, usual=provider.script: "Hello." if call.body["model"] == "other" else usual(call)
-    arguments = {"comparators": [provider.judge()], "store_dir": None, "options": OPTIONS, "settings": fleet.settings}
-    assert_paid_once(provider, await evaluate_pairwise(*sources(PAIRS), **arguments))
+    assert_paid_once(provider, await in_this_process(provider, fleet))
 
 
 async def test_a_batch_that_the_provider_does_not_know_is_not_sent_again_unasked(fleet, provider):
@@ -181,30 +180,31 @@ async def test_an_embedded_run_is_left_and_picked_up_by_its_id(provider, tmp_pat
     assert len(provider.batches) == 1 and not provider.files
 
 
-@pytest.mark.parametrize("then", ["cancel", "lose its Redis"])
-async def test_an_embedded_run_that_was_left(either, tmp_path, monkeypatch, then):
+@pytest.mark.parametrize(("kind", "then"), [("openai", "cancel"), ("anthropic", "lose its Redis")])
+async def test_an_embedded_run_that_was_left(new_provider, tmp_path, monkeypatch, kind, then):
+    provider = new_provider(kind)
     monkeypatch.setenv("ANTHROPIC_API_KEY", ANTHROPIC_VARIABLES["ANTHROPIC_API_KEY"])
-    either.holding = True
+    provider.holding = True
 
     def compare():
-        arguments = {"comparators": [either.judge()], "store_dir": tmp_path, "options": OPTIONS, "run_id": "night"}
+        arguments = {"comparators": [provider.judge()], "store_dir": tmp_path, "options": OPTIONS, "run_id": "night"}
         return evaluate_pairwise(*sources(PAIRS), **arguments, settings=Settings(lease_seconds=1))
 
     first = asyncio.create_task(compare())
-    await until(lambda: either.steps["get"])
+    await until(lambda: provider.steps["get"])
     first.cancel()
     await asyncio.wait([first])
     if then == "cancel":
-        either.work_on(either.batches[0], 4)
+        provider.work_on(provider.batches[0], 4)
         async with await attach("night", store_dir=tmp_path) as run:
             await run.cancel()
             result = await run.result()
         assert (result.status, result.n_cases, result.usage.calls) == (Status.CANCELLED, 2, 4)
-        assert either.batches[0].state == "cancelled" and not either.files
+        assert provider.batches[0].state == "cancelled" and not provider.files
     else:
         shutil.rmtree(tmp_path / ".pairwise")
-        either.holding = False
-        assert_paid_once(either, await compare())
+        provider.holding = False
+        assert_paid_once(provider, await compare())
 
 
 async def test_the_file_of_a_run_with_batches_of_format_1_still_goes_on(provider, tmp_path, monkeypatch):

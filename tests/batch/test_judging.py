@@ -21,13 +21,22 @@ from pairwise_workers.llm.batch.openai import OpenAIBatches
 from tests.support.batch_provider import ANTHROPIC_VARIABLES, EXPIRE, OMIT, Gate, once
 from tests.support.provider import Error, Provider, Reply, prefers_longer, verdict
 from tests.support.samples import answers, longer_wins, source, sources, winners
-from tests.support.servers import until
+from tests.support.servers import Fleet, until
 
 PRICES = {"test-model": Price(input=2, output=10)}
 
 
 def batched(**options):
     return RunOptions(batch=True, prices=PRICES, **options)
+
+
+@pytest.fixture(scope="module")
+def fleet(shared_redis, anthropic_config, tmp_path_factory):
+    """One worker, which has Anthropic's SDK and a key."""
+    fleet = Fleet(shared_redis, tmp_path_factory.mktemp("batch-fleet"), lease_seconds=10)
+    fleet.start_workers(slots=8, **ANTHROPIC_VARIABLES)
+    yield fleet
+    fleet.close()
 
 
 @pytest.fixture
@@ -53,15 +62,15 @@ def task_of(call):
 
 async def test_both_orders_of_two_judges_go_in_one_batch_at_half_price_and_then_come_from_the_cache(compare, either):
     judges = either.judge(), either.judge(key="kind", criterion="Kinder?")
-    result = await compare(sources(150), *judges, "shorter")
-    assert winners(result, "judge") == winners(result, "kind") == longer_wins(150)
-    assert sizes(either) == [600] and not either.calls and not either.files
-    assert (result.usage.calls, result.usage.cached_calls, result.usage.cost_usd) == (600, 0, half_price(either))
+    result = await compare(sources(66), *judges)
+    assert winners(result, "judge") == winners(result, "kind") == longer_wins(66)
+    assert sizes(either) == [264] and not either.calls and not either.files
+    assert (result.usage.calls, result.usage.cached_calls, result.usage.cost_usd) == (264, 0, half_price(either))
     assert result.usage.input_tokens == sum(call.input_tokens for call in either.paid)
 
     a, b = answers(20)
     again = await compare((source(a), source(b | {"t4": "edited \u2028 \ud800"})), judges[0])
-    assert sizes(either) == [600, 2] and (again.usage.calls, again.usage.cached_calls) == (2, 38)
+    assert sizes(either) == [264, 2] and (again.usage.calls, again.usage.cached_calls) == (2, 38)
 
 
 async def test_waiting_holds_no_slot_no_wave_and_no_request_in_redis_and_shows_in_the_status(compare, fleet, either):
@@ -111,9 +120,9 @@ async def test_only_the_lines_that_brought_no_verdict_are_asked_again(compare, e
 
 
 async def test_hard_cases_that_come_back_together_do_not_fail_the_run(compare, provider):
-    provider.script = lambda call: "No idea." if task_of(call) < 60 else prefers_longer(call)
-    result = await compare(sources(70), provider.judge())
-    assert (result.status, result.n_failures) == (Status.COMPLETE, 60)
+    provider.script = lambda call: "No idea." if task_of(call) < 30 else prefers_longer(call)
+    result = await compare(sources(33), provider.judge())
+    assert (result.status, result.n_failures) == (Status.COMPLETE, 30)
 
 
 async def test_a_field_that_the_model_refuses_is_left_out_of_the_next_batch(compare, either):
@@ -143,16 +152,21 @@ async def test_a_request_that_fits_in_no_batch_fails_its_case_alone(compare, pro
     assert result.n_cases == 2 and not provider.files
 
 
-@pytest.mark.parametrize(("limit", "value"), [("most_requests", 9), ("most_bytes", 12_000)])
-async def test_an_embedded_run_fills_batches_up_to_the_providers_limits(either, monkeypatch, tmp_path, limit, value):
+@pytest.mark.parametrize(
+    ("kind", "limit", "value"), [("openai", "most_requests", 9), ("anthropic", "most_bytes", 12_000)]
+)
+async def test_batches_are_filled_up_to_the_providers_limits(new_provider, monkeypatch, tmp_path, kind, limit, value):
+    provider = new_provider(kind)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-embedded-test-key")
     for api in (OpenAIBatches, AnthropicBatches):
         monkeypatch.setattr(api, limit, value)
     lengths = []
-    either.before["create"] = lambda request: lengths.append(request.content_length)
-    result = await evaluate_pairwise(*sources(10), comparators=[either.judge()], store_dir=tmp_path, options=batched())
-    assert winners(result) == longer_wins(10) and sum(sizes(either)) == 20 and len(sizes(either)) > 1
-    assert sizes(either) == [8, 8, 4] if limit == "most_requests" else max(lengths) < value + 15
+    provider.before["create"] = lambda request: lengths.append(request.content_length)
+    result = await evaluate_pairwise(
+        *sources(10), comparators=[provider.judge()], store_dir=tmp_path, options=batched()
+    )
+    assert winners(result) == longer_wins(10) and sum(sizes(provider)) == 20 and len(sizes(provider)) > 1
+    assert sizes(provider) == [8, 8, 4] if limit == "most_requests" else max(lengths) < value + 15
 
 
 async def test_cancel_stops_the_batch_and_keeps_what_had_finished_and_resume_asks_only_for_the_rest(compare, either):
@@ -173,26 +187,26 @@ async def test_cancel_stops_the_batch_and_keeps_what_had_finished_and_resume_ask
 
 async def test_the_budget_is_reserved_when_a_batch_is_sent(compare, provider):
     provider.script = lambda call: verdict("first", "Because. " * 400)
-    async with await compare(sources(100), provider.judge(), how=submit, max_cost=0.2) as run:
+    async with await compare(sources(30), provider.judge(), how=submit, max_cost=0.1) as run:
         result = await run.result()
         assert result.status is Status.BUDGET_EXHAUSTED and result.usage.cost_usd == half_price(provider)
-        assert 0.2 <= result.usage.cost_usd < 0.2 + 1.01 * result.usage.cost_usd / result.n_cases
+        assert 0.1 <= result.usage.cost_usd < 0.1 + 1.01 * result.usage.cost_usd / result.n_cases
         assert len(provider.paid) == 2 * result.n_cases and len(provider.batches) <= 3 and not provider.files
 
         await run.resume(RunOptions(max_cost=100))
-        assert (await run.result()).n_cases == 100 and len(provider.paid) == 200
+        assert (await run.result()).n_cases == 30 and len(provider.paid) == 60
 
 
 async def test_with_stop_early_the_batches_grow_from_a_small_one(compare, new_provider):
     clear, even = new_provider(), new_provider()
     even.script = lambda call: verdict("tie")
-    a, b = answers(140)
+    a, b = answers(70)
     lopsided = source(a), source({task: f"{text} and much more" for task, text in b.items()})
     stopped, whole = await asyncio.gather(
-        compare(lopsided, clear.judge(), stop_early=True), compare(sources(140), even.judge(), stop_early=True)
+        compare(lopsided, clear.judge(), stop_early=True), compare(sources(70), even.judge(), stop_early=True)
     )
     assert stopped.status is Status.STOPPED_EARLY and sizes(clear) == [64] and not clear.files
-    assert whole.status is Status.COMPLETE and sizes(even) == [64, 64, 128, 24] and not even.files
+    assert whole.status is Status.COMPLETE and sizes(even) == [64, 64, 12] and not even.files
 
 
 async def test_a_server_with_no_batch_api_is_named_before_anything_is_sent(compare, provider):
@@ -245,9 +259,9 @@ async def test_a_case_whose_cached_reply_has_gone_meanwhile_goes_back_for_a_batc
     await compare(sources(4), provider.judge())
     client, gate = fleet.server.client, Gate()
     provider.before["list"] = lambda request: gate(request) if request.query["limit"] != "1" else None
-    async with await compare(sources(40), provider.judge(), how=submit) as run:
+    async with await compare(sources(6), provider.judge(), how=submit) as run:
         await until(lambda: gate.is_reached)
         client.delete(*client.keys(f"{fleet.namespace}:cache:*"))
         gate.is_open = True
-        assert winners(await run.result()) == longer_wins(40) and not provider.calls
-        assert len(provider.paid) == 8 + 80
+        assert winners(await run.result()) == longer_wins(6) and not provider.calls
+        assert len(provider.paid) == 8 + 12

@@ -46,7 +46,7 @@ def test_openais_sdk_can_use_it(provider):
             client.files.delete(file.id)
 
 
-def test_anthropics_sdk_can_use_it(provider):
+def test_anthropics_sdk_can_use_it(provider, anthropic_config):
     import anthropic
 
     provider.script, provider.page_size = lambda call: REPLIES[call.prompt], 1

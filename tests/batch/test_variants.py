@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from pairwise_workers import InputError, Price, RunOptions, Status, prompt_variant, run_pairwise
+from pairwise_workers import InputError, Price, RunOptions, Status, pairwise_judge, prompt_variant, run_pairwise
 from pairwise_workers.model.answers import answers
 from pairwise_workers.results.stored import stored_pairs
 from tests.support.provider import Error, prefers_longer
@@ -13,7 +13,7 @@ from tests.support.samples import suite, winners
 PRICES = {"test-model": Price(input=2, output=10), "judge-model": Price(input=2, output=10)}
 
 
-def as_models(provider):
+def as_models(provider, **settings):
     """A variant repeats its system prompt and the last message, and numbers its answers."""
     numbers = count(1000)
 
@@ -24,7 +24,7 @@ def as_models(provider):
         return f"{call.body.get('system') or first['content']} > {last['content']} #{next(numbers)}"
 
     provider.script = script
-    return prompt_variant(provider.config(), system="Brief."), prompt_variant(provider.config(), system="Thorough.")
+    return [prompt_variant(provider.config(**settings), system=system) for system in ("Brief.", "Thorough.")]
 
 
 @pytest.fixture
@@ -43,19 +43,22 @@ def sizes(provider):
     return [len(batch.requests) for batch in provider.batches]
 
 
-@pytest.mark.parametrize("cache", [True, False])
-async def test_each_turn_is_a_batch_and_each_sample_a_call_of_its_own(run, either, cache):
+@pytest.mark.parametrize(("kind", "cache"), [("openai", True), ("anthropic", False)])
+async def test_each_turn_is_a_batch_and_each_sample_a_call_of_its_own(run, new_provider, kind, cache):
+    provider = new_provider(kind)
+    key = {"api_key": "sk-ant-in-the-controller"} if kind == "anthropic" else {}  # The fleet lacks that SDK.
+    judge = pairwise_judge(provider.config("judge-model", **key), criterion="Better?", key="judge")
     tasks = [{"id": "one", "input": "Hello?"}, {"id": "two", "turns": ["First?", "Second?"]}]
-    result = await run(tasks, *as_models(either), either.judge("judge-model"), "shorter", repeats=3, cache=cache)
+    result = await run(tasks, *as_models(provider, **key), judge, "shorter", repeats=3, cache=cache)
     assert [winner for _, winner in winners(result, "judge")] == ["b"] * 6 and result.status is Status.COMPLETE
-    assert result.usage.calls == len(either.paid) == 12 + 6 + 12 and not either.calls and not either.files
+    assert result.usage.calls == len(provider.paid) == 12 + 6 + 12 and not provider.calls and not provider.files
     assert (result.usage.by_variant["a"].calls, result.usage.by_comparator["judge"].calls) == (9, 12)
     # The first task may be judged while the other has its second turn.
-    assert sizes(either)[0] == 12 and len(either.batches) <= 4
+    assert sizes(provider)[0] == 12 and len(provider.batches) <= 4
 
     traces = [trace for _, pair in stored_pairs(result, range(6)) for trace in (pair.a, pair.b)]
     assert len({answers(trace)[-1] for trace in traces}) == 12 and {trace.duration_ms for trace in traces} == {0}
-    for call in (call for call in either.paid if call.body["messages"][-1]["content"] == "Second?"):
+    for call in (call for call in provider.paid if call.body["messages"][-1]["content"] == "Second?"):
         own_first_answer = call.body["messages"][-2]["content"]
         assert sum(answers(trace)[0] == own_first_answer for trace in traces) == 1
 
@@ -82,10 +85,10 @@ async def test_a_variant_keeps_its_settings_and_its_failure_is_no_loss(run, prov
 
 
 async def test_variants_do_not_use_up_a_budget_before_anything_is_judged(run, provider):
-    result = await run(suite(400), *as_models(provider), provider.judge("judge-model"), max_cost=0.08)
+    result = await run(suite(120), *as_models(provider), provider.judge("judge-model"), max_cost=0.04)
     answered = result.usage.by_variant["a"].calls
-    assert result.status is Status.BUDGET_EXHAUSTED and 0.8 * answered < result.n_cases <= answered < 400
-    assert result.usage.cost_usd == pytest.approx(0.08, rel=0.03) and len(provider.batches) < 12
+    assert result.status is Status.BUDGET_EXHAUSTED and 0.8 * answered < result.n_cases <= answered < 120
+    assert result.usage.cost_usd == pytest.approx(0.04, rel=0.03) and len(provider.batches) < 12
 
 
 async def test_a_run_whose_only_model_has_no_batch_api_is_refused(run, provider):

@@ -44,9 +44,9 @@ from .tracking import Tracker
 
 logger = logging.getLogger(__name__)
 
-_TURN_SECONDS = 0.1
+_TURN_SECONDS = 0.2
 # A batch is asked about after a tenth of the time that it has been watched, within these bounds.
-_SHORTEST_POLL, _LONGEST_POLL = 0.1, 60.0
+_SHORTEST_POLL, _LONGEST_POLL = _TURN_SECONDS, 60.0
 _NOTE_SECONDS = 10
 _RELEASED_AT_ONCE = 512
 _FEWEST_MORE_PAIRS = 8
@@ -78,8 +78,10 @@ class Driver:
                 self._storage = self._waves.storages.of(spec)
                 self._trackers = [Tracker(account, self.ledger, spec, self._storage) for account in accounts_of(apis)]
                 while not self.stopped.is_set():
+                    before = self._looked_through
                     self._turn()
-                    self.stopped.wait(_TURN_SECONDS)
+                    if self._looked_through == before:
+                        self.stopped.wait(_TURN_SECONDS)
             except (Overtaken, Disconnected):
                 raise
             except StorageError as error:
@@ -87,13 +89,15 @@ class Driver:
             except (Refused, InputError) as refusal:
                 self._halt(Status.FAILED, str(refusal), refused=1)
             except Exception as error:  # Damaged data, a full disk, or a bug of ours.
-                logger.exception("The run cannot go on.", extra={"run": spec.run_id})
-                self._halt(Status.FAILED, f"A worker could not handle the run's batches: {describe(error)}")
+                if self._halt(Status.FAILED, f"A worker could not handle the run's batches: {describe(error)}"):
+                    logger.exception("The run cannot go on.", extra={"run": spec.run_id})
 
-    def _halt(self, status: Status, cause: str, **notes: int) -> None:
+    def _halt(self, status: Status, cause: str, **notes: int) -> bool:
+        """False if the run is no longer this driver's, as when Redis has lost it."""
         redis = self.ledger.redis
-        if self.ledger.lease(redis.settings.lease_seconds):
+        if is_own := self.ledger.lease(redis.settings.lease_seconds):
             Ledger(redis, self.ledger.run_id).halt(None, status, cause, workers_dead=False, **notes)
+        return is_own
 
     def _turn(self) -> None:
         state = self.ledger.state()
