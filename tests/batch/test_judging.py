@@ -230,6 +230,18 @@ async def test_an_empty_account_ends_the_run_and_its_paid_replies_are_kept(compa
         assert winners(await run.result()) == longer_wins(5) and sizes(either) == [10, 6]
 
 
+async def test_a_batch_that_fails_as_a_whole_is_sent_again_only_if_that_may_help(compare, provider):
+    codes = iter(["server_error", "model_not_found"])
+
+    def fail(request):
+        provider.batches[-1].state, provider.batches[-1].error = "failed", {"code": next(codes), "message": "Sorry."}
+
+    provider.after["create"] = fail
+    with pytest.raises(RunRefusedError, match=r"refused a batch: Sorry. \(model_not_found"):
+        await compare(sources(2), provider.judge())
+    assert len(provider.batches) == 2 and not provider.files
+
+
 async def test_errors_of_the_batch_api_itself_are_waited_out(compare, provider):
     for step in ("list", "upload", "get", "download", "delete"):
         provider.before[step] = once(Error(503))

@@ -18,8 +18,8 @@ from ...model.spec import Unit
 from .account import Account, custom_id, file_name, is_too_large
 from .tracking import Tracker, labels_of
 
-# Reserved for each reply until some have been counted. It allows for a model that reasons.
-_UNSEEN_REPLY_TOKENS = 2000
+# Reserved for each reply with no limit of its own, until some have been counted. It allows for a model that reasons.
+_UNSEEN_REPLY_TOKENS = 4096
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Sender:
     def _expect(self, column: int) -> tuple[float, int]:
         """By how much a guess of a prompt's tokens is off, and the tokens of a reply."""
         if not (seen := [batch for batch in self._counted if column in batch.columns]):
-            return 1, min(self.account.apis[column].most_output_tokens or _UNSEEN_REPLY_TOKENS, _UNSEEN_REPLY_TOKENS)
+            return 1, self.account.apis[column].most_output_tokens or _UNSEEN_REPLY_TOKENS
         guessed = sum(batch.guessed_tokens * batch.answered / batch.requests for batch in seen)
         correction = sum(batch.input_tokens for batch in seen) / guessed if guessed else 1
         return correction, math.ceil(sum(b.output_tokens for b in seen) / sum(b.answered for b in seen))
