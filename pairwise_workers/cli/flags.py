@@ -36,7 +36,7 @@ COMPARATORS = _group(
         "NAME",
         "exact-match, contains, shorter, faster, fewer-tokens, no-errors, or module:name. Repeatable.",
     ),
-    judge_model=(str, "MODEL", "The model that judges each criterion."),
+    judge_model=(str, "MODEL", "The model that judges each criterion, such as gpt-4o or anthropic/NAME."),
     judge_url=(str, "URL", "An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."),
     judge_provider=(str, "NAME", "openai (the default), azure, groq, openrouter, anthropic, or another of AG2's."),
     judge_key_env=(str, "NAME", "The variable that holds the judge's API key, if not its provider's usual one."),

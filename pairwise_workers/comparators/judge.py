@@ -18,6 +18,7 @@ from ..llm.chat_model import ChatModel
 from ..llm.endpoint import endpoint_of
 from ..llm.interruptions import Deferred
 from ..llm.meter import Meter, metering
+from ..llm.models import at_its_provider
 from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.component import Metering, PairCheck, PlannedCall, RunsOn
@@ -51,11 +52,11 @@ class Judge(BuiltIn):
 
     def __init__(self, config: ModelConfig, key: str, rules: Rules, middleware: Iterable[MiddlewareFactory]) -> None:
         self.key = key
-        self.config = config
+        self._as_given, self.config = config, at_its_provider(config)
         self.system = system_prompt(rules)
         self._rules = rules
         self._template = own_text(rules.prompt or "", rules.criterion)
-        self._model = ChatModel(config, schema=JudgeReply, middleware=middleware)
+        self._model = ChatModel(self.config, schema=JudgeReply, middleware=middleware)
         self.can_be_replayed = type(self) is Judge and not self._model.middleware
 
     @property
@@ -64,7 +65,7 @@ class Judge(BuiltIn):
 
     def column(self) -> Column:
         rules = self._rules.model_dump(exclude_none=True)  # An unused rule must not change a stored run's fingerprint.
-        arguments = {"config": configs.to_spec(self.config).model_dump(), "rules": rules}
+        arguments = {"config": configs.to_spec(self._as_given).model_dump(), "rules": rules}
         return Column(key=self.key, kind=self.name, arguments=arguments)
 
     def info(self) -> ComparatorInfo:

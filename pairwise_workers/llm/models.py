@@ -10,7 +10,7 @@ from ag2.config import ModelConfig
 
 from ..model.errors import InputError
 from ..model.spec import ConfigSpec
-from .configs import from_spec
+from .configs import chosen_settings, from_spec, local_reason
 from .endpoint import HOSTED
 from .keys import SETTING
 
@@ -49,6 +49,18 @@ def config_of(provider: str, model: str, url: str | None, settings: Mapping[str,
     # Azure's portal shows the URL of the route, and not of the API.
     place = {} if url is None else {_URL_SETTINGS.get(name, "base_url"): re.sub(r"/chat/completions(?=\?|$)", "", url)}
     return from_spec(ConfigSpec(name=name, settings={"model": model, **place, **settings}))
+
+
+def at_its_provider(config: ModelConfig) -> ModelConfig:
+    """The config that the model "provider/model" means, where its calls would go to OpenAI, which has no such names.
+
+    Other servers do have them. Whether OPENAI_BASE_URL names one is known only in the process that makes the calls.
+    """
+    if type(config).__name__ != "OpenAIConfig" or local_reason(config) or os.environ.get("OPENAI_BASE_URL"):
+        return config
+    settings = chosen_settings(config)
+    parts = split_model(str(settings.pop("model")))
+    return config if parts is None or "base_url" in settings else config_of(*parts, None, settings)
 
 
 def config_named(name: str, url: str | None = None, settings: Mapping[str, Any] | None = None) -> ModelConfig:
