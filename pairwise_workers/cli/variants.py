@@ -1,5 +1,7 @@
 """The variants that the user's choices name."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +9,10 @@ from ..api import Shared, Side, full_name_of, name_of, side_of
 from ..llm.models import config_named, split_model
 from ..model.errors import InputError
 from ..model.refs import ref
+from ..model.text import sample
 from ..sources import open_source
 from ..variants.http import http_variant
-from ..variants.prompt import PROMPT_SUFFIXES, prompt_variant
+from ..variants.prompt import PROMPT_SUFFIXES, PromptVariant, prompt_variant
 from ..variants.registry import from_ref
 from ..variants.variant import Variant
 from .choices import Choices, RefTable
@@ -34,6 +37,10 @@ def _side(choice: str | RefTable, choices: Choices, shared: Shared) -> Side:
     if isinstance(choice, RefTable):
         return from_ref(ref(choice.ref, **choice.kwargs))
     if choice not in choices.command.variants:
+        if choices.command.variants and re.fullmatch(r"[\w-]+", choice) and not Path(choice).exists():
+            raise InputError(
+                f"The run file has no [variants.{choice}]. It has {sample(list(choices.command.variants), 20)}."
+            )
         return side_of(choice, choice, shared)
     try:
         return _from_table(choice, choices.command.variants[choice], shared)
@@ -51,6 +58,8 @@ def _from_table(name: str, table: VariantTable, shared: Shared) -> Side:
         return http_variant(table.url, **settings)
     if (model := table.model or shared.model) is None:
         raise InputError('it has no model. Add model = "openai/gpt-4o-mini", or --model.')
+    if table.prompt and " " in Path(table.prompt).name and not os.path.exists(table.prompt):
+        raise InputError("prompt names a file, and there is none of that name. For the text itself, use system.")
     config = config_named(model, table.url or shared.model_url, table.model_extra)
     system = Path(table.prompt) if table.prompt else shared.prompt if table.system is None else table.system
     variant = prompt_variant(config, system=system, template=table.template)
@@ -76,6 +85,10 @@ def _refuse_idle_flags(choices: Choices, chosen: list[str | RefTable], sides: li
     if "model" in choices.given and not takes_model:
         raise InputError(
             "--model is the model of prompt files, and no variant is one. Agents and functions choose their own."
+        )
+    if "model_url" in choices.given and not any(isinstance(side, PromptVariant) for side in sides):
+        raise InputError(
+            "--model-url is the server of prompts and models, and no variant is one. For a judge's, use --judge-url."
         )
     if "prompt" in choices.given and not takes_prompt:
         raise InputError(

@@ -5,8 +5,18 @@ from itertools import pairwise
 from typing import Any
 
 from ag2.eval import Task, Trace
-from ag2.events import BaseEvent, ModelRequest, ModelResponse, TextInput
+from ag2.events import (
+    BaseEvent,
+    ModelRequest,
+    ModelResponse,
+    TextInput,
+    ToolCallEvent,
+    ToolErrorEvent,
+    ToolResultEvent,
+    render_for_prompt,
+)
 
+from .conversation import Message, message
 from .thinking import without_thinking
 
 TURN = "turn"
@@ -44,6 +54,25 @@ def events_by_turn(trace: Trace) -> list[Sequence[BaseEvent]]:
         for end, following in pairwise(ends)
     ]
     return [events[start:end] for start, end in pairwise([0, *starts, len(events)])]
+
+
+def tool_messages(events: Sequence[BaseEvent]) -> list[Message]:
+    """One turn's tool calls as chat messages. Providers refuse a call that has no result, so it is left out."""
+    results = {event.parent_id: event for event in events if isinstance(event, ToolResultEvent)}
+    said: list[Message] = []
+    for call in events:
+        if isinstance(call, ToolCallEvent) and (result := results.get(call.id)) is not None:
+            function = {"name": call.name, "arguments": call.arguments}
+            parts = (
+                [str(result.error)]
+                if isinstance(result, ToolErrorEvent)
+                else map(render_for_prompt, result.result.parts)
+            )
+            said += [
+                message("assistant", "") | {"tool_calls": [{"id": call.id, "type": "function", "function": function}]},
+                message("tool", "\n".join(parts)) | {"tool_call_id": call.id},
+            ]
+    return said
 
 
 class _KeepsThinking(Trace):

@@ -9,7 +9,7 @@ from typing import Any
 from ag2.eval import Trace
 from ag2.events import ToolCallEvent
 
-from ..model.answers import answers, questions
+from ..model.answers import answers, events_by_turn, questions, tool_messages
 from ..model.codec import Pair
 from ..model.context import as_text, side_context, task_context
 from ..model.conversation import message
@@ -34,13 +34,13 @@ def export_answers(
     output = Path(output)
     if output.suffix.lower() not in (".jsonl", ".csv"):
         raise InputError(f"Cannot tell what {output} should be. End its name in .jsonl or .csv.")
+    stored = None if isinstance(result, PairwiseResult) else find_stored(os.fspath(result))
     if not isinstance(result, PairwiseResult):
-        stored = find_stored(os.fspath(result))
         result, side = load_result(stored.path if stored else result), side or (stored.side if stored else None)
     names = [result.variant_a, result.variant_b]
     sides = [0, 1] if side is None else [side_number(names, side, f"{result.run_id}.json")]
     names = names if names[0] != names[1] else ["A", "B"]
-    with open_pairs(result) as pairs:
+    with stored.open_pairs() if stored else open_pairs(result) as pairs:
         if output.suffix.lower() == ".jsonl":
             with replacing(output) as file:
                 for row in _rows(pairs, sides, names):
@@ -80,16 +80,17 @@ def _task(pair: Pair) -> dict[str, Any]:
 
 def _with_answer(row: dict[str, Any], trace: Trace, asked: list[str]) -> dict[str, Any]:
     """A conversation is `messages`, up to its last answer, which is the `output` like any other."""
-    said = answers(trace)
+    said, events = answers(trace), list(trace.events)
     if len(said) == len(asked) > 1:
-        turns = (
-            both for turn in zip(asked, said, strict=True) for both in zip(("user", "assistant"), turn, strict=True)
-        )
-        row = {name: value for name, value in row.items() if name != "input"}
-        row["messages"] = [message(role, text) for role, text in turns][:-1]
+        *earlier, events = map(list, events_by_turn(trace))
+        row = {name: value for name, value in row.items() if name != "input"} | {"messages": []}
+        for question, turn, answer in zip(asked, earlier, said, strict=False):
+            row["messages"] += [message("user", question), *tool_messages(turn), message("assistant", answer)]
+        row["messages"].append(message("user", asked[-1]))
+    calls = [event for event in events if isinstance(event, ToolCallEvent)]
     rest = {
         **side_context(trace),
-        "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in trace.events_of(ToolCallEvent)],
+        "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in calls],
         "error": trace.exception and describe(trace.exception),
         "duration_ms": trace.duration_ms,
         "input_tokens": trace.tokens.input,

@@ -63,16 +63,20 @@ def _draw_tasks(sample: Sample, size: int, rng: random.Random) -> set[str]:
 def write_label_sheet(
     pairs: Iterable[Pair], names: tuple[str, str], sheet: Path, key_file: Path | None, rng: random.Random
 ) -> Exported:
-    """The rows are shuffled, so someone who labels only the first of them has still labelled a random sample."""
+    """The rows are shuffled, so someone who labels only the first of them has still labelled a random sample.
+
+    A task's samples stay together, since it is their majority that is compared with a judge's.
+    """
     key_file = key_file or key_path(sheet)
     _check_paths(sheet, key_file)
-    entries = {}
+    entries: dict[str, dict[object, tuple[KeyItem, tuple[str | None, ...]]]] = {}
     for pair in pairs:
         if entry := _entry(pair, rng):
-            entries[entry[0].task_id, entry[0].digests] = entry
+            entries.setdefault(entry[0].task_id, {})[entry[0].digests] = entry
     if not entries:
         raise InputError("There is no pair with two answers to label.")
-    items, rows = zip(*rng.sample(list(entries.values()), len(entries)), strict=True)
+    tasks = rng.sample(list(entries.values()), len(entries))
+    items, rows = zip(*(entry for samples in tasks for entry in samples.values()), strict=True)
     write_json(key_file, LabelKey(variant_a=names[0], variant_b=names[1], items=items).model_dump(mode="json"))
     if sheet.suffix.lower() == ".csv":
         write_sheet(sheet, COLUMNS, ([cell and clip(cell, _MAX_CELL) for cell in row] for row in rows))

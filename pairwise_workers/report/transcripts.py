@@ -1,12 +1,13 @@
 """What the case browser shows of a pair: the question and its context, and each side's answer and tool calls."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from ag2.eval import Trace
-from ag2.events import DataInput, TextInput, ToolCallEvent, ToolErrorEvent, ToolResultEvent
+from ag2.events import BaseEvent, DataInput, TextInput, ToolCallEvent, ToolErrorEvent, ToolResultEvent
 
-from ..model.answers import answers, questions
+from ..model.answers import answers, events_by_turn, questions
 from ..model.codec import Pair
 from ..model.context import side_context, task_context
 from ..model.images import RASTER_URL, Turns, answer_images, described, embedded_type, question_images
@@ -79,17 +80,22 @@ def _context(texts: dict[str, str]) -> list[list[str]]:
 
 def _side(trace: Trace | None) -> dict[str, Any]:
     if trace is None:
-        return {"context": [], "answers": [], "tools": [], "moreTools": 0, "error": "There is no trace."}
-    calls = trace.events_of(ToolCallEvent)
-    results = {result.parent_id: result for result in trace.events_of(ToolResultEvent)}
+        return {"context": [], "answers": [], "tools": [], "error": "There is no trace."}
     error = trace.exception
     return {
         "context": _context(side_context(trace)),
         "answers": [clip(answer) for answer in answers(trace)],
-        "tools": [_tool_call(call, results.get(call.id)) for call in calls[:MAX_TOOL_CALLS]],
-        "moreTools": max(0, len(calls) - MAX_TOOL_CALLS),
+        "tools": [_tool_calls(events) for events in events_by_turn(trace)],
         "error": None if error is None else clip(f"Crashed with {type(error).__name__}: {error}", MAX_TOOL_TEXT),
     }
+
+
+def _tool_calls(events: Sequence[BaseEvent]) -> dict[str, Any]:
+    """Those of one turn. Some frameworks number their calls anew in each."""
+    calls = [event for event in events if isinstance(event, ToolCallEvent)]
+    results = {event.parent_id: event for event in events if isinstance(event, ToolResultEvent)}
+    shown = [_tool_call(call, results.get(call.id)) for call in calls[:MAX_TOOL_CALLS]]
+    return {"calls": shown, "more": len(calls) - len(shown)}
 
 
 def _tool_call(call: ToolCallEvent, result: ToolResultEvent | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, cast
 from ag2.eval import Agreement, PairwiseCase, PairwiseRunResult
 
 from ..model.errors import UnknownKeyError
-from ..model.outcome import Failure
+from ..model.outcome import Failure, Mark
 from ..model.status import Status
 from ..model.usage import Usage
 from .analysis import verdicts_of
@@ -147,7 +147,17 @@ class ResultData(PairwiseRunResult):
         return self.table.counts[self._known(key)].flips
 
     def agreement(self, key_x: str, key_y: str) -> Agreement:
-        return super().agreement(self._known(key_x), self._known(key_y))
+        """Of a task with samples, AG2 would take each key's last case, and the two may be of different pairs."""
+        keys = self._known(key_x), self._known(key_y)
+        if self.facts.inputs.repeats == 1 and not self.facts.inputs.numbered:
+            return super().agreement(*keys)
+        winners: dict[str, Any] = {Mark.A: "a", Mark.B: "b", Mark.TIE: "tie"}
+        marks = ((task, key, task.marks[self.keys.index(key)]) for task in self.sample().tasks() for key in keys)
+        cases = tuple(PairwiseCase(task.task_id, key, winners[mark]) for task, key, mark in marks if mark in winners)
+        by_majority = PairwiseRunResult(
+            run_id="", cases=cases, variant_a="", variant_b="", keys=keys, created_at="", duration_ms=0, n_pairs=0
+        )
+        return by_majority.agreement(*keys)
 
     def _known(self, key: str) -> str:
         if key not in self.keys:

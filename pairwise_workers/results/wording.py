@@ -107,7 +107,8 @@ def _basis(result: ResultData, verdict: Verdict) -> str:
     if not left_out and result.status is Status.COMPLETE and not stopped_early(result):
         return ""
     sampled = verdict.n + verdict.tally.unknown + (verdict.unlabelled or 0)
-    total = result.n_pairs - result.table.repeats + left_out
+    repeats = result.facts.inputs.repeats  # The table knows only of the samples that the run came to.
+    total = (result.n_pairs // repeats if repeats > 1 else result.n_pairs - result.table.repeats) + left_out
     return f". That rests on {sampled:,} of {count(total, 'task')}" if sampled < total else ""
 
 

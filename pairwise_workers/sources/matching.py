@@ -99,7 +99,7 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
         _check_lengths(a, b)
     elif a.paired_by == b.paired_by == "id":
         _match_spellings(a, b)
-        if (a.reading.ids_are_positions or b.reading.ids_are_positions) and any(_differing_questions(a, b)):
+        if (a.reading.ids_are_positions or b.reading.ids_are_positions) and any(differing_tasks(a, b)):
             _pair_by_input(a)
             _pair_by_input(b)
             a.note("The two files number their tests differently, so records are paired by identical input.")
@@ -300,6 +300,23 @@ def _take_ids(
 
 def _differing_questions(a: FileSource, b: FileSource) -> Iterator[Match]:
     return (match for match in a.join(b) if 0 != match.question_a != match.question_b != 0)
+
+
+def differing_tasks(a: FileSource, b: FileSource) -> Iterator[Match]:
+    """By their question, or by context that both have. "Summarise this" is another task with another passage."""
+    know = a.reading.holds_tasks, b.reading.holds_tasks
+    if not any(know) or not (a.reading.context_names and b.reading.context_names):
+        return _differing_questions(a, b)
+
+    def differs(match: Match) -> bool:
+        one, other = (
+            content_keys(a.index.record(match.row_a).context),
+            content_keys(b.index.record(match.row_b).context),
+        )
+        names = (n for n in one.keys() & other.keys() if all(know) or context_kind(n) not in ("retrieved", "system"))
+        return 0 != match.question_a != match.question_b != 0 or any(one[name] != other[name] for name in names)
+
+    return filter(differs, a.join(b))
 
 
 def _refuse_crossed_ids(a: FileSource, b: FileSource) -> None:

@@ -50,6 +50,8 @@ class Reading:
     """The table has semicolons, so 1.200 may be more than a thousand."""
     ids_are_positions: bool = False
     """The ids only number the tasks of this file, and say nothing about another file."""
+    holds_tasks: bool = False
+    """It is a suite or a stored run, so all of its context is the task's, and none of it one side's own."""
     ids_are_generated: bool = False
     """A tool made the ids up, so the other side has the same only if it was run on the same copy of the dataset."""
     context_names: dict[str, str] = field(default_factory=dict)

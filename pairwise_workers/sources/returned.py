@@ -3,17 +3,21 @@
 from itertools import takewhile
 from typing import Any
 
-from .chat import Chat, reply_error, reply_messages
+from .chat import Chat, is_messages, reply_error, reply_messages
 from .columns import ANSWER_NAMES
 from .reading import BadRecord
 from .record import SAID, USER, Record
 from .usage import read_usage, usage_in
 from .values import as_error, as_text, squeezed
 
-_WRAPPERS = [
+_SURE = [
     *(squeezed(name) for group in ANSWER_NAMES["output"] for name in group.split()),
-    *("answer", "reply", "message", "result", "content", "text", "finaloutput", "generatedtext"),
+    *("answer", "reply", "finaloutput", "generatedtext"),
 ]
+_LIKELY = ("message", "result", "content", "text")
+"""A service also puts its own words about the request in these."""
+_WENT_WELL = ("ok", "success", "successful", "succeeded", "done", "completed")
+_WENT_BADLY = ("error", "fail", "failed", "failure", "false")
 _DEEPEST = 4
 
 
@@ -24,11 +28,12 @@ def read_reply(value: Any, *, unwrap: bool = True) -> Record:
     """
     record, chat = Record(), Chat()
     for _ in range(_DEEPEST):
+        if unwrap and isinstance(value, list) and len(value) == 1 and not is_messages(value) and _sure(value[0]):
+            value = value[0]  # As Hugging Face's pipelines reply.
         if isinstance(value, dict):
             if record.input_tokens is None:
                 read_usage(usage_in(value), record)
-            reported = as_error(value.get("error")) if unwrap and not _inner(value) else None
-            if error := reply_error(value) or reported:
+            if error := reply_error(value) or (_reported_error(value) if unwrap else None):
                 record.error = error
                 return record
         if (messages := reply_messages(value)) is not None:
@@ -61,9 +66,39 @@ def _add_up_usage(messages: list[Any], record: Record) -> None:
             record.output_tokens = (record.output_tokens or 0) + (call.output_tokens or 0)
 
 
+def _fields(value: Any) -> dict[str, Any]:
+    return {squeezed(str(name)): item for name, item in value.items()} if isinstance(value, dict) else {}
+
+
+def _sure(value: Any) -> list[Any]:
+    """The values of the fields that hold nothing but an answer, with those under `data` last."""
+    own = _fields(value)
+    return [item for fields in (own, _fields(own.get("data"))) for item in map(fields.get, _SURE) if item is not None]
+
+
 def _inner(value: dict[Any, Any]) -> Any:
-    by_name = {squeezed(str(name)): item for name, item in value.items() if item is not None}
-    found = [by_name[name] for name in _WRAPPERS if name in by_name]
-    if not found and isinstance(data := by_name.get("data"), dict):
-        return data if _inner(data) is not None else None
-    return found[0] if found else None
+    fields = _fields(value)
+    if sure := _sure(value):
+        return sure[0]
+    likely = [
+        item for own in (fields, _fields(fields.get("data"))) for item in map(own.get, _LIKELY) if item is not None
+    ]
+    if not likely and not fields.keys().isdisjoint(_SURE) and all(fields.get(name) is None for name in _SURE):
+        raise BadRecord("its answer is null")
+    candidates = [*likely, *([fields["data"]] if likely and fields.get("data") else [])]
+    return next((item for item in candidates if not _is_one_of(item, _WENT_WELL)), likely[0] if likely else None)
+
+
+def _reported_error(value: dict[Any, Any]) -> str | None:
+    """Beside a sign of failure, `message` explains it, and is no answer."""
+    fields = _fields(value)
+    if any(_sure(value)) or any(fields.get(name) for name in _LIKELY[1:]) or isinstance(fields.get("message"), dict):
+        return None
+    error, explained = as_error(fields.get("error")), as_text(fields.get("message") or "")
+    if explained and (error or any(_is_one_of(fields.get(name), _WENT_BADLY) for name in ("status", "success", "ok"))):
+        return explained
+    return error
+
+
+def _is_one_of(item: Any, words: tuple[str, ...]) -> bool:
+    return isinstance(item, str | bool) and str(item).strip(" .!").casefold() in words

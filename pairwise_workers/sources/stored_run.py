@@ -11,18 +11,22 @@ from ag2.eval import Task, Trace
 
 from ..model.answers import questions
 from ..model.codec import DamagedDataError, EncodedPair, Pair, decode_pair, encode_pair
+from ..model.context import task_context
 from ..model.errors import InputError
 from ..model.images import task_images
 from ..model.json_cursor import BadJson, JsonCursor
 from ..model.packing import compressor
 from ..model.provenance import Provenance, VariantInfo
+from ..model.spec import FINGERPRINT_PREFIX
 from ..storage.pairs import StoredPairs
 from ..storage.run_file import run_file_path
 from .chat import Chat, is_messages
+from .context import Context
 from .index import Index
 from .reading import Reading
 from .record import SAID, Record
 from .source import FileSource
+from .values import squeezed
 
 _NUMBERED = re.compile(r"task-\d{4,}")
 """The ids of a suite that has none, which say nothing once its rows have moved."""
@@ -36,6 +40,15 @@ class StoredSide(NamedTuple):
     side: str | None
     """None if the user named none."""
 
+    def open_pairs(self) -> StoredPairs:
+        """Someone who keeps a run as a baseline may well have renamed both of its files."""
+        own, renamed = run_file_path(self.path.parent, str(self.head["run_id"])), self.path.with_suffix(".pairs")
+        return StoredPairs(renamed if renamed.is_file() else own, self.head.get("fingerprint"))
+
+
+class NeverAnsweredError(InputError):
+    """The stored run has a failure in the place of this trace."""
+
 
 class StoredSource(FileSource):
     origin: VariantInfo
@@ -44,8 +57,12 @@ class StoredSource(FileSource):
     async def trace_of(self, record: Record) -> Trace:
         pair = decode_pair(EncodedPair(*record.recorded))
         if pair.a is None:
-            raise InputError(f"{self.path} has no answer here. {pair.problem}")
+            raise NeverAnsweredError(pair.problem)
         return pair.a
+
+    def context_of(self, record: Record) -> Context:
+        """The record has the task's context only to be paired by. What was this side's own is in its trace."""
+        return Context({})
 
     def task_of(self, record: Record, row: int, task_id: str) -> Task | None:
         task = decode_pair(EncodedPair(*record.recorded)._replace(traces=[None, None])).task
@@ -72,15 +89,16 @@ def open_stored(stored: StoredSide, reading: Reading, wanted: str | None) -> Sto
     head, index = stored.head, Index()
     side = side_number([head["variant_a"], head["variant_b"]], stored.side or wanted, stored.path)
     try:
-        with StoredPairs(run_file_path(stored.path.parent, str(head["run_id"])), head.get("fingerprint")) as pairs:
-            for record in _records(pairs, side, reading):
-                index.add(record, 0)
+        with stored.open_pairs() as pairs:
+            for record in _records(pairs, side, reading, first_turn_only=_asked_first_turn_only(head)):
+                add_task(index, reading, record)
     except (DamagedDataError, FileNotFoundError) as error:
         raise InputError(f"The answers of {stored.path} cannot be used. {error}") from None
     if not index:
         raise InputError(f"{stored.path} holds no answers of side {'ab'[side]}. Resume that run first.")
     reading.found("stored run")
-    reading.ids_are_positions = all(task_id and _NUMBERED.fullmatch(task_id) for task_id in index.ids)
+    reading.ids_are_generated = all(task_id and _NUMBERED.fullmatch(task_id) for task_id in index.ids)
+    reading.ids_are_positions = reading.ids_are_generated
     source = StoredSource(index, range(len(index)), reading, str(head[f"variant_{'ab'[side]}"]))
     source.origin = Provenance.model_validate(head.get("provenance") or {}).variants.get("ab"[side], VariantInfo())
     return source
@@ -95,12 +113,20 @@ def side_number(names: list[str], wanted: str | None, path: object) -> int:
     raise InputError(f"{path} {problem}. Write {path}#a for {names[0]!r}, or {path}#b for {names[1]!r}.")
 
 
-def _records(pairs: StoredPairs, side: int, reading: Reading) -> Iterator[Record]:
+def _asked_first_turn_only(head: dict[str, Any]) -> bool:
+    """Release 0.1 did, where it ran the variants itself. Its answer must not pass for that of the last turn."""
+    is_first_release = not str(head.get("fingerprint")).startswith(FINGERPRINT_PREFIX)
+    return is_first_release and bool((head.get("usage") or {}).get("by_variant"))
+
+
+def _records(pairs: StoredPairs, side: int, reading: Reading, *, first_turn_only: bool) -> Iterator[Record]:
     """A trace that failed stays a failure. One that the run never came to is left out."""
     compress, never = compressor(), 0
     for position in pairs.positions():
         pair = pairs.at(position)
         trace, task = (pair.a, pair.b)[side], pair.known_task
+        if first_turn_only and "turns" in task.inputs:
+            task = replace(task, inputs={"input": task.inputs["input"]})
         problem = None if trace is not None else pairs.why_no_trace(position, side) or pair.problem
         if trace is None and problem is None:
             never += 1
@@ -118,12 +144,20 @@ def _records(pairs: StoredPairs, side: int, reading: Reading) -> Iterator[Record
 
 
 def record_of(task: Task, trace: Trace | None = None) -> Record:
-    """A task's question as a file's reader would give it, so that the two can be paired by it."""
+    """A task as a file's reader would give it, so that the two can be paired by their question and context."""
     asked, messages = questions(task, *filter(None, [trace])), task.inputs.get("messages") or ()
     if is_messages(messages) and (task_images(task) or "".join(asked).startswith("System: ")):
         chat = Chat().add(list(messages))
-        return (chat.ask if any(step[0] == SAID for step in chat.steps) else chat.fill)(Record())
-    return Record(questions=asked)
+        record = (chat.ask if any(step[0] == SAID for step in chat.steps) else chat.fill)(Record())
+    else:
+        record = Record(questions=asked)
+    return replace(record, context=dict(task_context(task)))
+
+
+def add_task(index: Index, reading: Reading, record: Record) -> None:
+    reading.holds_tasks = True
+    reading.context_names |= {squeezed(name): name for name in record.context}
+    index.add(record, 0)
 
 
 def _head(path: Path) -> dict[str, Any] | None:

@@ -100,7 +100,10 @@ class _Estimator:
             length = (
                 f"in {ANSWER_TOKENS} tokens" if len(spec.variants) == 2 else "at the length of the other side's answer"
             )
-            say(f"A variant makes one call for each turn, and answers {length}. --sample 5 would measure that.")
+            say(
+                f"A variant makes one call for each turn, and answers {length}, or up to its token limit. "
+                "--sample 5 would measure that."
+            )
         if len(spec.variants) == 1:
             say(f"The answers of {'BA'[spec.side_of(0)]} exist, and cost nothing.")
         say("Nothing is asked again, and the run does not stop early.")
@@ -154,7 +157,12 @@ class _Estimator:
         if self._trial is not None:
             return [max(1, length) for length in self._trial.answer_lengths]
         given = [len(answer) for trace in (pair.a, pair.b) if trace is not None for answer in answers(trace)]
-        return [sum(given) // len(given) if sum(given) >= len(given) > 0 else 4 * ANSWER_TOKENS] * 2
+        lengths = [sum(given) // len(given) if sum(given) >= len(given) > 0 else 4 * ANSWER_TOKENS] * 2
+        for column, variant in enumerate(self._submission.components):
+            if isinstance(variant, Variant) and (limit := variant.token_limit(self._plan.config_for(pair))):
+                side = self._spec.side_of(column)
+                lengths[side] = min(lengths[side], 4 * limit)
+        return lengths
 
     def _reply_tokens(self, key: str) -> int:
         tried = self._trial.usage.by_comparator.get(key) if self._trial else None

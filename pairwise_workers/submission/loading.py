@@ -18,6 +18,7 @@ from ..model.secrets import describe
 from ..sources import FileSource, align, open_pair, open_source
 from ..sources.context import Context, divide
 from ..sources.matching import as_first_released, check_named_fields
+from ..sources.stored_run import NeverAnsweredError
 from ..worker.plan import ModelConfigs
 from .pairing import Pairing, pair_sources
 
@@ -77,7 +78,7 @@ async def pairs_from_sources(
                     traces[side] = await _load(source, ref)
                     carried.append(None if task else _carried(ref, task_id))
             except Exception as error:
-                problem = f"{'AB'[side]}'s trace could not be loaded: {describe(error)}"
+                problem = _problem(side, error)
         task = task or Task(task_id=task_id, inputs={})
         pair = Pair(index=index, task=task, carried=_merged(*carried), a=traces[0], b=traces[1], problem=problem)
         return _with_context(pair, *contexts) if has_context else pair
@@ -90,6 +91,12 @@ async def pairs_from_sources(
         while batch := list(islice(loads, _BATCH)):
             for pair in await asyncio.gather(*batch):
                 yield pair
+
+
+def _problem(side: int, error: Exception) -> str:
+    if isinstance(error, NeverAnsweredError):
+        return f"Variant {'AB'[side]} gave no trace when it was run. {error}"
+    return f"{'AB'[side]}'s trace could not be loaded: {describe(error)}"
 
 
 def first_release_sources(a: TraceSource, b: TraceSource) -> tuple[TraceSource, TraceSource]:
@@ -167,5 +174,5 @@ async def with_answer(pair: Pair, side: int, source: TraceSource, row: int, refs
         else:
             trace = await _load(source, refs[row])
     except Exception as error:
-        return replace(pair, problem=f"{'AB'[side]}'s trace could not be loaded: {describe(error)}")
+        return replace(pair, problem=_problem(side, error))
     return _with_context(replace(pair, b=trace) if side else replace(pair, a=trace), *contexts)

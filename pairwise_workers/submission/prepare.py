@@ -7,8 +7,8 @@ import logging
 import os
 import tempfile
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,7 @@ from .batching import check_batching
 from .checks import PairChecks, check_concurrency, check_limits, check_repeats, writable_folder
 from .columns import Member, comparator_members, variant_members
 from .provenance import provenance_of
-from .reuse import Reused
+from .reuse import reuse
 from .sides import side_of
 from .tasks import tasks_to_ask
 
@@ -65,6 +65,8 @@ class Request:
     run_id: str | None = None
     label: str | None = None
     options: RunOptions | None = None
+    told: set[str] = field(default_factory=set)
+    """The notes that have been logged. The runs of a ranking share it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,25 +125,29 @@ async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: 
 
 
 async def prepare_suite(
-    suite: Any, a: Any, b: Any, model_config: ModelConfigs, request: Request, repeats: int = 1
+    suite: Any,
+    a: Any,
+    b: Any,
+    model_config: ModelConfigs,
+    request: Request,
+    repeats: int = 1,
+    ranked: Sequence[Variant] = (),
 ) -> Submission:
-    """Each of `a` and `b` is any form of variant."""
+    """Each of `a` and `b` is any form of variant. All that are `ranked` together get the same tasks."""
     loaded, repeats = load_suite(suite), check_repeats(repeats)
     sides = [side_of(a, "Variant A"), side_of(b, "Variant B")]
     variants = {letter: side for letter, side in zip("ab", sides, strict=True) if isinstance(side, Variant)}
-    if not variants:
+    if not variants and not ranked:
         if repeats > 1:
             raise InputError(NOTHING_TO_REPEAT)
         return await prepare_comparison(sides[0], sides[1], loaded, request)
-    tasks, notes = tasks_to_ask(loaded, list(variants.values()))
+    tasks, notes = tasks_to_ask(loaded, ranked or list(variants.values()))
     if isinstance(model_config, dict):
         model_config = {id_text(task_id): config for task_id, config in model_config.items()}
     draft = _Draft(request, variant_members(variants, model_config, tasks), model_config)
-    reused = next((Reused(side, at) for at, side in enumerate(sides) if not isinstance(side, Variant)), None)
+    sources = {at: side for at, side in enumerate(sides) if not isinstance(side, Variant)}
     inputs = Inputs(notes=notes, skipped=loaded.skipped, repeats=repeats)
-    if reused is not None:
-        tasks = await reused.match(loaded, tasks, repeats)
-        inputs = reused.noted_in(inputs)
+    reused, tasks, inputs = await reuse(sources, loaded, tasks, inputs)
     inputs = draft.with_provenance(inputs, tuple(sides), loaded)
 
     async def first_release_pairs() -> _Pairs:
@@ -149,8 +155,11 @@ async def prepare_suite(
         return len(then) * repeats, loading.pairs_from_suite(then, draft.travelling_config, repeats)
 
     made = loading.pairs_from_suite(tasks, draft.travelling_config, repeats)
-    pairs = len(tasks) * repeats, made if reused is None else reused.added_to(made)
-    return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=loaded.keep_thinking)
+    for each in reused:
+        made = each.added_to(made)
+    pairs = len(tasks) * repeats, made
+    keep_thinking = any(getattr(part, "keep_thinking", False) for part in (loaded, *sources.values()))
+    return await draft.finish(pairs, first_release_pairs, inputs, keep_thinking=keep_thinking)
 
 
 class _Draft:
@@ -190,7 +199,9 @@ class _Draft:
     ) -> Submission:
         submission = await self._load(pairs, inputs, keep_thinking)
         for note in submission.inputs.notes:
-            logger.warning("%s", note)
+            if note not in self._request.told:
+                logger.warning("%s", note)
+        self._request.told.update(submission.inputs.notes)
 
         async def as_first_release() -> Submission:
             return await self._load(await first_release_pairs(), inputs, keep_thinking)

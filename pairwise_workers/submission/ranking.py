@@ -22,6 +22,7 @@ from uuid import uuid4
 from ag2.eval import InMemoryTraceSource, TraceRef
 from ag2.stream import Stream
 
+from ..llm.batch.api import BatchApi
 from ..model.errors import InputError, RunError, RunRefusedError
 from ..model.ids import check_run_id
 from ..model.options import RunOptions
@@ -37,8 +38,10 @@ from ..runs.handle import OnStatus
 from ..sources import FileSuite, ReadOptions, load_suite, open_pair, open_source
 from ..sources.opening import FileVariants
 from ..sources.record import ANSWER, Record, to_trace
+from ..sources.stored_run import find_stored
 from ..variants.variant import Variant
-from ..worker.plan import ModelConfigs
+from ..worker.plan import Component, ModelConfigs
+from .batching import batch_apis
 from .execute import check_own_keys, execute_at, open_cluster
 from .prepare import NOTHING_TO_REPEAT, Request, Submission, prepare_comparison, prepare_suite
 from .sides import Shared, Side, full_name_of, name_of, side_of
@@ -103,7 +106,8 @@ async def rank(
                 await runs.carry_out(
                     meetings,
                     cluster.folder or Path(answers_dir),
-                    partial(execute_at, cluster, stream=stream, on_status=on_status),
+                    partial(execute_at, cluster, on_status=on_status),
+                    stream,
                 )
         except asyncio.CancelledError:
             logger.warning("That run is part of a ranking. To go on with all of it, use the run id %s.", ranking_id)
@@ -118,7 +122,7 @@ async def rank(
     return ranking
 
 
-Execute = Callable[[Submission], Awaitable[PairwiseResult]]
+Execute = Callable[[Submission, Stream | None], Awaitable[PairwiseResult]]
 
 
 @dataclass
@@ -133,13 +137,20 @@ class _Runs:
     """The one file that holds every variant, if there is one."""
     results: list[PairwiseResult] = field(default_factory=list)
     spent: Spend = field(default_factory=Spend)
+    _made: dict[str, Variant] = field(init=False)
+    """Those of `sides` that answer in this ranking. Once one has, its side is its stored answers."""
     _ready: dict[tuple[str, str], Submission] = field(default_factory=dict)
+    _batched: list[Component] = field(default_factory=list)
+    """What can go in a batch. That shows only where variants and comparators are checked together."""
     _failed: dict[str, list[int]] = field(default_factory=dict)
     """By variant, the pairs whose answer could not be made."""
 
+    def __post_init__(self) -> None:
+        self._made = {name: side for name, side in self.sides.items() if isinstance(side, Variant)}
+
     async def check(self, meetings: list[tuple[str, str]], settings: Settings) -> Path | None:
         """Every run is checked before the first is paid for. Returns the store folder."""
-        made = [side for side in self.sides.values() if isinstance(side, Variant)]
+        made = list(self._made.values())
         if made and self.tasks is None:
             raise InputError(f"{made[0].name} has no tasks to answer. Give a suite (--suite FILE).")
         if not made and self.repeats != 1:
@@ -147,29 +158,35 @@ class _Runs:
         for a, b in meetings:
             submission = await self._meeting(a, b)
             check_own_keys(submission, settings)
+            if submission.spec.options.batch:
+                apis = zip(submission.components, batch_apis(submission.members, self.model_config), strict=True)
+                self._batched += [component for component, api in apis if isinstance(api, BatchApi)]
             if submission.spec.variants:
                 submission.file.close()
             else:
                 self._ready[a, b] = submission
         return submission.store_dir
 
-    async def carry_out(self, meetings: list[tuple[str, str]], answers_dir: Path, execute: Execute) -> None:
+    async def carry_out(
+        self, meetings: list[tuple[str, str]], answers_dir: Path, execute: Execute, stream: Stream | None
+    ) -> None:
         """Until a run is cut short, or the budget is spent."""
         to_go_on = f"Use the run id {self.request.run_id} to go on."
-        for name, side in dict(self.sides).items():
-            if isinstance(side, Variant):
-                answers = await self._within_budget(await self._answers(name, side, answers_dir), execute)
-                if answers is None or answers.status is not Status.COMPLETE:
-                    why = (
-                        "The budget is spent."
-                        if answers is None
-                        else f"It ended as {answers.status}. {answers.cause or ''}"
-                    )
-                    raise RunError(f"The ranking has not got the answers of {name}. {why} {to_go_on}")
-                self.sides[name] = f"{answers.store_dir}/{answers.run_id}.json#b"
-                self._failed[name] = [pair.position for pair in answers.table.pairs() if pair.marks == Mark.FAILED]
+        for name, variant in self._made.items():
+            answers = await self._within_budget(await self._answers(name, variant, answers_dir), execute)
+            if answers is None or answers.status is not Status.COMPLETE:
+                why = "The budget is spent." if answers is None else answers.cause or f"It ended as {answers.status}."
+                raise RunError(f"The ranking has not got the answers of {name}. {why} {to_go_on}")
+            if answers.replayed and self.request.store_dir is None:
+                raise InputError(
+                    f"Ranking {self.request.run_id} had no store_dir, so the answers of {name} were not kept. Choose "
+                    "another run_id, and give a store_dir to be able to resume."
+                )
+            self.sides[name] = f"{answers.store_dir}/{answers.run_id}.json#b"
+            self._failed[name] = [pair.position for pair in answers.table.pairs() if pair.marks == Mark.FAILED]
+        self.request = self._batching(any(not isinstance(part, Variant) for part in self._batched))
         for a, b in meetings:
-            result = await self._within_budget(self._ready.get((a, b)) or await self._meeting(a, b), execute)
+            result = await self._within_budget(self._ready.get((a, b)) or await self._meeting(a, b), execute, stream)
             self.results += [] if result is None else [result]
             if result is None or result.status is not Status.COMPLETE:
                 break
@@ -188,30 +205,52 @@ class _Runs:
         )
         run_id = _run_id(str(self.request.run_id), name, "answers", ["of a variant"])
         request = replace(
-            self.request, comparators=["no-errors"], store_dir=folder, name_a="no errors", name_b=name, run_id=run_id
+            self._batching(variant in self._batched),
+            comparators=["no-errors"],
+            store_dir=folder,
+            name_a="no errors",
+            name_b=name,
+            run_id=run_id,
         )
-        return await prepare_suite(self.tasks, stand_in, variant, self.model_config, request, self.repeats)
+        return await prepare_suite(
+            self.tasks, stand_in, variant, self.model_config, request, self.repeats, [*self._made.values()]
+        )
 
     async def _meeting(self, a: str, b: str) -> Submission:
         both: Any = self.sides[a], self.sides[b]
         # Once a retry has made more answers, they are other inputs, and so another run.
         failed = [self._failed[name] for name in (a, b) if self._failed.get(name)]
         request = replace(self.request, name_a=a, name_b=b, run_id=_run_id(str(self.request.run_id), a, b, failed))
+        is_of_suite = a in self._made or b in self._made
         if self.shared is not None:
             both = self.shared.pair(a, b, self.tasks)
-        elif all(isinstance(side, str | os.PathLike) for side in both):
+        elif not is_of_suite and all(isinstance(side, str | os.PathLike) for side in both):
             both = open_pair(both[0], both[1], self.reading, self.tasks)
-        a_side, b_side = (
-            open_source(s, **self.reading.model_dump()) if isinstance(s, str | os.PathLike) else s for s in both
-        )
-        if isinstance(a_side, Variant) or isinstance(b_side, Variant):
-            return await prepare_suite(self.tasks, a_side, b_side, self.model_config, request, self.repeats)
-        submission = await prepare_comparison(a_side, b_side, self.tasks, request)
+        a_side, b_side = (self._opened(name, side) for name, side in zip((a, b), both, strict=True))
+        if is_of_suite:
+            ranked = [*self._made.values()]
+            submission = await prepare_suite(
+                self.tasks, a_side, b_side, self.model_config, request, self.repeats, ranked
+            )
+        else:
+            submission = await prepare_comparison(a_side, b_side, self.tasks, request)
         if not submission.spec.pairs:
             raise InputError(f"{a} and {b} share no task id, so they cannot be compared. Try `pairwise check` on them.")
         return submission
 
-    async def _within_budget(self, submission: Submission, execute: Execute) -> PairwiseResult | None:
+    def _batching(self, batch: bool) -> Request:
+        options = self.request.options
+        return replace(self.request, options=options and options.model_copy(update={"batch": batch}))
+
+    def _opened(self, name: str, side: Side | PathLike) -> Side:
+        """The user's ways of reading and pairing are for the user's files."""
+        if not isinstance(side, str | os.PathLike):
+            return side
+        return open_source(side, **self.reading.model_dump(include={"keep_thinking"} if name in self._made else None))
+
+    async def _within_budget(
+        self, submission: Submission, execute: Execute, stream: Stream | None = None
+    ) -> PairwiseResult | None:
         options, spent = submission.spec.options, self.spent
         used = {"max_tokens": spent.input_tokens + spent.output_tokens, "max_cost": spent.cost_usd or 0}
         left = {name: getattr(options, name) - amount for name, amount in used.items() if getattr(options, name)}
@@ -219,7 +258,7 @@ class _Runs:
             submission.file.close()
             return None
         spec = submission.spec.model_copy(update={"options": options.model_copy(update=left)})
-        result = await execute(replace(submission, spec=spec))
+        result = await execute(replace(submission, spec=spec), stream)
         self.spent = total([spent, result.usage])
         return result
 
@@ -228,6 +267,8 @@ def _one_file(sources: Sources, reading: ReadOptions) -> FileVariants | None:
     only = sources[0] if isinstance(sources, list | tuple) and len(sources) == 1 else sources
     if not isinstance(only, str | os.PathLike):
         return None
+    if (run := find_stored(os.fspath(only))) is not None:
+        raise InputError(f"{run.path} is a stored run. Name each side that is to be ranked, as in {run.path}#a.")
     if len((shared := FileVariants(only, reading)).names) < 2:
         raise InputError(f"A ranking needs at least two variants, and {os.fspath(only)} holds one.")
     return shared
@@ -241,6 +282,9 @@ def _named(sources: Sources, reading: ReadOptions) -> Named:
     names = list(map(str, sources)) if isinstance(sources, Mapping) else list(map(_own_name, sides))
     if len(set(names)) < len(names):  # Such as two prompts for one model.
         names = [full_name_of(side) or name for side, name in zip(sides, names, strict=True)]
+    for place, name in enumerate(alike := list(names)):  # Such as one model at two temperatures.
+        if alike.count(name) > 1 and isinstance(sides[place], Variant) and not isinstance(given[place], str):
+            names[place] = f"{name} ({place + 1})"
     if len(set(names)) < len(names):
         raise InputError(f"Two variants have the same name: {sample(names, 20)}. Give each source once, and name it.")
     are_paths = [

@@ -1,5 +1,6 @@
 """Telling which form of variant the user has named."""
 
+import glob
 import os
 import re
 from contextlib import suppress
@@ -16,6 +17,7 @@ from ..sources import FileSource, ReadOptions, open_source
 from ..sources.paths import DATA_SUFFIXES, suffix
 from ..sources.stored_run import find_stored
 from ..variants import registry
+from ..variants.function import function_name, takes_a_question
 from ..variants.http import http_variant
 from ..variants.prompt import PROMPT_SUFFIXES, prompt_variant
 from ..variants.variant import Variant
@@ -51,7 +53,7 @@ def side_of(candidate: Any, name: str, shared: Shared | None = None) -> Side:
         return candidate
     if callable(getattr(candidate, "create", None)) and not callable(candidate):
         return prompt_variant(candidate)
-    return registry.from_object(candidate, name)
+    return registry.from_object(candidate, (takes_a_question(candidate, ()) and function_name(candidate)) or name)
 
 
 def name_of(side: Side) -> str | None:
@@ -68,8 +70,11 @@ def _named(text: str, shared: Shared) -> Side:
     path = Path(os.path.expanduser(text))
     if re.match(r"https?://", text, re.I):
         return http_variant(text)
+    if not text.strip():
+        raise InputError(f"A variant is an empty text. Is a variable not set? {FORMS}")
     is_other_form = split_model(text) is not None or is_target(text)
-    if find_stored(text) or (not is_other_form and (_is_data(path) or re.search(r"[*?\[]", text))):
+    is_glob = re.search(r"[*?\[]", text) and ("/" in text or len(text.split()) == 1 or glob.glob(str(path)))
+    if find_stored(text) or (not is_other_form and (_is_data(path) or is_glob)):
         return _answers(text, shared)
     if os.path.exists(path):
         with suppress(InputError):
@@ -101,6 +106,12 @@ def _guess(text: str, path: Path) -> str:
         return f"Name what is in it, as {text.partition('.py')[0].replace('/', '.')}:name. "
     if os.path.exists(path):
         return "It does not read as answers, and a prompt's name ends in .txt or .md. "
+    if len(text.split()) > 1:
+        return "If it is a prompt, put it in a file. "
+    if run := re.fullmatch(r"([^#.]+)(#.+)", text):
+        return f"Name the run's result file, as in {'' if '/' in run[1] else 'runs/'}{run[1]}.json{run[2]}. "
+    if split_model(with_slash := text.replace(":", "/", 1)):
+        return f"For a model, write {with_slash}. "
     if re.fullmatch(r"[\w.-]+(:\d+|\.[a-z]+)/\S*|[\w.-]+:\d+", text):
         return f"For an endpoint, write http://{text}. "
     if re.fullmatch(r"[\w-]+/\S+", text):

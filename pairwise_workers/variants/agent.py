@@ -55,8 +55,7 @@ class AgentVariant(Variant):
         elif not callable(source):
             raise InputError(
                 f"{name} is not a variant: {type(source).__name__} is neither an AG2 agent nor a function. Wrap it in "
-                "a "
-                "function that takes the question and returns the answer."
+                "a function that takes the question and returns the answer."
             )
         else:
             signature = inspect.signature(source)
@@ -65,7 +64,8 @@ class AgentVariant(Variant):
                 signature.bind(**self._kwargs, **({"config": None} if self._takes_config else {}))
             except TypeError as error:
                 raise InputError(
-                    f"The factory {name} cannot be called: {error}. Pass its arguments in ref()."
+                    f"The factory {name} cannot be called: {error}. Pass its arguments in ref(). If it is a function "
+                    "that answers, make the question its first parameter."
                 ) from None
 
     async def _build(self, config: ModelConfig | None) -> tuple[Agent[Any], ModelConfig | None]:

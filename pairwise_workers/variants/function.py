@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from copy import deepcopy
+from functools import partial
+from inspect import Parameter
 from typing import Any
 
 from ag2 import Agent
@@ -22,13 +24,13 @@ from ..model.threads import in_thread
 from ..sources.values import plain
 from .blame import give_up, outside_cause
 from .playing import play
-from .returns import trace_of
-from .script import input_named, script_of, unplaced
+from .returns import Streamed, trace_of
+from .script import QUESTION_NAMES, input_named, script_of, unplaced
 from .variant import Variant, checked_template, info_of
 
 _AS_A_FACTORY = "If it is a factory of agents, pass its arguments in ref()."
-_BY_NAME = ("task", "messages")
-_PLAIN = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_BY_NAME = ("task", "messages", "task_id")
+_PLAIN = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
 def takes_a_question(candidate: Any, kwargs: Collection[str]) -> bool:
@@ -41,7 +43,7 @@ def takes_a_question(candidate: Any, kwargs: Collection[str]) -> bool:
 
 class FunctionVariant(Variant):
     kind = "function"
-    to_give_inputs = _AS_A_FACTORY
+    to_give_inputs = f"For the conversation so far, call the parameter `messages`. {_AS_A_FACTORY}"
     to_see_all = "A function with a `messages` parameter gets the whole task."
 
     def __init__(self, function: Any, name: str, kwargs: dict[str, Any] | None = None) -> None:
@@ -49,14 +51,24 @@ class FunctionVariant(Variant):
         self._function = function
         self._kwargs = kwargs or {}
         parameters = _parameters(function) if callable(function) else []
-        if not (open_ones := [parameter for parameter in parameters if parameter.name not in self._kwargs]):
+        if not parameters and callable(function) and _takes_anything(function):
+            parameters = [Parameter("question", Parameter.POSITIONAL_ONLY)]
+        self._open = [parameter for parameter in parameters if parameter.name not in self._kwargs]
+        if not self._open:
             raise InputError(f"{name} cannot be asked. Give a function whose first parameter takes the question.")
-        self._first, *self._others = open_ones
         try:
             inspect.signature(function).bind_partial(**self._kwargs)
         except TypeError as error:
             raise InputError(f"{name} cannot be called: {error}. Check the arguments in ref().") from None
-        self._names = {parameter.name for parameter in open_ones}
+        self._names = {parameter.name for parameter in self._open}
+        self._required = {parameter.name for parameter in self._open if parameter.default is parameter.empty}
+        first = self._open[0].name
+        self._asked = set(QUESTION_NAMES) | ({first} if self._required.isdisjoint(QUESTION_NAMES) else set())
+        self._columns = self._names - self._asked - set(_BY_NAME)
+        """The parameters that get the task's input of their name."""
+        # A decorator's wrapper shows the signature of what it wraps, and may have other names or none.
+        by_place = [p for p in parameters if p.kind is p.POSITIONAL_ONLY] or parameters[:1]
+        self._by_place = [p for p in by_place if p.kind is not p.KEYWORD_ONLY]
 
     def column(self, side: str) -> Column:
         return Column(key=side, kind=self.kind, ref=self.ref, arguments=self._template_argument())
@@ -65,12 +77,11 @@ class FunctionVariant(Variant):
         return info_of((), None, self.template)
 
     def needed_inputs(self) -> set[str]:
-        required = {parameter.name for parameter in self._others if parameter.default is parameter.empty}
-        return super().needed_inputs() | (required - {*_BY_NAME, "task_id"})
+        return super().needed_inputs() | (self._required & self._columns)
 
     def take_inputs(self, names: Collection[str]) -> set[str]:
         known = set(map(plain, names))
-        return self.needed_inputs() | {other.name for other in self._others if plain(other.name) in known}
+        return self.needed_inputs() | {name for name in self._columns if plain(name) in known}
 
     def unseen(self, task: Task) -> list[str]:
         if "messages" in self._names:
@@ -79,7 +90,7 @@ class FunctionVariant(Variant):
         if len(script.turns) > 1 or ("task" not in self._names and any(m["role"] != "system" for m in script.opening)):
             missed.append("the earlier turns")
         if "task" not in self._names:
-            named = [*placed(self.template or ""), *(other.name for other in self._others)]
+            named = [*placed(self.template or ""), *self._columns]
             missed += (
                 unplaced(task, named)
                 if self.template
@@ -101,33 +112,34 @@ class FunctionVariant(Variant):
                 return Trace(events=[], exception=error, duration_ms=0)
             if isinstance(returned, Agent):
                 raise Refused(
-                    f"{self.name} was given the question as `{self._first.name}`, and made an agent. {_AS_A_FACTORY}"
+                    f"{self.name} was given the question as `{self._open[0].name}`, and made an agent. {_AS_A_FACTORY}"
                 )
             return trace_of(returned)
 
         return await play(script_of(task, self.template), take_turn, meter)
 
     def _arguments(self, task: Task, messages: list[Message], question: str) -> dict[str, Any]:
-        ours = {"task": task, "messages": messages}
-        arguments = {self._first.name: ours.get(self._first.name, question)}
-        ours["task_id"] = task.task_id
-        for parameter in self._others:
-            value = ours[parameter.name] if parameter.name in ours else input_named(task, parameter.name)
-            if value is not None or parameter.default is parameter.empty:
-                arguments[parameter.name] = value
-        return arguments
+        ours = dict.fromkeys(self._asked, question) | {"task": task, "messages": messages, "task_id": task.task_id}
+        given = {name: ours[name] if name in ours else input_named(task, name) for name in self._names}
+        return {name: value for name, value in given.items() if value is not None or name in self._required}
 
     async def _call(self, arguments: dict[str, Any]) -> Any:
-        """A plain function gets a thread of its own, so it may block."""
-        by_place = [arguments.pop(self._first.name)] if self._first.kind is self._first.POSITIONAL_ONLY else []
+        """A plain function gets a thread of its own, so it may block. So does the reading of its stream."""
+        arguments |= self._kwargs
+        by_place = [arguments.pop(parameter.name, parameter.default) for parameter in self._by_place]
 
         def call() -> Any:
-            returned = self._function(*by_place, **arguments, **self._kwargs)
-            return _joined(list(returned)) if isinstance(returned, Iterator) else returned
+            return _read_out(self._function(*by_place, **arguments))
 
         returned = call() if inspect.iscoroutinefunction(self._function) else await in_thread(_without_stop, call)
         returned = await returned if inspect.isawaitable(returned) else returned
-        return _joined([piece async for piece in returned]) if isinstance(returned, AsyncIterator) else returned
+        if isinstance(returned, AsyncIterator):
+            return Streamed([piece async for piece in returned])
+        return await in_thread(_read_out, returned) if isinstance(returned, Iterator) else returned
+
+
+def _read_out(returned: Any) -> Any:
+    return Streamed(list(returned)) if isinstance(returned, Iterator) else returned
 
 
 def _without_stop(call: Callable[[], Any]) -> Any:
@@ -137,16 +149,27 @@ def _without_stop(call: Callable[[], Any]) -> Any:
         raise RuntimeError("The function raised StopIteration.") from error
 
 
-def _parameters(function: Any) -> list[inspect.Parameter]:
+def _signature(function: Any) -> list[Parameter]:
     try:
-        return [parameter for parameter in inspect.signature(function).parameters.values() if parameter.kind in _PLAIN]
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # Some built-ins have no signature.
         return []
 
 
-def _joined(pieces: list[Any]) -> Any:
-    """A stream of text is one answer."""
-    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+def _parameters(function: Any) -> list[Parameter]:
+    """Without those that a partial has set, which its signature still shows."""
+    bound = function.keywords if isinstance(function, partial) else ()
+    return [parameter for parameter in _signature(function) if parameter.kind in _PLAIN and parameter.name not in bound]
+
+
+def _takes_anything(function: Any) -> bool:
+    return any(parameter.kind is parameter.VAR_POSITIONAL for parameter in _signature(function))
+
+
+def function_name(function: Any) -> str | None:
+    function = function.func if isinstance(function, partial) else function
+    name = getattr(function, "__name__", type(function).__name__)
+    return name if isinstance(name, str) and name.isidentifier() else None
 
 
 def function_variant(function: Callable[..., Any] | Ref | str, *, template: str | None = None) -> FunctionVariant:
@@ -163,6 +186,6 @@ def function_variant(function: Callable[..., Any] | Ref | str, *, template: str 
         variant = FunctionVariant(target.load(), target.target, target.kwargs)
         variant.ref = target
     else:
-        variant = FunctionVariant(target, getattr(target, "__name__", "The function"))
+        variant = FunctionVariant(target, function_name(target) or "The function")
     variant.template = checked_template(template)
     return variant

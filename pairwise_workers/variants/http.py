@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import unquote_plus, urlsplit
+from uuid import uuid4
 
 from ag2.config import ModelConfig
 from ag2.eval import Task, Trace
@@ -34,7 +36,13 @@ from .playing import play
 from .script import ALWAYS_KNOWN, input_named, script_of, unplaced, values_for
 from .variant import Variant, checked_template, info_of
 
-_SECRET = re.compile(r"authorization|cookie|(^|[-_])(api[-_]?key|key|token|secret|password|sig|signature)$", re.I)
+_SECRET = re.compile(
+    r"authorization|cookie|(^|_)((api|access)?(key|token)|auth|secret|password|passwd|credentials?|sig|signature)$"
+)
+_PAGE = re.compile(r"\A\s*<(?!think)[!?a-z]|<html", re.I)
+_CHARSET = re.compile(r"charset=\W?([\w-]+)")
+_NOT_ONE_TEXT = re.compile(r"event-stream|ndjson|^(image|audio|video)/|application/pdf")
+_FILLED_BY_US = (*ALWAYS_KNOWN, "messages", "conversation_id")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.A)
 
@@ -52,24 +60,24 @@ class HttpVariant(Variant):
         header_env: dict[str, str],
         template: str | None,
     ) -> None:
-        self.name = redact(url.partition("?")[0])
+        self._secrets = [*_secrets_in_url(url), *_secrets_in(headers), *_secrets_in(body)]
+        for secret in self._secrets:
+            for spelling in (secret, unquote_plus(secret), secret.rpartition(" ")[2]):
+                remember_secret(spelling)
+        self.name = url
+        for secret in _secrets_in_url(url):  # `redact` passes over short ones.
+            self.name = re.sub(f"(?<=[=:/]){re.escape(secret)}(?=[&@#]|$)", "***", self.name)
+        self.name = redact(self.name)
         self.template = template
         self._arguments = {"url": url, "body": body, "answer": answer, "headers": headers, "header_env": header_env}
         self._url, self._body, self._answer, self._headers, self._header_env = url, body, answer, headers, header_env
         self._proxy = proxy_for(url)
-        self._endpoint = Endpoint(SERVICE, self.name, self.short_name)
-        self._places = {name for text in _texts(body) for name in placed(text)}
-        self._secrets = [
-            value for name, value in [*headers.items(), *parse_qsl(urlsplit(url).query)] if _SECRET.search(name)
-        ]
-        self._secrets += filter(None, [urlsplit(url).password])
-        for secret in self._secrets:
-            remember_secret(secret)
-            remember_secret(secret.rpartition(" ")[2])
+        self._endpoint = Endpoint(SERVICE, self.name.partition("?")[0], self.short_name)
+        self._places = {name for _, text in _texts(body) for name in placed(text)}
 
     @property
     def short_name(self) -> str:
-        parts = urlsplit(self._url)
+        parts = urlsplit(self.name)
         return parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
 
     @property
@@ -96,7 +104,7 @@ class HttpVariant(Variant):
         return list(self._header_env.values())
 
     def needed_inputs(self) -> set[str]:
-        return super().needed_inputs() | (self._places - {*ALWAYS_KNOWN, "messages"})
+        return super().needed_inputs() | (self._places - set(_FILLED_BY_US))
 
     def unseen(self, task: Task) -> list[str]:
         if self._body is None:
@@ -109,7 +117,7 @@ class HttpVariant(Variant):
 
     def info(self, given: Sequence[ModelConfig]) -> VariantInfo:
         body = None if self._body is None else json.dumps(redact_strings(self._body), ensure_ascii=False)
-        return info_of((), None, "\n".join(filter(None, (self.template, body))), self._url)
+        return info_of((), None, "\n".join(filter(None, (self.template, body))), self.name)
 
     async def produce(self, task: Task, config: ModelConfig | None, meter: RunMeter) -> Trace:
         headers = {"Content-Type": "application/json", **self._headers}
@@ -119,13 +127,20 @@ class HttpVariant(Variant):
 
         async def send(data: bytes) -> Answer[tuple[str, str]]:
             reply = await post(meter.clients.session, self._url, data, headers, proxy=self._proxy, timeout=None)
-            text = reply.body.decode(errors="replace")
+            content_type = reply.headers.get("Content-Type", "").lower()
+            text = redact(_decoded(reply.body, content_type), urls=False)  # A service may echo what it was sent.
             if reply.status >= 400:
                 raise ProviderError(reply.status, shorten(redact(text), 1000), reply.headers)
-            return Answer((text, reply.headers.get("Content-Type", "")), None, reply.headers)
+            if reply.status in (202, 204):
+                raise CaseFailed(
+                    FailureKind.PROVIDER_ERROR, f"{self.name} replied with HTTP {reply.status}, and so with no answer."
+                )
+            return Answer((text, content_type), None, reply.headers)
+
+        conversation_id = str(uuid4())
 
         async def take_turn(messages: list[Message], question: str) -> Trace:
-            data = json.dumps(self._request(task, messages, question), default=str).encode()
+            data = json.dumps(self._request(task, messages, question, conversation_id), default=str).encode()
             try:
                 return self._trace_of(*await meter.call(self._endpoint, lambda: send(data), 0))
             except ProviderError as error:
@@ -133,19 +148,19 @@ class HttpVariant(Variant):
 
         return await play(script_of(task, self.template), take_turn, meter)
 
-    def _request(self, task: Task, messages: list[Message], question: str) -> Any:
+    def _request(self, task: Task, messages: list[Message], question: str, conversation_id: str) -> Any:
         if self._body is None:
             context = {name: task.inputs[name] for name in task_context(task)}
             return {"task_id": task.task_id, "input": question, "messages": messages} | (
                 {"inputs": context} if context else {}
             )
         texts = values_for(task, self._places, question) | {"messages": json.dumps(messages, ensure_ascii=False)}
-        whole = {name: input_named(task, name) for name in self._places - set(ALWAYS_KNOWN)}
-        return _filled(self._body, texts, whole | {"messages": messages})
+        whole = {name: input_named(task, name) for name in self._places - set(_FILLED_BY_US)}
+        return _filled(self._body, texts | {"conversation_id": conversation_id}, whole | {"messages": messages})
 
     def _trace_of(self, text: str, content_type: str) -> Trace:
         try:
-            record = read_reply(self._answer_in(text, content_type.lower()), unwrap=self._answer is None)
+            record = read_reply(self._answer_in(text, content_type), unwrap=self._answer is None)
         except BadRecord as error:
             shown = shorten(redact(text), 300)
             raise CaseFailed(
@@ -156,8 +171,11 @@ class HttpVariant(Variant):
         return to_trace(record)
 
     def _answer_in(self, text: str, content_type: str) -> Any:
-        if "html" in content_type or "event-stream" in content_type or "ndjson" in content_type:
+        # Flask and Express call any text HTML.
+        if ("html" in content_type and _PAGE.search(text)) or _NOT_ONE_TEXT.search(content_type):
             raise BadRecord(f"it is {content_type.partition(';')[0]}, and not one JSON document or plain text")
+        if "\0" in text:
+            raise BadRecord("it is not text")
         try:
             document = json.loads(text)
         except (ValueError, RecursionError):
@@ -172,12 +190,39 @@ class HttpVariant(Variant):
         return found
 
 
-def _texts(body: Any) -> Iterator[str]:
+def _decoded(body: bytes, content_type: str) -> str:
+    if charset := _CHARSET.search(content_type):
+        with suppress(LookupError, ValueError):
+            return body.decode(charset[1]).removeprefix("\ufeff")
+    return body.decode("utf-8-sig", errors="replace")
+
+
+def _texts(body: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each with the key that it stands under."""
     if isinstance(body, str):
-        yield body
+        yield name, body
     elif isinstance(body, dict | list | tuple):
-        for item in body.values() if isinstance(body, dict) else body:
-            yield from _texts(item)
+        for key, item in body.items() if isinstance(body, dict) else ((name, item) for item in body):
+            yield from _texts(item, key)
+
+
+def _is_secret(name: str) -> bool:
+    return _SECRET.search(re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()) is not None
+
+
+def _secrets_in(data: Any) -> list[str]:
+    return [text for name, text in _texts(data) if text and _is_secret(name) and not placed(text)]
+
+
+def _secrets_in_url(url: str) -> list[str]:
+    """As they are written there. `code` is the key of an Azure function."""
+    parts = urlsplit(url)
+    fields = (field.partition("=") for field in parts.query.split("&"))
+    found = [
+        parts.password or parts.username,
+        *(value for name, _, value in fields if name == "code" or _is_secret(name)),
+    ]
+    return [secret for secret in found if secret]
 
 
 def _filled(body: Any, texts: Mapping[str, str], whole: Mapping[str, Any]) -> Any:
@@ -205,7 +250,8 @@ def http_variant(
 
     Args:
         url: It gets `task_id`, `input` and `messages`, and `inputs` if the task has context.
-        body: Another body, as plain data. Its texts may hold {input}, {messages}, {task_id} and the task's inputs.
+        body: Another body, as plain data. Its texts may hold {input}, {messages}, {task_id}, the task's inputs,
+            and {conversation_id}, which is new each time that a task is asked.
         answer: The path of the answer in the reply, such as "data.reply". By default the usual names are tried.
         headers: Further headers, which hold no secret.
         header_env: By header, the variable that holds its secret wherever the run's cases run.
@@ -230,6 +276,6 @@ def http_variant(
         )
     if body is not None and not (is_plain(body) and isinstance(body, dict | list)):
         raise InputError('body takes plain data, such as {"query": "{input}"}.')
-    if body is not None and not any(map(placed, _texts(body))):
+    if body is not None and not any(placed(text) - {"conversation_id"} for _, text in _texts(body)):
         raise InputError("The body has no placeholder, so every task would be asked the same. Write {input} in it.")
     return HttpVariant(url, body, answer, headers, header_env, checked_template(template))

@@ -1,7 +1,7 @@
 """Playing a task's turns to a variant, each with its own earlier answers as the history, and making one trace of it."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from copy import copy
 
 from ag2.eval import Trace
@@ -11,15 +11,11 @@ from ag2.events import (
     ModelRequest,
     ModelResponse,
     TextInput,
-    ToolCallEvent,
-    ToolErrorEvent,
-    ToolResultEvent,
-    render_for_prompt,
 )
 
 from ..llm.batch.meter import BatchMeter
 from ..llm.meter import Meter
-from ..model.answers import TURN, final_answer
+from ..model.answers import TURN, final_answer, tool_messages
 from ..model.conversation import Message, message
 from ..model.outcome import CaseFailed, FailureKind
 from .script import Script
@@ -41,7 +37,7 @@ async def play(script: Script, take_turn: TakeTurn, meter: Meter) -> Trace:
             events += trace.events
         else:
             events += [ModelRequest([TextInput(question)]), *_as_turn(trace, number)]
-            messages += [turn, *_said(trace)]
+            messages += [turn, *tool_messages(trace.events), message("assistant", final_answer(trace) or "")]
     # Waiting for quota is the run's doing. It must not make one variant look slower than the other.
     seconds = time.perf_counter() - started - (meter.seconds_waited - waited)
     # A reply from a batch has no duration, and 0 says so.
@@ -68,22 +64,3 @@ def _with_mark(event: BaseEvent, number: int | None) -> BaseEvent:
     marked = copy(event)
     marked.message = ModelMessage(event.message.content, metadata=metadata | ({} if number is None else {TURN: number}))
     return marked
-
-
-def _said(trace: Trace) -> Sequence[Message]:
-    """A turn as history: each tool call that has a result, and then the answer."""
-    results = {result.parent_id: result for result in trace.events_of(ToolResultEvent)}
-    said: list[Message] = []
-    for call in trace.events_of(ToolCallEvent):
-        if (result := results.get(call.id)) is not None:
-            function = {"name": call.name, "arguments": call.arguments}
-            text = (
-                str(result.error)
-                if isinstance(result, ToolErrorEvent)
-                else "\n".join(map(render_for_prompt, result.result.parts))
-            )
-            said += [
-                message("assistant", "") | {"tool_calls": [{"id": call.id, "type": "function", "function": function}]},
-                message("tool", text) | {"tool_call_id": call.id},
-            ]
-    return [*said, message("assistant", final_answer(trace) or "")]

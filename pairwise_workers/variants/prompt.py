@@ -32,6 +32,7 @@ from .script import ALWAYS_KNOWN, Script, script_of, unplaced, values_for
 from .variant import Variant, checked_template, info_of
 
 PROMPT_SUFFIXES = (".txt", ".md", ".prompt")
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class PromptVariant(Variant):
@@ -115,6 +116,10 @@ class PromptVariant(Variant):
         )
         return info_of(used, self._system, self.template).model_copy(update={"settings": redact(settings) or None})
 
+    def token_limit(self, config: ModelConfig | None) -> int | None:
+        limits = (getattr(self._config or config, name, None) for name in _TOKEN_LIMITS)
+        return next((limit for limit in limits if isinstance(limit, int)), None)
+
     def planned_calls(self, task: Task, config: ModelConfig | None, answer_length: int) -> list[PlannedCall]:
         return [PlannedCall(self._config or config, length) for length in self._script(task).lengths(answer_length)]
 
@@ -196,5 +201,8 @@ def _text_of(system: Any) -> str | None:
     if system is not None and not isinstance(system, str):
         raise InputError(f"system= takes a prompt's text or a Path, not a {type(system).__name__}.")
     if system and (os.path.isfile(system) or (system.lower().endswith(PROMPT_SUFFIXES) and len(system.split()) == 1)):
-        raise InputError(f"system={system!r} is the name of a file. To read it, pass system=Path({system!r}).")
+        raise InputError(
+            f"system={system!r} is the name of a file. To read it, pass system=Path({system!r}), or in a run file, "
+            "call the key prompt."
+        )
     return system or None

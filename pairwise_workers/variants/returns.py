@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ag2 import AgentReply
 from ag2.eval import Trace
@@ -10,9 +10,16 @@ from ag2.eval import Trace
 from ..model.context import as_text
 from ..model.conversation import Message, message
 from ..model.outcome import CaseFailed, FailureKind
+from ..sources.chat import is_messages
 from ..sources.reading import BadRecord
 from ..sources.record import to_trace
 from ..sources.returned import read_reply
+
+
+class Streamed(NamedTuple):
+    """All that a generator, or an SDK's stream, gave."""
+
+    pieces: list[Any]
 
 
 def trace_of(returned: Any) -> Trace:
@@ -22,7 +29,7 @@ def trace_of(returned: Any) -> Trace:
     if returned is None:
         raise CaseFailed(FailureKind.NO_ANSWER, "The function returned None. Have it return its answer.")
     try:
-        record = read_reply(_plain_data(returned))
+        record = read_reply(_joined(returned.pieces) if isinstance(returned, Streamed) else _plain_data(returned))
     except (BadRecord, TypeError) as error:
         raise CaseFailed(
             FailureKind.NO_ANSWER,
@@ -30,6 +37,28 @@ def trace_of(returned: Any) -> Trace:
             "or a Trace.",
         ) from None
     return to_trace(record)
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """Text, and the chunks of OpenAI's and LangChain's streams, make one answer. Whole messages stay a list."""
+    pieces = [_plain_data(piece) for piece in pieces if piece is not None]
+    texts = [text for text in map(_text_of_chunk, pieces) if text is not None]
+    if len(texts) == len(pieces):
+        return "".join(texts)
+    if len(pieces) > 1 and not is_messages(pieces):
+        raise BadRecord("it is a stream of something other than text")
+    return pieces if len(pieces) > 1 else pieces[0]
+
+
+def _text_of_chunk(piece: Any) -> str | None:
+    match piece:
+        case str(text) | {"type": "AIMessageChunk", "content": str(text)}:
+            return text
+        case {"choices": [{"delta": dict(delta)}]}:
+            return str(delta.get("content") or "")
+        case {"choices": []}:  # It has the token counts, or a content filter's findings.
+            return ""
+    return None
 
 
 def _plain_data(value: Any, is_whole: bool = True) -> Any:

@@ -84,6 +84,10 @@ class Variant(Component, ABC):
     async def produce(self, task: Task, config: ModelConfig | None, meter: RunMeter) -> Trace:
         """A crash of the variant is part of its trace. Trouble with its set-up or provider is raised: it is no loss."""
 
+    def token_limit(self, config: ModelConfig | None) -> int | None:
+        """The most that one answer can have, if that is known."""
+        return None
+
     def planned_calls(self, task: Task, config: ModelConfig | None, answer_length: int) -> list[PlannedCall]:
         """The metered calls that one task would make, if each answer has so many characters."""
         return []

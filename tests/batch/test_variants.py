@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from pairwise_workers import InputError, Price, RunOptions, Status, pairwise_judge, prompt_variant, run_pairwise
+from pairwise_workers import InputError, Price, RunOptions, Status, pairwise_judge, prompt_variant, rank, run_pairwise
 from pairwise_workers.model.answers import answers
 from pairwise_workers.results.stored import stored_pairs
 from tests.support.provider import Error, prefers_longer
@@ -74,6 +74,19 @@ async def test_variants_that_are_timed_are_not_batched(run, provider, caplog):
     result = await run(suite(2), *as_models(provider), provider.judge(), "faster")
     assert (len(provider.calls), sizes(provider), result.n_failures) == (4, [4], 0)
     assert "a comparator reads how long it takes" in caplog.text
+
+
+async def test_a_ranking_that_is_timed_batches_only_its_judge(fleet, provider, tmp_path):
+    comparators, options = [provider.judge(), "faster"], RunOptions(batch=True)
+    await rank(
+        as_models(provider),
+        suite=suite(2),
+        comparators=comparators,
+        store_dir=tmp_path,
+        options=options,
+        settings=fleet.settings,
+    )
+    assert (len(provider.calls), sizes(provider)) == (4, [4])
 
 
 async def test_a_variant_keeps_its_settings_and_its_failure_is_no_loss(run, provider):

@@ -19,7 +19,8 @@ class Service:
                 service.headers.append(self.headers)
                 reply = service.script(body)
                 status, content, headers = (*reply, {})[:3] if isinstance(reply, tuple) else (200, reply, {})
-                data = (content if isinstance(content, str) else json.dumps(content)).encode()
+                data = content if isinstance(content, str | bytes) else json.dumps(content)
+                data = data if isinstance(data, bytes) else data.encode()
                 kind = "text/plain" if isinstance(content, str) else "application/json"
                 self.send_response(status)
                 for name, value in {"Content-Type": kind, "Content-Length": len(data), **headers}.items():

@@ -4,6 +4,7 @@ import json
 import threading
 
 import pytest
+from ag2.config import OpenAIConfig
 from ag2.eval import Trace
 from ag2.events import ModelMessage, ModelResponse, ToolCallEvent
 from ag2.testing import TestConfig
@@ -16,11 +17,13 @@ from pairwise_workers import (
     function_variant,
     http_variant,
     load_result,
+    pairwise_judge,
     prompt_variant,
     ref,
     run_pairwise,
     submit_suite,
 )
+from pairwise_workers.llm.endpoint import endpoint_of
 from pairwise_workers.model.answers import answers
 from pairwise_workers.results.stored import stored_pairs
 from tests.support.provider import Error, Reply
@@ -100,13 +103,17 @@ def test_a_ranking_takes_any_mix_and_pays_for_each_answer_once(cli, models, serv
     assert order == ["short", service.url.removeprefix("http://"), "old", "given"]
     assert (len(models.calls), len(service.bodies), ranking["usage"]["calls"]) == (8, 8, 8)
 
-    more = cli("rank", "openai/other", *variants, *flags, "--run-id", "mix")
+    more = cli("rank", "openai/other", *variants, *flags, "--run-id", "mix", "--baseline", "old")
     assert more.returncode == 0 and (len(models.calls), len(service.bodies)) == (16, 8)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "complaint"),
-    [
+def test_a_slip_names_the_cure(cli, folder):
+    slips = [
+        (("--variant-a", "openai:gpt-4o"), "write openai/gpt-4o"),
+        (("--variant-a", "week1#b"), "as in runs/week1.json#b"),
+        (("--variant-a", "Unsure? Then say so."), "put it in a file"),
+        (("--variant-a", ""), "an empty text"),
+        (("--variant-a", SHORT, "--model-url", "http://127.0.0.1:1/v1"), "use --judge-url"),
         (("--variant-a", "gone.txt"), "gone.txt does not exist"),
         (("--variant-a", "old.txt"), "Add --model"),
         (("--variant-a", "old.txt", "--model", "gpt-4o"), "such as openai/gpt-4o"),
@@ -119,11 +126,35 @@ def test_a_ranking_takes_any_mix_and_pays_for_each_answer_once(cli, models, serv
         (("--variant-a", SHORT, "--prompt", "old.txt"), "none is one"),
         (("--variant-a", "tests.support.functions:in_language"), "asks for 'language'"),
         (("--variant-a", "questions.csv"), "no field that is known to hold the answer"),
-    ],
-)
-def test_a_slip_names_the_cure(cli, folder, arguments, complaint):
-    done = cli("run", "questions.csv", "--variant-b", LONG, "--comparator", "shorter", *arguments)
-    assert done.returncode == 2 and complaint in done.stderr
+    ]
+    for arguments, complaint in slips:
+        done = cli("run", "questions.csv", "--variant-b", LONG, "--comparator", "shorter", *arguments)
+        assert done.returncode == 2 and complaint in done.stderr, arguments
+
+
+def test_a_judge_may_be_named_with_its_provider(cli, models, monkeypatch):
+    def estimated(model):
+        done = cli(
+            "compare", "a.jsonl", "b.jsonl", "--judge-model", model, "--criterion", "Best?", "--dry-run", "--json"
+        )
+        return json.loads(done.stdout)["usage"]["cost_usd"]
+
+    def sent(model, **settings):
+        judge = pairwise_judge(OpenAIConfig(model, **settings), criterion="Best?", key="k")
+        return (
+            judge.config.model,
+            endpoint_of(judge.config).url,
+            judge.column().arguments["config"]["settings"]["model"],
+        )
+
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    assert estimated("openai/gpt-4o") == estimated("gpt-4o") > 0
+    assert sent("openai/gpt-4o") == ("gpt-4o", "https://api.openai.com/v1", "openai/gpt-4o")
+    assert sent("groq/openai/x") == ("openai/x", "https://api.groq.com/openai/v1", "groq/openai/x")
+    assert sent("groq/x", api_key="a key for OpenAI")[:2] == ("groq/x", "https://api.openai.com/v1")
+    assert sent("openai/x", base_url=models.url) == ("openai/x", models.url, "openai/x")
+    monkeypatch.setenv("OPENAI_BASE_URL", models.url)
+    assert sent("anthropic/x") == ("anthropic/x", models.url, "anthropic/x")
 
 
 def test_a_file_that_reads_as_answers_is_answers_whatever_its_name(cli, folder):
@@ -334,7 +365,7 @@ async def test_an_endpoints_errors_are_a_providers(fleet, service, tmp_path):
         service.script = lambda body, reply=reply: reply
         with pytest.raises(RunRefusedError, match="who are you|redirects"):
             await run_pairwise(
-                suite, variant_a=SHORT, variant_b=service.url, comparators=["shorter"], settings=fleet.settings
+                suite, variant_a=SHORT, variant_b=f"{service.url}/old", comparators=["shorter"], settings=fleet.settings
             )
 
 

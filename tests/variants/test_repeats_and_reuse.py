@@ -8,14 +8,19 @@ from collections import Counter
 import pytest
 
 from pairwise_workers import (
+    InputError,
     RunOptions,
     changes_between,
     evaluate_pairwise,
     export_answers,
+    export_labels,
     load_result,
+    rank,
     run_pairwise,
     write_report,
 )
+from pairwise_workers.results.wording import headline
+from pairwise_workers.sources import ReadOptions
 from tests.support.provider import Error
 from tests.support.servers import ROOT
 from tests.variants.test_forms import LONG, PROMPTS, SHORT, judged
@@ -53,9 +58,25 @@ async def test_a_repeated_task_counts_once_and_an_unstable_one_is_shown(fleet, t
     assert [(task.task_id, task.wins, task.losses) for task in verdict.stability.tasks] == [("t1", 2, 1)]
     for kind in ("html", "md"):
         assert "1 unstable task" in write_report(result, tmp_path / f"report.{kind}").read_text()
+    for seed in range(4):
+        labelled = [row["task_id"] for row in rows_of(export_labels(result, tmp_path / f"{seed}.csv", seed=seed).sheet)]
+        assert len(labelled) == 5 and labelled[labelled.index("t1") + 1] == "t1"
     rows = rows_of(write_report(result, tmp_path / "report.csv"))
     assert [(row["task_id"], row["sample"]) for row in rows if row["unstable"] == "True"] == [("t1", n) for n in "123"]
     assert (rows[0]["question"], rows[0]["answer_a"], rows[0]["answer_b"]) == ("q0", "Yes.", "No")
+
+
+async def test_two_comparators_agree_by_the_majority_of_a_tasks_samples(fleet, tmp_path):
+    def rows(*outputs):
+        return ({"id": "t", "input": "q", "output": text, "reference": "yes"} for text in outputs)
+
+    a = write_rows(tmp_path / "a.jsonl", rows("never", "never", "no"))
+    b = write_rows(tmp_path / "b.jsonl", rows("yes", "yes", "yes"))
+    result = await evaluate_pairwise(
+        a, b, comparators=["exact-match", "shorter"], store_dir=None, settings=fleet.settings
+    )
+    agreement = result.agreement("exact-match", "shorter")
+    assert result.tally("shorter") == (1, 2, 0) and (agreement.rate, agreement.n) == (1, 1)
 
 
 async def test_early_stopping_counts_tasks_and_not_samples(fleet):
@@ -75,6 +96,7 @@ async def test_early_stopping_counts_tasks_and_not_samples(fleet):
     once, thrice, few = await run(100, 1), await run(100, 3), await run(3, 10)
     assert thrice.status == "stopped_early" and thrice.facts.stopped_at == 3 * once.facts.stopped_at
     assert thrice.verdicts["shorter"].n == once.verdicts["shorter"].n and thrice.verdicts["shorter"].unfinished == 0
+    assert f"{thrice.verdicts['shorter'].n} of 100 tasks" in headline(thrice)
     assert few.status == "complete" and few.verdicts["shorter"].decision == "inconclusive"
 
 
@@ -134,6 +156,62 @@ def test_last_weeks_answers_are_this_weeks_baseline(cli, models, folder):
         )
     (folder / "runs/week1.pairs").unlink()
     assert "week1.pairs, which is not beside" in cli("compare", "runs/week1.json", "--comparator", "shorter").stderr
+
+
+async def test_a_stored_answer_meets_only_the_task_that_it_answered(fleet, tmp_path):
+    def summary(question, context):
+        return f"{question} {context}"
+
+    def tasks(passages, ids=False):
+        return [
+            {"input": "Sum up.", "context": text} | ({"id": f"t{n}"} if ids else {}) for n, text in enumerate(passages)
+        ]
+
+    shared = {"comparators": ["shorter"], "store_dir": tmp_path, "settings": fleet.settings}
+
+    async def run(suite, a, run_id=None):
+        return await run_pairwise(suite, variant_a=a, variant_b=summary, run_id=run_id, **shared)
+
+    passages = ["A", "Bb", "Ccc"]
+    await run(tasks(passages), SHORT, "passages")
+    for kind in ("json", "pairs"):
+        (tmp_path / f"passages.{kind}").rename(tmp_path / f"kept.{kind}")
+    kept = f"{tmp_path}/kept.json#b"
+    for source in (kept, export_answers(kept, tmp_path / "kept.jsonl")):
+        moved = await run(tasks(passages[::-1]), source)
+        assert moved.tally("shorter") == (0, 0, 3)
+    again = await evaluate_pairwise(kept, f"{tmp_path}/{moved.run_id}.json#b", **shared)
+    assert again.tally("shorter") == (0, 0, 3)
+    named = await run(tasks(passages, ids=True), kept)
+    assert named.tally("shorter") == (0, 0, 3)
+
+    edited = tasks(["A", "Another", "Ccc"], ids=True)
+    edited[2]["input"] = "Translate."
+    result = await run(edited, f"{tmp_path}/{named.run_id}.json#b")
+    assert result.tally("shorter") == (0, 0, 1) and result.unmatched == {"a": [], "b": ["t1", "t2"]}
+
+
+async def test_a_ranking_judges_what_a_run_would(fleet, models, tmp_path):
+    suite = write_rows(tmp_path / "suite.jsonl", ({"question": f"q{n}", "tone": "dry"} for n in range(2)))
+    given = write_rows(tmp_path / "given.jsonl", ({"id": f"id{n}", "input": f"q{n}", "output": "-"} for n in range(2)))
+
+    def toned(question, tone):
+        return tone
+
+    def ranked(sources, **arguments):
+        return rank(sources, suite=suite, comparators=[models.judge()], settings=fleet.settings, **arguments)
+
+    by_place = {"read_options": ReadOptions(pair_by="position"), "options": RunOptions(cache=False)}
+    await ranked([given, toned], store_dir=tmp_path)
+    models.calls.clear()
+    ranking = await ranked([given, toned], repeats=2, store_dir=tmp_path, **by_place)
+    assert [standing.variant for standing in ranking.leaderboards["judge"].standings] == ["toned", "given"]
+    assert len(models.judged()) == 8 and all("tone:\ndry" in call.prompt for call in models.judged())
+
+    warm_and_cold = [models.config("m", temperature=warmth) for warmth in (0, 1)]
+    assert (await ranked(warm_and_cold, store_dir=None, run_id="unkept")).variants == ("openai/m (1)", "openai/m (2)")
+    with pytest.raises(InputError, match="had no store_dir"):
+        await ranked(warm_and_cold, store_dir=None, run_id="unkept")
 
 
 async def test_tasks_that_reused_answers_of_b_lack_count_against_it(fleet, tmp_path):
@@ -208,6 +286,16 @@ def test_the_first_releases_answers_can_be_reused(cli, tmp_path):
         assert json.loads(cli("compare", *files, "--comparator", "shorter", "--json").stdout)["n_pairs"] == n_pairs
 
 
+async def test_the_first_releases_answer_to_a_first_turn_is_no_answer_to_the_conversation(fleet):
+    """Release 0.1 made the sample, from this suite."""
+    suite = [{"id": "two", "turns": ["One?", "Two?"]}, {"id": "one", "input": "Only?"}]
+    stored = f"{ROOT}/tests/variants/samples/turns.json#b"
+    result = await run_pairwise(
+        suite, variant_a=stored, variant_b=SHORT, comparators=["shorter"], settings=fleet.settings
+    )
+    assert [case.task_id for case in result.cases] == ["one"] and result.unmatched["b"] == ["two"]
+
+
 def test_diff_shows_what_was_newly_lost_and_won(cli, tmp_path):
     def week(run_id, outputs, last="q4"):
         questions = ["q0", "q1", "q2", "q3", last]
@@ -257,7 +345,9 @@ def test_the_estimate_allows_for_the_cache_for_reuse_and_for_a_sample(cli, model
         "--no-cache",
     )
     guessed = usage(*command, "--dry-run")
-    assert not models.calls
+    (folder / "brief.toml").write_text("[variants.brief]\nmax_tokens = 20")
+    brief = usage(*command, "--config", "brief.toml", "--variant-b", "brief", "--dry-run")
+    assert [side["output_tokens"] for side in brief["by_variant"].values()] == [16 * 400, 16 * 20] and not models.calls
     sampled = usage(*command, "--dry-run", "--sample", "2")
     assert len(models.asked()) == 4 and not (folder / "runs").exists()
     real = usage(*command, "--run-id", "estimated")

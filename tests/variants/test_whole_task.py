@@ -6,8 +6,10 @@ import pytest
 from ag2 import Agent
 from ag2.events import ModelRequest, ToolCallEvent
 
-from pairwise_workers import InputError, prompt_variant, run_pairwise
+from pairwise_workers import InputError, export_answers, prompt_variant, run_pairwise
 from pairwise_workers.model.answers import answers
+from pairwise_workers.report.browser import browser_of
+from pairwise_workers.sources import open_source
 from tests.support.parts import weather
 from tests.support.provider import Reply, verdict
 from tests.variants.test_forms import SHORT, pairs_of
@@ -140,7 +142,7 @@ async def test_a_suite_of_messages_arrives_as_messages(run, models):
         assert len(models.asked()) == 2
 
 
-async def test_tool_calls_stay_with_their_turn(run, provider):
+async def test_tool_calls_stay_with_their_turn(run, provider, tmp_path):
     def script(call):
         if call.answers[0]:
             return verdict("tie")
@@ -153,7 +155,7 @@ async def test_tool_calls_stay_with_their_turn(run, provider):
 
     provider.script = script
     [pair] = pairs_of(
-        await run(
+        result := await run(
             [{"turns": ["Hello", "Oslo?", "Thanks"]}],
             SHORT,
             Agent("a", config=provider.config(), tools=[weather]),
@@ -163,6 +165,10 @@ async def test_tool_calls_stay_with_their_turn(run, provider):
     kinds = [type(event) for event in pair.b.events if isinstance(event, (ModelRequest, ToolCallEvent))]
     assert kinds == [ModelRequest, ModelRequest, ToolCallEvent, ModelRequest] and answers(pair.b) == ["Fine."] * 3
     assert "turn 2: called weather" in provider.calls[-1].prompt
+    assert [len(turn["calls"]) for turn in browser_of(result).pairs[0]["text"]["b"]["tools"]] == [0, 1, 0]
+    exported = open_source(export_answers(result, tmp_path / "b.jsonl", side="b"))
+    [again] = [await exported.load(ref) async for ref in exported.list()]
+    assert [type(event) for event in again.events if isinstance(event, (ModelRequest, ToolCallEvent))] == kinds
 
 
 async def test_a_crash_in_a_later_turn_loses_the_task(run, models):

@@ -32,13 +32,13 @@ function chip(outcome, key) {
   return element("span", `chip ${outcome.mark}`, text);
 }
 
-function toolCalls({ tools, moreTools }) {
-  if (!tools.length) return null;
-  const total = tools.length + moreTools;
+function toolCalls({ calls, more }) {
+  if (!calls.length) return null;
+  const total = calls.length + more;
   const node = element(
     "details", "", element("summary", "", `${total} tool call${total === 1 ? "" : "s"}`),
-    tools.map((tool) => element("pre", tool.failed && "error", tool.call, tool.result !== null && `\n→ ${tool.result}`)),
-    moreTools && element("small", "", `and ${moreTools} more`),
+    calls.map((tool) => element("pre", tool.failed && "error", tool.call, tool.result !== null && `\n→ ${tool.result}`)),
+    more && element("small", "", `and ${more} more`),
   );
   node.open = total <= 3;
   return node;
@@ -75,7 +75,7 @@ function conversation(text) {
     const answer = (side) => panel(
       side, names[side], isLast && context(text[side].context),
       isLast && text[side].given.length && [element("small", "", "It was asked about:"), pictures(text[side].given.flat())],
-      isLast && toolCalls(text[side]),
+      at(text[side].tools) && toolCalls(at(text[side].tools)),
       at(text[side].answers) ? prose(at(text[side].answers)) : element("small", "", "No answer."),
       pictures(at(text[side].images)),
       isLast && text[side].error && element("p", "error", text[side].error),
@@ -126,7 +126,8 @@ function searchable(pair) {
   const sides = pair.text ? [pair.text.a, pair.text.b] : [];
   return (pair.searchable ??= [
     pair.id, pair.tags, pair.text?.questions, pair.text?.context, pair.text?.reference,
-    sides.map((side) => [side.context, side.answers, side.error, side.tools.map((tool) => [tool.call, tool.result])]),
+    sides.map((side) => [side.context, side.answers, side.error]),
+    sides.flatMap((side) => side.tools).flatMap((turn) => turn.calls).map((tool) => [tool.call, tool.result]),
     pair.cases.map((outcome) => [outcome?.traceback, outcome?.notes.map(([, text]) => text)]),
   ].flat(Infinity).join("\n").toLowerCase());
 }
