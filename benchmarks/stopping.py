@@ -44,7 +44,7 @@ def winner(runs: int = 4000) -> None:
 
 def gate(runs: int = 1000) -> None:
     print(f"A margin of 5 points, {runs} runs of {PAIRS} pairs\ngate       B wins  A wins  passed  median  mean share")
-    equal, worse = ((0.5, 0.5), (0.35, 0.35), (0.15, 0.15)), ((0.45, 0.55), (0.3, 0.4), (0.1, 0.2), (0.0, 0.1))
+    equal, worse = ((0.5, 0.5), (0.35, 0.35)), ((0.45, 0.55), (0.3, 0.4), (0.0, 0.1))
     rows = [*product(["not-worse"], (*equal, *worse, (0.25, 0.45))), *product(["better"], ((0.35, 0.35), (0.4, 0.3)))]
     for rule, (wins, losses) in rows:
         rng, question = random.Random(0), Question(rules={OTHERS: rule})

@@ -8,6 +8,7 @@ import typer
 from rich.console import Console
 
 from ..model.errors import InputError, SaveError
+from ..model.question import DEFAULT_MARGIN
 from ..model.status import Status
 from ..model.text import printable
 from ..results.cautions import regression
@@ -35,6 +36,8 @@ def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False,
     if result.store_dir is not None:
         console.print(plain(f"Saved {short_path(result.store_dir / f'{result.run_id}.json')}"), soft_wrap=True)
     if gate is not None:
+        if command.gate is None or (command.gate_margin is None and gate.margin != DEFAULT_MARGIN):
+            console.print(plain(f"As the run was given: {gate.terms}", "dim"), soft_wrap=True)
         verdict = "passed" if gate else f"not passed. {' '.join(gate.reasons)}"
         console.print(plain(f"Gate {gate.rule}: {verdict}", "bold green" if gate else "bold red"), soft_wrap=True)
         if gate and not gate.slices and any(regression(result.verdicts[key]) for key in gate.keys):
@@ -61,7 +64,11 @@ def _record_gate(result: PairwiseResult, command: Command) -> GateResult | None:
         return None
     saved = result.last_gate
     gate = result.gate(
-        command.gate, margin=command.gate_margin, allow_missing=command.allow_missing, slices=command.gate_slices
+        command.gate,
+        key=None if command.gate else command.gate_key,
+        margin=command.gate_margin,
+        allow_missing=command.allow_missing,
+        slices=command.gate_slices,
     )
     # A partial result is not saved again, since the final one may have taken its place.
     if gate != saved and result.store_dir is not None and result.status.ended:

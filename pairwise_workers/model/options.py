@@ -80,6 +80,8 @@ class RunOptions(BaseModel):
     @property
     def question(self) -> Question:
         rules = {} if self.gate is None else read_rules(self.gate)
+        if not (rules or self.stop_early or self.margin is not None):
+            return Question()
         slices = self.gate_slices and bool(rules)
         return Question(rules=rules, margin=self.margin, slices=slices, allow_missing=self.allow_missing)
 

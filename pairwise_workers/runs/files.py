@@ -29,7 +29,7 @@ def saved_result(store_dir: Path | None, run_id: str) -> PairwiseResult | None:
 
 def ask_again(result: PairwiseResult, question: Question | None) -> PairwiseResult:
     """A result that is replayed must answer the gate that was asked for now, and not the one that it was saved with."""
-    if question is not None and not question.is_plain and result.ask(question) and result.store_dir is not None:
+    if question is not None and result.ask(question) and result.store_dir is not None:
         with suppress(SaveError):  # A result in a read-only folder can still be gated.
             result.save()
     return result

@@ -53,8 +53,7 @@ def fetch_result(
         ended_at=state.ended_at,
     )
     result = assemble(spec, _cases(file, spec, marks), facts, state.duration_ms, store_dir)
-    if spec.options.stop_early or not spec.options.question.is_plain:
-        result.ask(spec.options.question)
+    result.ask(spec.options.question)
     if not _is_unchanged(record, state):
         return None
     if state.status.ended and result.n_cases + result.unmasked != state.decided:

@@ -96,8 +96,8 @@ def _is_not_worse(tally: Tally, margin: float, alpha: float) -> bool:
     if tally.n < MIN_TASKS or lead <= 0:
         return False
     squares = worst.wins * (1 - floor) ** 2 + worst.ties * margin**2 + worst.losses * floor**2
-    # Two standard errors are never enough, but for a very wide margin on few tasks. This spares most looks the sum.
-    if lead**2 < 4 * squares and (margin <= 0.2 or worst.n > 100):
+    # The exact sum never passes on fewer standard errors than this, so most looks are spared it.
+    if lead**2 / squares < (7 if worst.n >= 150 else 4 if margin <= 0.2 else 0):
         return False
     from .betting import Bets  # Late, since it brings numpy.
 

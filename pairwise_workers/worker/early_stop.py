@@ -4,9 +4,14 @@ The ledger's marks say cheaply when the question looks settled. A gate also weig
 broken baseline, so the result is then built as it would be saved, and the run stops only if that agrees.
 """
 
+import logging
+
 from ..ledger.ledger import Ledger, Prefix
 from ..ledger.record import RunRecord
+from ..model.codec import DamagedDataError
+from ..model.errors import StorageError
 from ..model.outcome import Mark
+from ..model.scratch import TemporaryFolderError
 from ..model.spec import RunSpec
 from ..model.status import Status
 from ..results.assemble import assemble
@@ -16,6 +21,8 @@ from ..results.settled import settles
 from ..stats.stopping import Watch
 from ..storage.base import Storage
 from ..storage.outcomes import Outcomes
+
+logger = logging.getLogger(__name__)
 
 _PAGE = 4096
 _GROWTH = 1.25
@@ -48,8 +55,12 @@ def stop_if_settled(ledger: Ledger, spec: RunSpec, generation: int, storage: Sto
 
 def _result_agrees(record: RunRecord, spec: RunSpec, storage: Storage, pairs: int) -> bool:
     question = spec.options.question
-    outcomes = sorted(Outcomes(record, storage).before(pairs), key=lambda o: (o.pair.order, o.unit.column))
     facts = RunFacts(
         status=Status.STOPPED_EARLY, inputs=record.inputs(), stop_early=True, question=question, stopped_at=pairs
     )
-    return settles(assemble(spec, outcomes, facts, 0, None), question)
+    try:
+        outcomes = sorted(Outcomes(record, storage).before(pairs), key=lambda o: (o.pair.order, o.unit.column))
+        return settles(assemble(spec, outcomes, facts, 0, None), question)
+    except (StorageError, DamagedDataError, TemporaryFolderError) as error:  # Going on is always safe.
+        logger.warning("Run %s goes on, since its result so far cannot be worked out. %s", spec.run_id, error)
+        return False

@@ -64,11 +64,11 @@ class Waves:
             return False
         try:
             (storage := self.storages.of(spec)).write_wave(wave, outcomes)
-            if spec.options.stop_early:
-                stop_if_settled(ledger, spec, wave.generation, storage)
         except (StorageError, DamagedDataError) as error:
             self.storage_failed(spec.run_id, StorageError(str(error)))
             return False
+        if spec.options.stop_early:
+            stop_if_settled(ledger, spec, wave.generation, storage)
         self.carry_out(spec, ledger.close_wave(wave, by))
         return True
 

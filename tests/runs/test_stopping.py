@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pairwise_workers import InputError, RunOptions, attach, evaluate_pairwise, load_result, submit
+from pairwise_workers import InputError, RunOptions, attach, evaluate_pairwise, load_result, run_pairwise, submit
 from pairwise_workers.runs.order import shuffled
 from tests.support.samples import source, trace, write_answers
 
@@ -41,6 +41,31 @@ async def test_a_run_stops_once_its_question_is_settled(compare, tmp_path, marks
     saved = load_result(tmp_path / f"{result.run_id}.json")
     assert saved.status == "stopped_early" and saved.n_cases < 200 and words in saved.summary()
     assert gate is None or (saved.last_gate == saved.gate(gate) and saved.last_gate.checks[0].finding == finding)
+
+
+async def test_repeats_failures_and_missing_tasks_stop_where_the_saved_gate_passes(fleet, compare):
+    def unsure(question):
+        if question.endswith("7"):
+            raise TimeoutError
+        return "x"
+
+    options = RunOptions(gate="not-worse", stop_early=True, margin=0.3, max_attempts=1)
+    repeated = await run_pairwise(
+        [f"q{n}" for n in range(100)],
+        variant_a=lambda question: "x",
+        variant_b=unsure,
+        comparators=["shorter"],
+        repeats=2,
+        options=options,
+        settings=fleet.settings,
+    )
+    assert repeated.status == "stopped_early" and repeated.last_gate.passed
+    assert repeated.facts.stopped_at == 2 * (repeated.verdicts["shorter"].n + repeated.verdicts["shorter"].failed)
+
+    a, b = sides("t" * 150)[0], source({n: "xx" if n % 10 else trace(None) for n in range(135)})
+    lacking = await compare((a, b), gate="not-worse", stop_early=True, margin=0.3)
+    verdict = lacking.verdicts["shorter"]
+    assert lacking.status == "stopped_early" and lacking.last_gate.passed and verdict.missing + verdict.failed > 0
 
 
 async def test_a_detached_run_stops_on_a_rule_for_each_comparator(fleet, tmp_path):
@@ -96,6 +121,7 @@ async def test_a_stop_is_replayed_only_while_it_settles_the_question(compare, fl
     assert (whole.verdicts["shorter"].n, whole.verdicts["shorter"].method) == (160, "sequential")
     wider = await again(gate="not-worse", stop_early=True, margin=0.3)
     assert wider.replayed and (wider.last_gate.passed, wider.last_gate.margin) == (True, 0.3)
+    assert (await compare(pair, "r")).gate("not-worse").margin == 0.05
 
 
 async def test_a_stop_that_came_with_the_last_cases_gives_way_to_another_question(compare):
