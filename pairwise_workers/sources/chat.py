@@ -235,6 +235,8 @@ def reply_messages(value: Any) -> list[Any] | None:
         for said in ((listed if isinstance(listed, dict) else value).get("message"), value.get("content")):
             if is_message(said):
                 return [said]
+        if "created" in value and (images := _generated_images(value.get("data"))):
+            return [{"role": "assistant", "images": images}]
         value = value.get("choices") or value.get("candidates")
     if isinstance(value, list) and value and isinstance(choice := value[0], dict):
         if isinstance(message := choice.get("message") or choice.get("content"), dict):
@@ -244,7 +246,14 @@ def reply_messages(value: Any) -> list[Any] | None:
     return None
 
 
-def is_error_body(value: Any) -> bool:
+def _generated_images(listed: Any) -> list[str]:
+    """In a response of OpenAI's Images API."""
+    items = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    is_ours = all(item.keys() <= {"b64_json", "url", "revised_prompt"} for item in items)
+    return [image for item in items if is_ours and (image := item.get("b64_json") or item.get("url"))]
+
+
+def _is_error_body(value: Any) -> bool:
     """What a provider sends in place of a response. A model's own `{"error": "..."}` is an answer."""
     if not isinstance(value, dict) or not isinstance(error := value.get("error"), dict) or not error.get("message"):
         return False
@@ -256,7 +265,7 @@ def reply_error(value: Any) -> str | None:
     """Why a provider's response holds no answer: it failed, or was cut off, filtered or refused before it had one."""
     if not isinstance(value, dict):
         return None
-    if is_error_body(value):
+    if _is_error_body(value):
         return as_text(value["error"]["message"])
     holder = next(filter(None, map(value.get, _STOP_HOLDERS)), None)
     holder = holder[0] if isinstance(holder, list) else holder

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from ..model.images import data_url, is_sendable, left_out, left_out_kind, raster_type
+from ..model.images import ONLY_IMAGES, data_url, is_sendable, left_out, left_out_kind, raster_type
 from ..model.text import shorten
 from .chat import Chat
-from .chat_parts import without_embedded
+from .chat_parts import image_at, without_embedded
 from .reading import Reading
 from .record import ANSWER, SAID, USER, Record
 
@@ -17,6 +17,7 @@ MAX_IMAGE_FILE = 20 * 2**20
 
 _NO_DATA = "an image with no data"
 _RASTER_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_BASE64_STARTS = ("iVBORw0KGgo", "/9j/4", "R0lGOD", "UklGR")
 _FILE_URL = re.compile(r"file:(//(localhost(?=/))?)?", re.I)
 _NO_FILE = re.compile(r"[a-z][\w+-]+:", re.I)
 
@@ -27,6 +28,8 @@ def load_record_images(record: Record, reading: Reading) -> None:
         if step[0] == ANSWER and (len(step) > 2 or "data:image/" in step[1]):
             text, embedded = without_embedded(step[1])
             record.steps[number] = (ANSWER, text, *_loaded([*step[2:], *embedded], reading))
+        elif step[0] == ANSWER and step[1].startswith(_BASE64_STARTS) and is_sendable(image := image_at(step[1]) or ""):
+            record.steps[number] = (ANSWER, ONLY_IMAGES, *_loaded([image], reading))
     if record.questions and "data:image/" in (asked := record.questions[0]):
         record.questions[0], embedded = without_embedded(asked)
         record.steps = [(USER, record.questions[0]) if step == (USER, asked) else step for step in record.steps]

@@ -40,7 +40,9 @@ _SHORT_STEMS = frozenset({"ans", "resp", "out", "res"})
 _MODEL_WORDS = ("model", "llm", "engine", "provider", "bot", "generator")
 _MAYBE_MODEL_WORDS = ("system", "source", "name", "version", "prompt")
 _LONGEST_NAME = 80
-_ABOUT_AN_ANSWER = re.compile(r"id$|time|ms$|len|token|count|score|rating|type|format|status|code|date|lang|model|cost")
+_ABOUT_AN_ANSWER = re.compile(
+    r"id$|time|ms$|len|token|count|score|rating|type|format|status|code|date|lang|model|cost|note"
+)
 """As in `answer_id` and `response_time`."""
 _OWN_ROLES = ("variant", "error", "duration", "usage", "input_tokens", "output_tokens", "tool_calls")
 
@@ -112,7 +114,9 @@ def _guessed_sides(columns: Columns) -> list[tuple[Side, Side]]:
         for stem, rest in {words[-1]: words[:-1], words[0]: words[1:]}.items():
             word = "".join(rest)
             is_named = stem in _NAMED_FOR_ANSWERS and any(word in pair for pair in _PLACES[:2])
-            is_answer = stem in _SURE_STEMS | _SHORT_STEMS and (stem == words[-1] or not _ABOUT_AN_ANSWER.search(word))
+            is_fact = stem != words[-1] and (output or _ABOUT_AN_ANSWER.search(word))
+            is_drawn = stem == "image" and word in ("a", "b") and not output
+            is_answer = is_drawn or (stem in _SURE_STEMS | _SHORT_STEMS and not is_fact)
             if word and (is_answer or (is_named and _are_answers(columns, name))):
                 by_stem[stem].append(Side(name, word))
     if len(by_stem) > 1:  # Beside any answers, `model_a` is a model's name.

@@ -12,6 +12,7 @@ from typing import Any
 from ..model.context import context_kind
 from .chat import is_messages, reply_messages
 from .columns import ANSWER_NAMES, TASK_NAMES, Columns, every_name
+from .image_columns import is_image_column
 from .reading import BadRecord
 from .values import MISSING, PRINTED_NULLS, is_null, looks_packed, squeezed, unpacked
 
@@ -33,6 +34,8 @@ _SOME = 0.25
 def question_key(inputs: Mapping[str, Any]) -> str | None:
     """Where in this object the question is. None if the whole object is the question."""
     keys = [key for key in _without_blanks(inputs, _QUESTION_KEYS) if not context_kind(key)]
+    if len(keys) > 1 and len(texts := [key for key in keys if not is_image_column(str(key), inputs[key])]) == 1:
+        return texts[0] if isinstance(inputs[texts[0]], str | list) else None
     if key := next((key for key in ("messages", "turns", "input") if key in keys), None):
         return key
     if is_messages(inputs.get("contents")):  # A request to Gemini.
@@ -94,9 +97,10 @@ def _question_shape(value: Any, column: str) -> str:
     if is_messages(value):
         return _MESSAGES
     shape = _list_shape(value)
-    if shape == _TEXTS and squeezed(column) not in _TURN_COLUMNS and not any(" " in str(item) for item in value):
-        return _OTHER  # Words or numbers to work on, and no conversation.
-    return shape
+    if shape != _TEXTS or squeezed(column) == "turns" or any(" " in str(item) for item in value):
+        return shape
+    are_words = len(value) > 1 and all(str(item).isascii() and str(item).isalpha() for item in value)
+    return _OTHER if are_words or squeezed(column) not in _TURN_COLUMNS else shape  # To work on, and no conversation.
 
 
 def _answer_shape(value: Any, column: str, question: Any) -> str:

@@ -16,7 +16,7 @@ from ..model.context import side_context
 from ..model.images import asked_images
 from ..model.text import MISREAD, shorten
 from ..sources.reading import listing
-from ..sources.values import unpacked
+from ..sources.values import as_text, unpacked, without_point_zero
 
 _FEWEST = 3
 """Fewer pairs show no pattern."""
@@ -29,7 +29,7 @@ _SHORT_WORDS = 5
 
 def misreading_checks(components: Sequence[Component] = ()) -> list[PairCheck]:
     rules = [component for component in components if isinstance(component, AgainstReference)]
-    return [_SameQuestion(), _Envelopes("a"), _Envelopes("b"), _ReferenceNeverMet(rules)]
+    return [_SameQuestion(), _Envelopes("a"), _Envelopes("b"), _ReferenceNeverMet(rules), _PointZero(rules)]
 
 
 def _references(pair: Pair) -> list[str]:
@@ -84,7 +84,12 @@ class _Envelopes(PairCheck):
             return
         shape = _shape(answer)
         self._shapes[shape] += 1
-        is_meant = shape is not None and any(_shape(text) == shape.casefold() for text in _references(pair))
+        whole = pair.known_task.reference_outputs
+        wanted = [
+            *_references(pair),
+            *([as_text(whole).casefold()] if isinstance(whole, dict) and whole.keys() != {"answer"} else []),
+        ]
+        is_meant = shape is not None and any(_shape(text) == shape.casefold() for text in wanted)
         self._is_over = is_meant or (self._shapes.total() >= _PARSED and self._usual_shape() is None)
 
     def _usual_shape(self) -> str | None:
@@ -154,6 +159,37 @@ class _ReferenceNeverMet(PairCheck):
         return [
             f"{MISREAD} neither side ever matches the reference, such as {self._example}. "
             "Check --reference-field and --output-field, and that both are written in the same way."
+        ]
+
+
+class _PointZero(PairCheck):
+    """pandas writes 42 as 42.0 in a column with a gap, so one failed task can cost a side all its matches."""
+
+    def __init__(self, rules: list[AgainstReference]) -> None:
+        self._rules = rules
+        self._seen = 0
+        self._spoilt: Counter[str] = Counter()
+        self._sound: set[str] = set()
+
+    def see(self, pair: Pair) -> None:
+        if len(self._sound) == 2 or (self._seen >= _PARSED and not self._spoilt):
+            return
+        self._seen += 1
+        references, given = _references(pair), pair.known_task.reference_outputs
+        for side, trace in (("A", pair.a), ("B", pair.b)):
+            if trace is None or not references or not (answer := (compared_final_answer(trace) or "").strip()):
+                continue
+            if answer in references or (self._rules and all(rule.accepts(answer, given) for rule in self._rules)):
+                self._sound.add(side)
+            elif without_point_zero(answer) in map(without_point_zero, references):
+                self._spoilt[side] += 1
+
+    def conclude(self) -> list[str]:
+        return [
+            f"{MISREAD} {count} answers of {side} differ from the reference only as 42.0 does from 42. A data frame "
+            "does that to whole numbers in a column with a gap: save the column as text."
+            for side, count in self._spoilt.items()
+            if count >= _FEWEST and side not in self._sound
         ]
 
 

@@ -13,9 +13,11 @@ from ag2.eval import Task
 
 from pairwise_workers.model.answers import final_answer
 from pairwise_workers.model.errors import InputError
+from pairwise_workers.model.images import answer_images, asked_images
 from pairwise_workers.report.label_sheet import write_label_sheet
 from pairwise_workers.sources import ReadOptions, limits, load_suite, open_pair, open_source
 from pairwise_workers.submission import loading
+from pairwise_workers.submission.examine import examine
 from tests.sources.files import (
     answers_by_id,
     batch_line,
@@ -30,6 +32,7 @@ from tests.sources.files import (
     write,
 )
 
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"
 KIND = "openinference.span.kind"
 
 
@@ -76,6 +79,11 @@ def flattened(rows):
 )
 def test_two_columns_are_the_sides(save, columns):
     assert paired_answers(*open_pair(save(asked(**columns)))) == [("a", "b")] * 2
+
+
+def test_remarks_on_an_answer_are_no_sides(save):
+    with pytest.raises(InputError, match="holds only one variant"):
+        open_pair(save(asked(answer="a", answer_quality="good", answer_style="terse")))
 
 
 def test_sides_whose_names_say_no_order_are_named_in_a_note_and_can_be_swapped(save):
@@ -279,3 +287,43 @@ def test_a_label_sheet_says_that_there_are_images(save, tmp_path):
     assert labelled["question"] == (
         f"[Images are not shown here: the question has https://img.test/cat.png; response {number} has 1.]\n\nQ"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("output", PNG),
+        ("output", {"created": 1, "data": [{"b64_json": PNG}]}),
+        ("image", f"data:image/png;base64,{PNG}"),
+    ],
+)
+def test_an_answer_that_is_only_an_image(save, name, cell):
+    pair = pairs_of(*open_pair(save(asked(**{f"{name}_a": cell, f"{name}_b": cell}))))[0]
+    assert (final_answer(pair.b), answer_images(pair.b)) == ("[image]", [[f"data:image/png;base64,{PNG}"]])
+    assert asked_images(pair.b) == []
+
+
+def test_an_image_within_the_questions_object(save):
+    rows = [{"input": {"text": "Q", "image": f"https://img.test/{n}.png"}, "output": "a"} for n in range(2)]
+    _, second = load_all(open_source(save(rows)))
+    assert (second.task.inputs["input"], asked_images(second.trace)) == ("Q", [["https://img.test/1.png"]])
+
+
+def test_words_to_sort_are_no_conversation(save):
+    source = open_source(save([{"id": 1, "question": ["pear", "fig"], "output": ["fig"]}], delimited))
+    assert answers_by_id(source) == {"1": "['fig']"}
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "reference", "cautions"),
+    [
+        ("42", "42.0", "42", ["3 answers of B differ from the reference only as 42.0 does from 42"]),
+        ("42.0", "48.0", "42.0", []),
+        ('{"name": "Al", "age": 1}', '{"name": "Bo", "age": 1}', {"name": "Al", "age": 1}, []),
+    ],
+)
+def test_cautions_about_the_form_of_answers(save, a, b, reference, cautions):
+    rows = [{"id": n, "input": f"Q{n}", "output_a": a, "output_b": b, "expected": reference} for n in range(3)]
+    notes = asyncio.run(examine(*open_pair(save(rows)), None, [], False))["notes"]
+    assert len(notes) == len(cautions)
+    assert all(caution in note for caution, note in zip(cautions, notes, strict=True))
