@@ -12,7 +12,7 @@ from .columns import Columns
 from .image_columns import ImageColumns
 from .reading import Reading, listing
 from .record import Record
-from .sides import USUAL_WORDS
+from .side_columns import USUAL_WORDS
 from .structure import question_key
 from .values import MISSING, alternatives, as_text, is_null, lookup, plain, squeezed, storable, unpacked
 

@@ -128,6 +128,12 @@ def test_the_models_of_chosen_and_rejected_are_the_sides_when_asked_for(save):
     assert paired_answers(*open_pair(save(rows), options=ReadOptions(b_value="x"))) == [("by y", "by x")] * 2
 
 
+@pytest.mark.parametrize("names", [("baseline", "candidate"), ("baseline_output", "candidate_output")])
+def test_baseline_and_candidate_are_the_sides_beside_a_column_of_models(save, names):
+    rows = [{"id": m, "model": m, "answer": "r", **dict(zip(names, "ab", strict=True))} for m in "xy"]
+    assert paired_answers(*open_pair(save(rows))) == [("a", "b")] * 2
+
+
 @pytest.mark.parametrize("others", [("before", "after"), ("a", "b"), ("text1", "text2"), ("chosen", "rejected")])
 def test_a_column_of_variants_decides_whatever_stands_beside_it(save, others):
     rows = [{"id": n, "model": m, "answer": m, **dict.fromkeys(others, "?")} for m in "xy" for n in range(25)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..chat import is_message, is_messages
 from ..columns import ANSWER_NAMES, every_name
-from ..sides import answer_columns
+from ..side_columns import answer_columns
 from ..values import squeezed
 from .export_row import Row
 from .exports import Export

@@ -12,7 +12,8 @@ from ..questions import around_question, read_question, read_reference_and_tags
 from ..reading import BadRecord, Reading, listing
 from ..record import ANSWER, USER, Record
 from ..replies import add_reply
-from ..sides import answer_column_names, take_side, two_columns
+from ..side_columns import answer_column_names, two_columns
+from ..sides import take_side
 from ..structure import find_structure
 from ..text import DataFile
 from ..usage import read_usage
