@@ -92,6 +92,7 @@ services:
       # These are passed on if .env or the shell sets them. Only workers get API keys.
       PAIRWISE_WORKER_CONCURRENCY:
       PAIRWISE_ALLOW_ENDPOINTS:
+      PAIRWISE_ALLOW_KEYS:
       OPENAI_API_KEY:
       ANTHROPIC_API_KEY:
     # Longer than PAIRWISE_GRACE_SECONDS (25), after which a worker hands its cases back.

@@ -14,7 +14,7 @@ from ..results.loading import load_result
 from ..results.result import PairwiseResult
 from ..storage.run_file import RunFile, run_file_path
 
-RANDOM_IDS = "(A Task made without a task_id gets a new one each time.)"
+WHAT_DIFFERS = "(An edited prompt or criterion is another input. So is a Task made in Python with no task_id.)"
 
 
 def saved_result(store_dir: Path | None, run_id: str) -> PairwiseResult | None:
@@ -43,7 +43,7 @@ def check_same_inputs(saved: PairwiseResult, spec: RunSpec) -> None:
 
 def _taken(path: Path) -> InputError:
     return InputError(
-        f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file. {RANDOM_IDS}"
+        f"{path} exists, and is not a result of these inputs. Choose another run_id, or move the file. {WHAT_DIFFERS}"
     )
 
 

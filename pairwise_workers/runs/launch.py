@@ -24,7 +24,7 @@ from ..storage.run_file import RunFile
 from .cluster import Cluster
 from .code_changes import continued
 from .collector import Collector
-from .files import RANDOM_IDS, publish, published_file, saved_result
+from .files import WHAT_DIFFERS, publish, published_file, saved_result
 from .status import check_fleet, status_of
 from .upload import NO_ROOM_CURE, check_fits, download, upload
 
@@ -233,7 +233,7 @@ def _check_fingerprint(spec: RunSpec, stored: str) -> None:
     if stored != spec.fingerprint:
         raise InputError(
             f"Run {spec.run_id!r} exists with other inputs (pairs, tasks, comparators, variants or model configs). "
-            f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`. {RANDOM_IDS}"
+            f"Choose another run_id, or remove it with `pairwise delete {spec.run_id}`. {WHAT_DIFFERS}"
         )
 
 
