@@ -52,7 +52,9 @@ class Judge(BuiltIn):
 
     def __init__(self, config: ModelConfig, key: str, rules: Rules, middleware: Iterable[MiddlewareFactory]) -> None:
         self.key = key
-        self._as_given, self.config = config, at_its_provider(config)
+        self._as_given = self.config = config
+        with suppress(InputError):  # `check_keys` raises it where the calls are made, which may not be here.
+            self.config = at_its_provider(config)
         self.system = system_prompt(rules)
         self._rules = rules
         self._template = own_text(rules.prompt or "", rules.criterion)

@@ -305,16 +305,19 @@ def _differing_questions(a: FileSource, b: FileSource) -> Iterator[Match]:
 def differing_tasks(a: FileSource, b: FileSource) -> Iterator[Match]:
     """By their question, or by context that both have. "Summarise this" is another task with another passage."""
     know = a.reading.holds_tasks, b.reading.holds_tasks
-    if not any(know) or not (a.reading.context_names and b.reading.context_names):
-        return _differing_questions(a, b)
+    compares_context = any(know) and a.reading.context_names and b.reading.context_names
 
     def differs(match: Match) -> bool:
+        if 0 != match.question_a != match.question_b != 0 or (all(know) and 0 != match.prompt_a != match.prompt_b != 0):
+            return True
+        if not compares_context:
+            return False
         one, other = (
             content_keys(a.index.record(match.row_a).context),
             content_keys(b.index.record(match.row_b).context),
         )
         names = (n for n in one.keys() & other.keys() if all(know) or context_kind(n) not in ("retrieved", "system"))
-        return 0 != match.question_a != match.question_b != 0 or any(one[name] != other[name] for name in names)
+        return any(one[name] != other[name] for name in names)
 
     return filter(differs, a.join(b))
 

@@ -14,6 +14,7 @@ from ..llm.allowance import Allowance, secret_from
 from ..llm.batch.api import BatchApi
 from ..llm.batch.choice import batch_api
 from ..llm.endpoint import missing_key
+from ..llm.models import at_its_provider
 from ..model.code import loaded_otherwise, note_imports
 from ..model.codec import Pair
 from ..model.errors import InputError
@@ -152,7 +153,7 @@ def listed(model_config: ModelConfigs) -> list[ModelConfig]:
 
 def check_keys(components: Collection[Component], model_config: ModelConfigs) -> None:
     for config in configs_in(components, model_config):
-        if problem := missing_key(config):
+        if problem := missing_key(at_its_provider(config)):
             raise InputError(problem)
     for component in components:
         for variable in component.secret_variables():

@@ -153,6 +153,9 @@ def test_a_judge_may_be_named_with_its_provider(cli, models, monkeypatch):
     assert sent("groq/openai/x") == ("openai/x", "https://api.groq.com/openai/v1", "groq/openai/x")
     assert sent("groq/x", api_key="a key for OpenAI")[:2] == ("groq/x", "https://api.openai.com/v1")
     assert sent("openai/x", base_url=models.url) == ("openai/x", models.url, "openai/x")
+    monkeypatch.delenv("AZURE_OPENAI_ENDPOINT", raising=False)
+    unbuilt = "compare", "a.jsonl", "b.jsonl", "--judge-model", "azure/x", "--criterion", "Best?"
+    assert "No worker can take this run" in (said := cli(*unbuilt).stderr) and "needs its resource's URL" in said
     monkeypatch.setenv("OPENAI_BASE_URL", models.url)
     assert sent("anthropic/x") == ("anthropic/x", models.url, "anthropic/x")
 

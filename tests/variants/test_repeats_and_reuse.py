@@ -191,6 +191,18 @@ async def test_a_stored_answer_meets_only_the_task_that_it_answered(fleet, tmp_p
     assert result.tally("shorter") == (0, 0, 1) and result.unmatched == {"a": [], "b": ["t1", "t2"]}
 
 
+async def test_a_system_message_tells_stored_answers_apart(fleet, tmp_path):
+    def run(systems, a, **arguments):
+        suite = [
+            {"messages": [{"role": "system", "content": text}, {"role": "user", "content": "Hi"}]} for text in systems
+        ]
+        b = {"variant_b": lambda messages: messages[0]["content"], "settings": fleet.settings}
+        return run_pairwise(suite, variant_a=a, comparators=["shorter"], store_dir=tmp_path, **b, **arguments)
+
+    await run(["A", "Bb", "Ccc"], SHORT, run_id="systems")
+    assert (await run(["Ccc", "A", "Bb"], f"{tmp_path}/systems.json#b")).tally("shorter") == (0, 0, 3)
+
+
 async def test_a_ranking_judges_what_a_run_would(fleet, models, tmp_path):
     suite = write_rows(tmp_path / "suite.jsonl", ({"question": f"q{n}", "tone": "dry"} for n in range(2)))
     given = write_rows(tmp_path / "given.jsonl", ({"id": f"id{n}", "input": f"q{n}", "output": "-"} for n in range(2)))
