@@ -102,7 +102,13 @@ def _align(a: FileSource, b: FileSource, suite: Suite | None) -> None:
         if (a.reading.ids_are_positions or b.reading.ids_are_positions) and any(differing_tasks(a, b)):
             _pair_by_input(a)
             _pair_by_input(b)
-            a.note("The two files number their tests differently, so records are paired by identical input.")
+            is_edited = a.reading.holds_tasks or b.reading.holds_tasks
+            why = (
+                "Tasks with no ids have moved or changed"
+                if is_edited
+                else "The two files number their tests differently"
+            )
+            a.note(f"{why}, so records are paired by identical input.")
         elif _have_unrelated_ids(a, b, suite):
             _pair_by_input(a)
             _pair_by_input(b)
