@@ -64,7 +64,7 @@ end
 
 -- What has been accepted includes whatever the provider had saved up, so this is too high if anything.
 local function guess_pace(accepted, ms)
-  set({pace = accepted > 0 and 1000 * accepted / ms, doubt = 1})
+  set({pace = accepted > 0 and 1000 * accepted / math.max(ms, accepted >= ENOUGH and 500 or 0), doubt = 1})
   set({burst = accepted >= ENOUGH and accepted, burst_ms = ms})
   if accepted >= ENOUGH and ms > 2000 then set({past_calls = accepted, past_ms = ms}) end
 end
@@ -104,7 +104,8 @@ else
 end
 
 -- A new round voids the turns already booked. The allowance runs over in a long pause, so that is not measured.
-local gap = 1000 / math.min(gate.pace or math.huge, limit('rpm'))
+-- It begins with a call in hand, since calls do not arrive as evenly as they leave.
+local gap = (is_blank and 1000 or 2000) / math.min(gate.pace or math.huge, limit('rpm'))
 set({
   round = round + 1, began = now, first = calls, round_lost = 0, early = false, score = 0,
   from = now + math.max(0, pause - 500), from_call = number, lost = 0,
