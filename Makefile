@@ -14,7 +14,7 @@ endif
 endif
 endif
 
-.PHONY: install demo test lint bench soak
+.PHONY: install demo test lint bench soak local-judge
 
 install: .venv/installed
 	@sh scripts/install-redis.sh
@@ -37,6 +37,9 @@ bench: install .venv/installed-dev .venv/inspect/installed
 
 soak: install .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+local-judge: install
+	sh scripts/local-judge.sh $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
