@@ -1,5 +1,6 @@
 """The journal of a run's batches, and what its driver tells the ledger. `lua/run.lua` has the keys."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ _DRIVE = run_script("schedule", "batches", "drive_batches")
 _RESTORE = run_script("schedule", "batches", "restore_batches")
 
 _OPEN = (Mark.TO_DO + Mark.TO_REDO).encode()
+_FEWEST_FAULTS, _FAULTS_TO_A_VERDICT = 20, 10  # As for direct calls, in `lua/settle.lua`.
 
 
 class Stage(StrEnum):
@@ -76,6 +78,10 @@ class Batch(Frozen):
     """Batches that might have been this one, and were not."""
     has_suspects: bool = False
     """Some that might be this one have yet to end."""
+    candidates: tuple[str, ...] | None = None
+    """Those, once `until` has passed. No other can be this one."""
+    comes_after: str | None = None
+    """Where batches have no labels: the newest that the provider listed before this one was sent, or "" for none."""
     place: str = ""
     """The storage that has its replies."""
     blocks: frozenset[int] = frozenset()
@@ -128,6 +134,8 @@ class BatchState:
     ended: list[Batch]
     failed_at: dict[int, int]
     counters: dict[str, int]
+    latest_fault: str | None
+    """Of the last case that failed, if enough have failed for a fault to stop the run."""
 
 
 class Journal(RunKeys):
@@ -164,6 +172,7 @@ class Journal(RunKeys):
             ended=sorted(map(Batch.model_validate_json, ended), key=lambda batch: batch.since),
             failed_at={int(unit): int(at) for unit, at in as_dict(failures).items()},
             counters=counters_in(fields),
+            latest_fault=fields.get("latest") if number("failed") - number("excused") >= _FEWEST_FAULTS else None,
         )
 
     def about_unit(self, spec: RunSpec, unit: Unit) -> tuple[int, int]:
@@ -183,6 +192,18 @@ class Journal(RunKeys):
                 if marks[number := start + column] in wanted:
                     has_traces = column < sides or not any(mark in _OPEN for mark in marks[start : start + sides])
                     yield Unit(start // width, column), has_traces and released[number : number + 1] != b"1"
+
+    def is_failing(self, spec: RunSpec, state: BatchState) -> bool:
+        """Whether nearly every case of some comparator has failed. A retry of failures is expected to fail a lot."""
+        if state.latest_fault is None or state.only_failures:
+            return False
+        marks = (self.redis.call("GET", self.key("marks")) or b"").decode()
+        counts = (Counter(marks[column :: spec.width]) for column in range(len(spec.variants), spec.width))
+        return any(
+            count[Mark.FAILED] >= _FEWEST_FAULTS
+            and count[Mark.FAILED] > _FAULTS_TO_A_VERDICT * (count[Mark.A] + count[Mark.B] + count[Mark.TIE])
+            for count in counts
+        )
 
     def copy(self) -> tuple[dict[str, Any], dict[str, int]]:
         """What `restore` takes, and the run's usage at the same moment."""

@@ -1,9 +1,8 @@
 """The one way in for the calls that this package makes itself: a judge's, and a prompt variant's."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 from ag2.config import ModelConfig, OpenAIConfig
 from ag2.middleware.base import MiddlewareFactory
@@ -14,11 +13,9 @@ from ..model.secrets import remember_secret
 from .agent_chat import AgentChat
 from .batch.meter import BatchMeter
 from .chat import Chat, Reply
-from .configs import chosen_settings
-from .endpoint import endpoint_of, is_provider_config
+from .configs import without_cache_writes
 from .meter import Meter
 from .openai_chat import OpenAIChat, OpenAIRequest
-from .prices import charges_for_cache_writes
 
 
 class ChatModel:
@@ -49,15 +46,3 @@ class ChatModel:
         if not self.middleware and OpenAIRequest.serves(config):
             return OpenAIChat(OpenAIRequest(cast(OpenAIConfig, config), self.schema))
         return AgentChat(config, self.schema, self.middleware)
-
-
-def without_cache_writes(config: ModelConfig) -> ModelConfig:
-    """No two of a judge's prompts are alike, so a provider's cache would be paid for and never read."""
-    if not is_provider_config(config) or not dataclasses.is_dataclass(config):
-        return config
-    changes: dict[str, Any] = {"prompt_caching": False} if hasattr(config, "prompt_caching") else {}
-    endpoint = endpoint_of(config)
-    is_open = hasattr(config, "prompt_cache_options") and "prompt_cache_options" not in chosen_settings(config)
-    if is_open and endpoint.model.startswith("gpt-") and charges_for_cache_writes(endpoint):
-        changes["prompt_cache_options"] = {"mode": "explicit"}
-    return dataclasses.replace(config, **changes)

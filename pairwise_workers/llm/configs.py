@@ -11,8 +11,9 @@ from ..model.errors import InputError
 from ..model.packing import is_plain
 from ..model.secrets import SECRET_NAME, describe, redact_strings, remember_secret
 from ..model.spec import ConfigSpec
-from .endpoint import is_provider_config
+from .endpoint import endpoint_of, is_provider_config
 from .keys import SETTING, NamedKey
+from .prices import charges_for_cache_writes
 
 _PRIVATE = ("headers", "default_query")
 _HOW_NOT_WHAT = ("timeout", "timeout_ms", "request_timeout", "max_retries", "streaming", SETTING)
@@ -74,3 +75,15 @@ def cache_identity(config: ModelConfig) -> dict[str, Any] | None:
         if name not in _HOW_NOT_WHAT and not SECRET_NAME.search(name)
     }
     return {"class": type(config).__name__, **settings} if is_plain(settings) else None
+
+
+def without_cache_writes(config: ModelConfig) -> ModelConfig:
+    """No two of a judge's prompts are alike, so a provider's cache would be paid for and never read."""
+    if not is_provider_config(config) or not dataclasses.is_dataclass(config):
+        return config
+    changes: dict[str, Any] = {"prompt_caching": False} if hasattr(config, "prompt_caching") else {}
+    endpoint = endpoint_of(config)
+    is_open = hasattr(config, "prompt_cache_options") and "prompt_cache_options" not in chosen_settings(config)
+    if is_open and endpoint.model.startswith("gpt-") and charges_for_cache_writes(endpoint):
+        changes["prompt_cache_options"] = {"mode": "explicit"}
+    return dataclasses.replace(config, **changes)

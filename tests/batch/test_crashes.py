@@ -86,8 +86,9 @@ async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet):
     fleet.server.restart(empty=True)
     for provider, gate, _ in held:
         gate.is_open, provider.page_size = True, 1
-        if provider.kind == "anthropic":
-            provider.add_strangers_batch(2 * PAIRS)
+        provider.add_strangers_batch(2 * PAIRS)
+        if "create" in provider.after:
+            provider.edit = lambda batch: batch | {"metadata": None}  # Some servers keep no labels.
     await finish(held)
 
 
@@ -134,12 +135,19 @@ async def test_replies_that_redis_loses_are_fetched_again_and_billed_once(new_pr
         assert result.usage.calls == len(provider.paid) == 4 * PAIRS
 
 
-@pytest.mark.parametrize("kind", ["openai", "anthropic"])
-async def test_a_batch_whose_creation_is_not_confirmed_is_found_among_others_of_its_size(fleet, new_provider, kind):
-    provider = new_provider(kind)
-    provider.after["create"] = lambda request: provider.add_strangers_batch(2 * PAIRS) and Error(502)
-    provider.script = lambda call, usual=provider.script: "Hello." if call.body["model"] == "other" else usual(call)
-    assert_paid_once(provider, await in_this_process(provider, fleet))
+async def test_a_batch_whose_creation_is_not_confirmed_is_found_whatever_the_providers_clock(fleet, new_provider):
+    def unsure(kind, created_at):
+        provider = new_provider(kind)
+        provider.edit = lambda batch: batch | {"created_at": created_at, "metadata": None}
+        provider.page_size, provider.lists_oldest_first = 1, kind == "openai"
+        provider.add_strangers_batch(2 * PAIRS)
+        provider.after["create"] = lambda request: provider.add_strangers_batch(2 * PAIRS) and Error(502)
+        provider.script = lambda call, usual=provider.script: "Hello." if call.body["model"] == "other" else usual(call)
+        return provider
+
+    providers = unsure("openai", 1), *(unsure("anthropic", f"{year}-01-01T00:00:00Z") for year in (2001, 2101))
+    for provider in providers:
+        assert_paid_once(provider, await in_this_process(provider, fleet))
 
 
 async def test_a_batch_that_the_provider_does_not_know_is_not_sent_again_unasked(fleet, provider):

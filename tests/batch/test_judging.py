@@ -234,12 +234,84 @@ async def test_a_batch_that_fails_as_a_whole_is_sent_again_only_if_that_may_help
     codes = iter(["server_error", "model_not_found"])
 
     def fail(request):
-        provider.batches[-1].state, provider.batches[-1].error = "failed", {"code": next(codes), "message": "Sorry."}
+        provider.batches[-1].state, provider.batches[-1].errors = "failed", [{"code": next(codes), "message": "Sorry."}]
 
     provider.after["create"] = fail
     with pytest.raises(RunRefusedError, match=r"refused a batch: Sorry. \(model_not_found"):
         await compare(sources(2), provider.judge())
     assert len(provider.batches) == 2 and not provider.files
+
+
+async def test_a_batch_that_is_turned_down_for_some_lines_goes_again_without_them(compare, either):
+    either.find_fault = lambda call: "Bad text." if task_of(call) in (1, 4) and call.answers[0][0] == "b" else None
+    result = await compare(sources(5), either.judge())
+    assert winners(result) == [case for case in longer_wins(5) if case[0] not in ("t1", "t4")]
+    assert [(f.task_id, f.kind, "Bad text." in f.message) for f in result.failures] == [
+        (task, "provider_error", True) for task in ("t1", "t4")
+    ]
+    assert sizes(either) == [6] and not either.files
+
+
+async def cause_of(running):
+    try:
+        result = await running
+    except RunRefusedError as refusal:
+        result = refusal.result
+    assert result.status is Status.FAILED
+    return result.cause
+
+
+async def test_a_fault_in_every_request_ends_the_run_with_its_cause(compare, new_provider):
+    invalid, refused, cut_off, shared, fruitless = map(new_provider, ("openai",) * 3 + ("anthropic", "openai"))
+    invalid.find_fault = lambda call: "Bad setting."
+    refused.script = lambda call: Error(400, "max_tokens is too large.")
+    cut_off.script = lambda call: Reply("{", "length")
+    shared.script = lambda call: Error(404, "model: typo") if call.body["model"] == "typo" else prefers_longer(call)
+    fruitless.script, fruitless.edit = lambda call: OMIT, lambda batch: batch | {"status": "expired"}
+    causes = await asyncio.gather(
+        cause_of(compare(sources(8), invalid.judge())),
+        cause_of(compare(sources(34), refused.judge(), stop_early=True)),
+        cause_of(compare(sources(34), cut_off.judge(), stop_early=True)),
+        cause_of(compare(sources(3), shared.judge(), shared.judge("typo", key="other"))),
+        cause_of(compare(sources(1), fruitless.judge(), max_attempts=2)),
+    )
+    said = "Bad setting.", "max_tokens is too large.", "was cut off", "model: typo", "(expired) with no result"
+    assert all(words in cause for words, cause in zip(said, causes, strict=True)), causes
+    assert [len(provider.batches) for provider in (invalid, refused, cut_off, shared, fruitless)] == [4, 1, 1, 1, 2]
+    assert not (invalid.files or refused.files or cut_off.files)
+
+
+async def test_results_that_cannot_be_had_for_a_while_are_not_paid_for_again(compare, provider):
+    provider.before["download"] = lambda request: Error(404)
+    async with await compare(sources(2), provider.judge(), how=submit) as run:
+        assert "its results cannot be had" in await cause_of(run.result())
+        provider.before["download"] = once(Error(404))
+        await run.resume()
+        assert winners(await run.result()) == longer_wins(2) and sizes(provider) == [4]
+
+
+async def test_what_a_failed_batch_had_answered_is_kept_and_no_list_of_files_is_needed(compare, provider):
+    first_tries = iter([OMIT])
+    provider.script = lambda call: next(first_tries, None) or prefers_longer(call)
+    provider.edit = lambda batch: batch | {"status": batch["status"].replace("completed", "FAILED")}
+    provider.before |= {"list_files": lambda request: Error(404), "create": once(Error(429))}
+    assert winners(await compare(sources(2), provider.judge())) == longer_wins(2)
+    assert sizes(provider) == [4, 1] and not provider.files
+
+
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+async def test_results_are_fetched_from_their_url_and_the_key_stays_at_home(compare, new_provider, is_elsewhere):
+    provider, store = new_provider("anthropic"), new_provider("anthropic")
+    store.batches, server = provider.batches, store if is_elsewhere else provider
+    provider.edit = lambda b: b | {"results_url": f"{server.url}/messages/batches/{b['id']}/results?signed=1"}
+    provider.before["download"] = store.before["download"] = lambda r: None if "signed" in r.query else Error(404)
+    assert winners(await compare(sources(1), provider.judge())) == longer_wins(1)
+    assert [headers.get("x-api-key") for headers in store.headers] == [None] * is_elsewhere
+
+
+async def test_a_judge_does_not_pay_for_a_prompt_cache_that_is_never_read(compare, provider):
+    await compare(sources(1), provider.judge("gpt-5.6-luna"))
+    assert [call.body["prompt_cache_options"] for call in provider.paid] == [{"mode": "explicit"}] * 2
 
 
 async def test_errors_of_the_batch_api_itself_are_waited_out(compare, provider):

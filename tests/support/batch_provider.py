@@ -26,6 +26,7 @@ EXPIRE = object()
 OMIT = object()
 """From the script: this request has no line in the results."""
 
+_THEIRS = "file-of-a-stranger"
 _ERROR_TYPES = {400: "invalid_request_error", 402: "billing_error", 403: "permission_error", 404: "not_found_error"}
 
 
@@ -38,7 +39,7 @@ class Batch:
     metadata: dict | None = None
     created_at: float = field(default_factory=time.time)
     state: str = "in_progress"
-    error: dict | None = None
+    errors: list = field(default_factory=list)
     results: dict = field(default_factory=dict)
     outputs: dict = field(default_factory=dict)
 
@@ -51,7 +52,7 @@ class BatchProvider(Provider):
     """A batch ends as soon as it is asked about, unless `holding` is set. Its requests go through `script`.
 
     `before` and `after` hold a function for a step, such as "create". It is called with the step's request before
-    or after the step takes effect, may be async, and may return an `Error` or `RESET` to reply with.
+    or after the step takes effect, may be async, and may return an `Error`, `RESET` or a response to reply with.
     """
 
     def __init__(self, *arguments, kind="openai", **options):
@@ -60,6 +61,11 @@ class BatchProvider(Provider):
         self.holding = False
         self.queue_limit = None
         self.page_size = 100
+        self.find_fault = lambda call: None
+        """What is wrong with a request, if that gets its whole batch turned down."""
+        self.edit = lambda described: described
+        """Changes what it says of a batch."""
+        self.lists_oldest_first = False
         self.before, self.after = {}, {}
         self.steps = defaultdict(int)
         """How often each has been asked for."""
@@ -94,7 +100,8 @@ class BatchProvider(Provider):
 
     def add_strangers_batch(self, count):
         body = {"model": "other", "messages": [{"role": "user", "content": "Hello."}]}
-        self.batches.append(Batch(f"msgbatch_{uuid4().hex}", {f"theirs-{n}": body for n in range(count)}))
+        requests = {f"theirs-{n}": body for n in range(count)}
+        self.batches.append(Batch(f"msgbatch_{uuid4().hex}", requests, _THEIRS if self.kind == "openai" else None))
         return self.batches[-1]
 
     def _add_routes(self, router):
@@ -120,7 +127,11 @@ class BatchProvider(Provider):
             if reply is RESET:
                 request.transport.abort()
                 return web.Response()
-            return reply and _refusal(reply.status, reply.message, reply.code)
+            return (
+                reply
+                if isinstance(reply, web.Response)
+                else reply and _refusal(reply.status, reply.message, reply.code)
+            )
 
         async def handle(request):
             request[_BODY] = await (request.post() if step == "upload" else request.read())
@@ -179,13 +190,15 @@ class BatchProvider(Provider):
         )
         queued = sum(other.tokens for other in self.batches if other.state in ("validating", "in_progress"))
         if len(requests) < len(lines) or len({body["model"] for body in requests.values()}) > 1:
-            batch.error = {"code": "invalid_request", "message": "An id is used twice, or the models differ."}
+            batch.errors = [{"code": "invalid_request", "message": "An id is used twice, or the models differ."}]
         elif self.queue_limit and queued + batch.tokens > self.queue_limit:
             message = f"Enqueued token limit reached for the model. Limit: {self.queue_limit:,} enqueued tokens."
-            batch.error = {"code": "token_limit_exceeded", "message": message}
+            batch.errors = [{"code": "token_limit_exceeded", "message": message}]
+        else:
+            batch.errors = [{"code": "invalid_request", "message": m, "line": n + 1} for n, m in self._faults(requests)]
         self.batches.append(batch)
         response = web.json_response(self._describe(batch))
-        batch.state = "failed" if batch.error else "in_progress"
+        batch.state = "failed" if batch.errors else "in_progress"
         return response
 
     def _create_anthropic(self, request):
@@ -197,8 +210,14 @@ class BatchProvider(Provider):
         for body in requests.values():
             assert body["max_tokens"]
             assert {said["role"] for said in body["messages"]} <= {"user", "assistant"}
+        for number, fault in self._faults(requests):
+            return _refusal(400, f"requests.{number}.params.messages: {fault}")
         self.batches.append(Batch(f"msgbatch_{uuid4().hex}", requests))
         return web.json_response(self._describe(self.batches[-1]))
+
+    def _faults(self, requests):
+        faults = (self.find_fault(Call(body, {})) for body in requests.values())
+        return [(number, fault) for number, fault in enumerate(faults) if fault][:2]  # It need not name them all.
 
     def _find(self, request):
         return {batch.id: batch for batch in self.batches}[request.match_info["id"]]
@@ -214,6 +233,7 @@ class BatchProvider(Provider):
 
     def _list(self, request):
         listed = [batch for batch in self.batches[::-1] if (batch.input_file is None) == ("/messages/" in request.path)]
+        listed = listed[::-1] if self.lists_oldest_first else listed
         if after := request.query.get("after") or request.query.get("after_id"):
             listed = listed[[batch.id for batch in listed].index(after) + 1 :]
         page = listed[: min(int(request.query.get("limit", 20)), self.page_size)]
@@ -229,7 +249,7 @@ class BatchProvider(Provider):
             batch.state = "cancelled"
         else:
             return batch
-        lines = [_openai_line(*outcome) for outcome in _outcomes(batch)] if batch.input_file else []
+        lines = [_openai_line(*outcome) for outcome in _outcomes(batch)] if batch.input_file not in (None, _THEIRS) else []
         for name, is_good in (("output_file_id", True), ("error_file_id", False)):
             if chosen := [line for line in lines if ((line["response"] or {}).get("status_code") == 200) == is_good]:
                 batch.outputs[name] = self._store(f"{batch.id}.jsonl", "batch_output", _json_lines(chosen))
@@ -239,6 +259,9 @@ class BatchProvider(Provider):
         return web.Response(body=_json_lines(_anthropic_line(*outcome) for outcome in _outcomes(self._find(request))))
 
     def _describe(self, batch):
+        return self.edit(self._as_the_sdk_has_it(batch))
+
+    def _as_the_sdk_has_it(self, batch):
         has_ended = batch.state in ("completed", "expired", "cancelled")
         replies = [reply for *_, reply in _outcomes(batch)] if has_ended else [r for _, r in batch.results.values()]
         good, total = sum(isinstance(reply, Reply) for reply in replies), len(batch.requests)
@@ -252,7 +275,7 @@ class BatchProvider(Provider):
                 input_file_id=batch.input_file,
                 status=batch.state,
                 metadata=batch.metadata,
-                errors={"object": "list", "data": [batch.error]} if batch.state == "failed" else None,
+                errors={"object": "list", "data": batch.errors} if batch.state == "failed" else None,
                 request_counts={"total": total, "completed": good, "failed": len(replies) - good},
                 **batch.outputs,
             ).to_dict()

@@ -17,13 +17,14 @@ from ..endpoint import api_key, endpoint_of
 from ..faults import ProviderError
 from ..history import system_texts
 from ..prices import Tokens
-from .api import EXPIRED, BatchApi, RemoteBatch, as_json, failed
+from .api import EXPIRED, BatchApi, RemoteBatch, as_json, failed, is_gone
 from .meter import Call, Result
 
 _VERSION = "2023-06-01"
 _IN_BODY = ("temperature", "top_p", "top_k", "stop_sequences", "metadata", "service_tier")
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
 _DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
+_BAD_LINE = re.compile(r"\brequests\.(\d+)\.params\b")
 # A result names its error's type, and this is the status that a call of its own would have had.
 _STATUSES = {
     "invalid_request_error": 400,
@@ -93,10 +94,27 @@ class AnthropicBatches(BatchApi):
         return self._batch("POST", self._path, headers=headers, content=body())
 
     def results(self, batch: RemoteBatch) -> Generator[tuple[str, Result | None], None, None]:
-        # Behind a gateway `results_url` names another host, which is not to be sent the gateway's key.
-        given = (url.removeprefix(self._url) for url in batch.outputs if url.startswith(f"{self._url}/"))
-        for line in self._lines(next(given, f"{self._path}/{batch.id}/results")):
+        for line in self._result_lines(batch):
             yield str(line.get("custom_id")), _result(line.get("result"))
+
+    def _result_lines(self, batch: RemoteBatch) -> Iterator[dict[str, Any]]:
+        """Behind a gateway `results_url` names another host, which is not sent the key. So the gateway comes first."""
+        usual = f"{self._path}/{batch.id}/results"
+        given = next(iter(batch.outputs), usual)
+        given = given.removeprefix(self._url) if given.startswith(f"{self._url}/") else given
+        try:
+            yield from self._lines(given if given.startswith("/") else usual)
+        except ProviderError as error:
+            if not is_gone(error) or given.startswith("/"):
+                raise
+            try:
+                yield from self._lines(given)
+            except ProviderError as other:
+                raise (error if other.status_code in (401, 403) else other) from None
+
+    def bad_lines(self, error: ProviderError) -> Mapping[int, str]:
+        found = _BAD_LINE.search(str(error)) if error.status_code == 400 else None
+        return {int(found[1]): Result.of_error(error).text} if found else {}
 
     def _read(self, document: dict[str, Any]) -> RemoteBatch:
         counts = document["request_counts"]
@@ -108,6 +126,7 @@ class AnthropicBatches(BatchApi):
             was_cancelled=bool(document.get("cancel_initiated_at")),
             requests=sum(counts.values()),
             finished=sum(counts.values()) - counts["processing"],
+            answered=counts["succeeded"],
             outputs=tuple(filter(None, [document.get("results_url")])),
         )
 

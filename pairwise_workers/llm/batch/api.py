@@ -39,12 +39,15 @@ class RemoteBatch(NamedTuple):
     was_cancelled: bool
     requests: int
     finished: int
+    answered: int
     labels: Mapping[str, str] = {}
     input_file: str | None = None
     outputs: tuple[str, ...] = ()
     """Where its results are."""
     refusal: str | None = None
     """Why it was turned down as a whole, at no cost."""
+    bad_lines: Mapping[int, str] = {}
+    """The requests that it was turned down for, counted from 0, and what is wrong with each."""
 
 
 class NotSentError(ConnectionError):
@@ -94,6 +97,14 @@ class BatchApi(ABC):
     def results(self, batch: RemoteBatch) -> Generator[tuple[str, Result | None], None, None]:
         """Each request's id, in any order. None is for one that was cancelled."""
 
+    def request_ids(self, batch: RemoteBatch) -> Generator[str, None, None]:
+        """In the order that they were sent, where the provider gives the requests back."""
+        yield from ()
+
+    def bad_lines(self, error: ProviderError) -> Mapping[int, str]:
+        """As in `RemoteBatch`, for a batch that `create` was refused."""
+        return {}
+
     def output_files(self, batch: RemoteBatch) -> tuple[str, ...]:
         """Those that `remove_file` takes."""
         return ()
@@ -117,20 +128,20 @@ class BatchApi(ABC):
             if error.status_code not in (400, 409):  # It has ended, or is about to.
                 raise
 
-    def recent(self, seconds: float) -> Iterator[tuple[RemoteBatch, float]]:
-        """The account's batches of the last so many seconds, newest first, each with its age by the server's clock."""
+    def listed(self, seconds: float) -> Iterator[tuple[RemoteBatch, float]]:
+        """The account's batches, each with its age by the server's clock. It stops at a page of older ones."""
         cursor: dict[str, str] = {}
         while True:
-            with self._open("GET", self._path, query={"limit": "100", **cursor}) as response, _understood():
+            with self._open("GET", self._path, query={"limit": "100", **cursor}) as response, understood():
                 page, now = json.loads(response.read()), time.time()
                 with suppress(KeyError, ValueError):
                     now = parsedate_to_datetime(response.headers["date"]).timestamp()
                 batches = [self._read(document) for document in page["data"]]
-            for batch in batches:
-                if now - batch.created_at > seconds:
-                    return
-                yield batch, now - batch.created_at
-            if not batches or not page.get("has_more"):
+            if not batches or cursor.get(self._cursor) == batches[-1].id:  # A server may ignore the cursor.
+                return
+            yield from ((batch, max(0, now - batch.created_at)) for batch in batches)
+            first, last = batches[0].created_at, batches[-1].created_at
+            if not page.get("has_more") or (first > last and now - last > seconds):  # Some list the oldest first.
                 return
             cursor = {self._cursor: batches[-1].id}
 
@@ -158,21 +169,21 @@ class BatchApi(ABC):
         return httpx2.Client(verify=tls(), limits=limits, event_hooks={"request": [self._keep_key_at_home]})
 
     def _keep_key_at_home(self, request: httpx2.Request) -> None:
-        """A download may be redirected to another host, such as an object store."""
+        """A download may be at another host, such as an object store."""
         home = httpx2.URL(self._url)
         if (request.url.scheme, request.url.netloc) != (home.scheme, home.netloc):
             for name in self._headers:
                 request.headers.pop(name, None)
 
     def _batch(self, method: str, path: str, **request: Any) -> RemoteBatch:
-        with _understood():
+        with understood():
             return self._read(self._json(method, path, **request))
 
     def _json(self, method: str, path: str, **request: Any) -> Any:
-        with self._open(method, path, **request) as response, _understood():
+        with self._open(method, path, **request) as response, understood():
             return json.loads(response.read())
 
-    def _lines(self, path: str) -> Iterator[dict[str, Any]]:
+    def _lines(self, path: str) -> Generator[dict[str, Any], None, None]:
         """A line that is no JSON object is passed over, and so is one that is larger than any reply may be."""
         with self._open("GET", path) as response:
             line = bytearray()
@@ -189,11 +200,13 @@ class BatchApi(ABC):
     def _open(
         self, method: str, path: str, query: Mapping[str, str] = {}, headers: Mapping[str, str] = {}, **request: Any
     ) -> Iterator[httpx2.Response]:
+        """`path` may also be a whole URL that the server gave."""
         try:
+            url = httpx2.URL(self._url + path if path.startswith("/") else path)
+            added = {**self._query, **query} if path.startswith("/") else {}
             with self._client.stream(
                 method,
-                self._url + path,
-                params={**self._query, **query},
+                url.copy_merge_params(added) if added else url,
                 headers={**self._headers, **headers},
                 timeout=_TIMEOUT if request else _SHORT_TIMEOUT,
                 follow_redirects=method == "GET",
@@ -237,7 +250,7 @@ def _object_in(line: bytearray) -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def _understood() -> Iterator[None]:
+def understood() -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -52,6 +52,8 @@ class Call(NamedTuple):
     messages: Sequence[Message]
     schema: type[BaseModel] | None
     quirks: frozenset[Quirk]
+    exactly: bool
+    """As for `ChatModel`."""
 
     @property
     def guessed_tokens(self) -> int:
@@ -96,7 +98,7 @@ class BatchMeter(RunMeter):
                 failure = CaseFailed(FailureKind.TRANSIENT, f"{chat.endpoint}: {fault.message}")
         if failure is not None:
             raise self.interrupt(failure)
-        self.missing[call_id] = Call(call_id, list(messages), schema, quirks | self.quirks)
+        self.missing[call_id] = Call(call_id, list(messages), schema, quirks | self.quirks, exactly)
         raise self.interrupt(Deferred())
 
     async def recall(self, digests: Sequence[bytes]) -> list[bytes | None]:

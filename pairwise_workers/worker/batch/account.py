@@ -12,7 +12,7 @@ from ...llm.chat import Quirk
 from ...model.digests import sha256
 from ...model.spec import RunSpec, Unit
 
-_TOO_LARGE = re.compile(r"token_limit_exceeded|enqueued.tokens?|HTTP 413|request_too_large", re.I)
+_TOO_LARGE = re.compile(r"token_limit_exceeded|enqueued.tokens?|HTTP 413|request_too_large|too_many_tasks", re.I)
 _STATED_LIMIT = re.compile(r"Limit: ([\d,]+) enqueued")
 _CUSTOM_ID = re.compile(r"([0-9a-f]+)-(\d{1,12})-(\d{1,6})-(.+)")
 _LONGEST_REST = 300.0
@@ -30,7 +30,9 @@ class Account:
     setbacks: int = 0
     """In a row."""
     refusals: int = 0
-    """Batches in a row that the provider turned down as a whole."""
+    """Batches in a row that brought nothing, such as those that the provider turned down as a whole."""
+    bad_first_lines: int = 0
+    """Batches in a row that it turned down for their first request."""
     _rests_until: float = 0
 
     @property

@@ -167,7 +167,14 @@ class Driver:
             return
         if not state.closing and next(self.ledger.units_left(spec, state, self._columns), None):
             return
-        if state.horizon < spec.pairs * spec.width or self._tidy_up(state):
+        # A batch's hard cases come back last and together, so failures are weighed only when none is outstanding.
+        is_failing = not state.closing and self.ledger.is_failing(spec, state)
+        if (is_failing or state.horizon >= spec.pairs * spec.width) and not self._tidy_up(state):
+            return
+        if is_failing:
+            cause = f"Nearly every case of a comparator was failing. The latest: {state.latest_fault}"
+            self._halt(Status.FAILED, cause)
+        else:
             self.ledger.done(state.generation, self._next_horizon(state))
 
     def _fetch_lost_replies(self, state: BatchState) -> bool:

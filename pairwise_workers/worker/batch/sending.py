@@ -1,8 +1,9 @@
 """Packing calls into as few batches as the limits allow, and sending each so that it can be found again."""
 
+import json
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -137,6 +138,8 @@ class Sender:
     def _send(self, batch: Batch) -> None:
         """The journal hears of each step first. Whatever is left half done, the tracker takes up."""
         api = self.account.api
+        if not api.has_labels:
+            batch = batch.changed(comes_after=next((remote.id for remote, _ in api.listed(0)), ""))
         self._ledger.note_server()  # If Redis has changed meanwhile, these calls may only seem to be missing.
         self._ledger.open(batch)
         self._lines.seek(0)
@@ -152,11 +155,19 @@ class Sender:
                 if is_too_large(str(error)):
                     self._tracker.turned_down(batch, str(error))
                     return
+                bad_lines = api.bad_lines(error) if isinstance(error, ProviderError) else {}
+                if self._tracker.fail_bad_lines(batch, bad_lines, self._request_ids()):
+                    return
                 self._tracker.abandon(batch)
             if isinstance(error, ProviderError) and status in (404, 405, 501):
                 raise api.missing(error) from None
             raise
         self._ledger.open(batch.changed(stage=Stage.SENT, remote_id=remote.id, remote_state=remote.state))
+
+    def _request_ids(self) -> Iterator[str]:
+        self._lines.seek(0)
+        for line in self._lines:
+            yield json.loads(line)["custom_id"]
 
     def _announce(self, batch: Batch) -> None:
         try:

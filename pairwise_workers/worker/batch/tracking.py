@@ -3,24 +3,24 @@
 import json
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from contextlib import closing, suppress
 from itertools import islice
 
 from ...ledger.batches import Batch, BatchState, DriverLedger, Stage
-from ...llm.batch.api import RemoteBatch, batch_cost, is_gone
+from ...llm.batch.api import RemoteBatch, is_gone
 from ...llm.batch.meter import Result
-from ...llm.faults import ProviderError, Remedy
+from ...llm.faults import ProviderError
 from ...llm.interruptions import Refused
-from ...llm.prices import Tokens
 from ...model.ids import new_token
 from ...model.spec import RunSpec
 from ...model.status import Status
 from ...model.usage import Spend
 from ...storage.base import Storage
-from ...storage.replies import Entry, place_of, write_replies
+from ...storage.replies import place_of, write_replies
 from .account import Account, file_name, is_too_large, read_custom_id, stated_limit, tag_of
+from .reading import Reading
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ _CLOCK_SLACK_SECONDS = 30
 _KEPT_SECONDS = 30 * 24 * 3600
 _MOST_LISTED = 1000
 _DOWNLOADS = 4
+# A provider may name only the first bad line of a batch. If that keeps being line 1, every line is bad.
+_MOST_BAD_FIRST_LINES = 3
 _IN_LABEL = {"name", "first", "last", "requests", "guessed_tokens", "reserved_tokens", "reserved_cost"}
 _PASSING = re.compile(r"server_error|internal|timeout|rate_limit", re.I)
 
@@ -79,13 +81,33 @@ class Tracker:
         known = self.account.own((*state.out, *state.ended))
         latest = since or max((batch.since for batch in known if batch.remote_id), default=None)
         seconds = _KEPT_SECONDS if latest is None else (state.now - latest) / 1000 + _CLOCK_SLACK_SECONDS
-        listed = islice(self._api.recent(seconds), _MOST_LISTED)
+        listed = islice(self._api.listed(seconds), _MOST_LISTED)
         return sum(self._adopt(remote, age, state) for remote, age in listed) > 0
 
     def abandon(self, batch: Batch) -> None:
         """One that the provider never took."""
-        self._tidily(lambda: self._api.remove_uploads(file_name(batch.tag, self.account, batch.name)))
+        self._remove_upload(batch)
         self._ledger.forget(batch)
+
+    def fail_bad_lines(self, batch: Batch, bad_lines: Mapping[int, str], request_ids: Iterable[str]) -> bool:
+        """Those that a batch was turned down for, so that the rest can go without them. False if the fault is wider."""
+        account = self.account
+        account.bad_first_lines = account.bad_first_lines + 1 if 0 in bad_lines else 0
+        if not bad_lines or account.bad_first_lines > _MOST_BAD_FIRST_LINES:
+            return False
+        reading = self._reading(batch, self._ledger.state())
+        results = ((text, Result(400, bad_lines[n])) for n, text in enumerate(request_ids) if n in bad_lines)
+        try:
+            blocks = write_replies(self._storage, batch, reading.entries(results))
+        except ProviderError as error:
+            if _may_pass(error):
+                raise
+            return False
+        if not blocks or reading.refusal is not None:
+            return False
+        self._remove_upload(batch)
+        self._close(batch, blocks)
+        return True
 
     def turned_down(self, batch: Batch, refusal: str) -> None:
         """The provider refused a batch as a whole, so it cost nothing."""
@@ -104,7 +126,7 @@ class Tracker:
         if verdict is None or (call := read_custom_id(batch.only_call or "", batch.tag)) is None:
             self.abandon(batch)
         else:
-            self._tidily(lambda: self._api.remove_uploads(file_name(batch.tag, account, batch.name)))
+            self._remove_upload(batch)
             self._close(batch, write_replies(self._storage, batch, [(*call, verdict)]))
 
     def fetch_again(self, batch: Batch) -> None:
@@ -112,9 +134,8 @@ class Tracker:
         blocks: frozenset[int] = frozenset()
         try:
             if batch.remote_id is not None:
-                blocks = write_replies(
-                    self._storage, batch, self._entries(batch, self._api.get(batch.remote_id), _Bill())
-                )
+                results = self._api.results(self._api.get(batch.remote_id))
+                blocks = write_replies(self._storage, batch, self._reading(batch).entries(results))
         except ProviderError as error:
             if not is_gone(error):
                 raise
@@ -134,58 +155,68 @@ class Tracker:
     def _search(self, batch: Batch, until: int, state: BatchState) -> None:
         """Nothing is sent in its place until the provider's list shows that it does not exist."""
         is_late = state.now > until
-        found = self._look_for(batch, until, state)
-        if found.stage is Stage.SENT or found.has_suspects or not is_late:
-            if found != batch:
-                self._ledger.open(found)
-            return
-        # Without its file a late request fails. So what the list shows after this is all that there will be.
-        state = self._ledger.state(with_ended=True)
-        in_use = [other.input_file for other in state.out if other.name != batch.name]
-        prefix = file_name(batch.tag, self.account, batch.name if batch.stage is Stage.CREATING else "")
-        self._tidily(lambda: self._api.remove_uploads(prefix, in_use))
-        if (found := self._look_for(found, until, state)).stage is Stage.SENT or found.has_suspects:
+        found = self._look_for(batch, state, is_last=False) if batch.candidates is None else batch
+        if found.stage is not Stage.SENT and is_late:
+            if batch.candidates is None:  # Without its file a late request fails, so the next list is the whole truth.
+                self._remove_late_uploads(batch)
+            found = self._look_for(found, self._ledger.state(with_ended=True), is_last=True)
+            if found.stage is not Stage.SENT and not found.has_suspects:
+                return self._ledger.forget(batch)
+        if found != batch:
             self._ledger.open(found)
-        else:
-            self._ledger.forget(batch)
 
-    def _look_for(self, batch: Batch, until: int, state: BatchState) -> Batch:
-        known = {other.remote_id for other in (*state.out, *state.ended)}
-        ruled_out, has_suspects = list(batch.ruled_out), False
-        for remote, age in self._api.recent((state.now - batch.since) / 1000 + _CLOCK_SLACK_SECONDS):
-            if remote.id in known or remote.id in ruled_out:
+    def _remove_late_uploads(self, batch: Batch) -> None:
+        if batch.stage is Stage.CREATING:
+            return self._remove_upload(batch)
+        in_use = [other.input_file for other in self._ledger.state().out]
+        self._tidily(lambda: self._api.remove_uploads(file_name(batch.tag, self.account), in_use))
+
+    def _look_for(self, batch: Batch, state: BatchState, *, is_last: bool) -> Batch:
+        ruled_out, suspects = list(batch.ruled_out), []
+        for remote, age in self._unknown(batch, state):
+            if batch.stage is Stage.CREATING and self._api.has_labels:
+                is_it = remote.input_file == batch.input_file
+            elif remote.labels:
+                is_it = batch.stage is Stage.SEARCHING  # `_adopt` reads them.
+            elif not self._api.has_labels and batch.requests not in (0, remote.requests):
                 continue
-            if self._api.has_labels:
-                is_it = batch.input_file is not None and remote.input_file == batch.input_file
-            elif state.now - 1000 * (age + _CLOCK_SLACK_SECONDS) > until or batch.requests not in (0, remote.requests):
+            elif not (self._api.has_labels or remote.has_ended):
+                suspects.append(remote.id)
                 continue
-            elif not remote.has_ended:
-                has_suspects = True
-                continue
-            elif not (is_it := self._has_own_results(remote, batch)):
+            elif not (is_it := self._has_own_requests(remote, batch)):
                 ruled_out.append(remote.id)
             if is_it and batch.stage is Stage.CREATING:
                 return batch.changed(
                     stage=Stage.SENT, remote_id=remote.id, remote_state=remote.state, has_suspects=False
                 )
-            if batch.stage is Stage.SEARCHING and (is_it or self._api.has_labels):
-                self._adopt(remote, age, state)
-        return batch.changed(ruled_out=tuple(ruled_out), has_suspects=has_suspects)
+            if is_it:
+                self._adopt(remote, age, state, is_own=not remote.labels)
+        candidates = tuple(suspects) if is_last else batch.candidates
+        return batch.changed(ruled_out=tuple(ruled_out), has_suspects=bool(suspects), candidates=candidates)
 
-    def _has_own_results(self, remote: RemoteBatch, batch: Batch) -> bool:
-        try:
-            with closing(self._api.results(remote)) as results:
-                call = read_custom_id(next(results, ("", None))[0], batch.tag)
-        except ProviderError as error:
-            if not is_gone(error):
-                raise
-            return False
+    def _unknown(self, batch: Batch, state: BatchState) -> Iterable[tuple[RemoteBatch, float]]:
+        """The batches that might be this one, with their ages. The provider's clock decides if nothing else can."""
+        known = {*(other.remote_id for other in (*state.out, *state.ended)), *batch.ruled_out}
+        seconds = (state.now - batch.since) / 1000 + _CLOCK_SLACK_SECONDS
+        is_by_time = batch.stage is Stage.SEARCHING or (batch.comes_after is None and not self._api.has_labels)
+        for remote, age in self._api.listed(seconds if batch.comes_after is None else _KEPT_SECONDS):
+            if remote.id == batch.comes_after:
+                return
+            if remote.id in known or (is_by_time and age > seconds and not remote.labels):
+                continue
+            if batch.candidates is None or remote.id in batch.candidates:
+                yield remote, age
+
+    def _has_own_requests(self, remote: RemoteBatch, batch: Batch) -> bool:
+        """By the first id in its requests, or else in its results."""
+        text = _first(self._api.request_ids(remote)) or _first(text for text, _ in self._api.results(remote))
+        call = read_custom_id(text, batch.tag)
         return call is not None and batch.covers(call[0])
 
-    def _adopt(self, remote: RemoteBatch, age: float, state: BatchState) -> bool:
+    def _adopt(self, remote: RemoteBatch, age: float, state: BatchState, *, is_own: bool = False) -> bool:
         """False if it is known, was turned down, or has labels that are not this account's in this run."""
         batch = self._stand_in(new_token(), Stage.SENT, round(state.now - 1000 * age))
-        if self._api.has_labels:
+        if not is_own:
             if remote.labels.get("pairwise_run") not in {f"{self.tag}-{column}" for column in self.account.apis}:
                 return False
             with suppress(ValueError, LookupError, TypeError):
@@ -218,74 +249,61 @@ class Tracker:
                 ) from None
             return self._ledger.forget(batch)
         if remote.refusal is not None:
-            return self.turned_down(batch, remote.refusal)
+            bad_lines = {} if is_too_large(remote.refusal) else remote.bad_lines
+            if not self.fail_bad_lines(batch, bad_lines, self._api.request_ids(remote)):
+                self.turned_down(batch, remote.refusal)
+            return
         if remote.has_ended:
-            return self._collect(batch, remote)
+            return self._collect(batch, remote, state)
         if state.closing in (Status.CANCELLED, Status.STOPPED_EARLY) and not remote.was_cancelled:
             self._api.cancel(remote_id)
         if (remote.state, remote.finished) != (batch.remote_state, batch.finished):
             self._ledger.open(batch.changed(remote_state=remote.state, finished=remote.finished))
 
-    def _collect(self, batch: Batch, remote: RemoteBatch) -> None:
+    def _collect(self, batch: Batch, remote: RemoteBatch, state: BatchState) -> None:
         """Its replies are stored before it is closed, and closing it bills it. So a crash only repeats a download."""
-        bill, where = _Bill(), f"Batch {remote.id} of {self._api.endpoint}"
-        try:
-            blocks = write_replies(self._storage, batch, self._entries(batch, remote, bill))
-        except ProviderError as error:
-            if not is_gone(error):
-                raise
-            self._close(batch, frozenset())
-            if batch.is_adopted:  # An earlier run of this id has used it up.
-                return
-            raise Refused(f"{where} has ended, and its results are gone. Resume the run to ask again.") from None
-        if bill.lines < remote.finished and self._short_downloads[batch.name] < _DOWNLOADS:
+        account, options = self.account, self._spec.options
+        reading, where = self._reading(batch, state), f"Batch {remote.id} of {self._api.endpoint}"
+        blocks = write_replies(self._storage, batch, reading.entries(self._api.results(remote)))
+        is_used_up = batch.is_adopted and reading.is_gone  # By an earlier run of this id.
+        if (reading.is_gone or reading.lines < remote.finished) and not is_used_up:
             self._short_downloads[batch.name] += 1
-            raise ConnectionError(f"batch {remote.id} has {remote.finished} results, and {bill.lines} came")
-        if batch.input_file is not None:
-            self._tidily(lambda: self._api.remove_file(batch.input_file or ""))
-        self.account.refusals = 0
-        spends = bill.spends()
+            if self._short_downloads[batch.name] < _DOWNLOADS:
+                raise ConnectionError(f"batch {remote.id} has {remote.finished} results, and {reading.lines} came")
+            if not reading.lines and (reading.is_gone or remote.answered) and state.closing is not Status.CANCELLED:
+                raise Refused(
+                    f"{where} has ended, and its results cannot be had. Resume the run to try again. To pay for them "
+                    f"anew, first give the batch up with `pairwise cancel {self._spec.run_id}`."
+                )
+        self._remove_upload(batch)
+        account.refusals = 0 if blocks or batch.is_adopted or state.closing else account.refusals + 1
+        account.bad_first_lines = 0
+        spends = reading.spends()
         counts = {name: sum(getattr(s, name) for s in spends.values()) for name in ("input_tokens", "output_tokens")}
-        answered = sum(spend.calls for spend in spends.values()) - bill.uncounted
+        answered = sum(spend.calls for spend in spends.values()) - reading.uncounted
         facts = {"remote_state": remote.state, "output_files": self._api.output_files(remote), "answered": answered}
         self._close(batch.changed(**facts, **counts), blocks, spends)
-        options = self._spec.options
-        if bill.refusal is not None:
-            raise Refused(f"{self._api.endpoint} refused the run: {bill.refusal}")
-        if bill.uncounted and (options.max_cost or options.max_tokens):
+        if reading.refusal is not None:
+            raise Refused(reading.refusal)
+        if reading.uncounted and (options.max_cost or options.max_tokens):
             raise Refused(f"{self._api.endpoint} reports no token counts, so no budget can be kept. Run without one.")
-        if not (bill.own_lines or batch.is_adopted or remote.was_cancelled or remote.state == "expired"):
-            raise Refused(f"{where} has ended with no result for any of its requests. Resume the run to ask again.")
+        is_explained = reading.own_lines or batch.is_adopted or remote.was_cancelled or remote.state == "expired"
+        if not (is_explained or state.closing) or account.refusals >= options.max_attempts:
+            raise Refused(
+                f"{where} has ended ({remote.state}) with no result for any of its requests. "
+                "Resume the run to ask again."
+            )
 
-    def _entries(self, batch: Batch, remote: RemoteBatch, bill: "_Bill") -> Iterator[Entry]:
-        """An error that is the account's is not kept, so that the call is made again once that has been mended."""
-        grave, billed = [], set()
-        for text, result in self._api.results(remote):
-            call = read_custom_id(text, batch.tag)
-            bill.lines += 1
-            bill.own_lines += call is not None
-            if call is None or result is None or not batch.covers(call[0]):
-                continue
-            fault = result.fault
-            if (fault is None or result.tokens) and text not in billed:
-                billed.add(text)
-                tokens = Tokens(*result.tokens) if result.tokens else None
-                endpoint = self.account.apis.get(call[0].column, self._api).endpoint
-                bill.add(call[0].column, tokens, tokens and batch_cost(endpoint, tokens, self._spec.options.prices))
-            if fault is not None and fault.remedy is Remedy.END_RUN:
-                grave.append((call, result, fault))
-            else:
-                yield *call, result
-        # Only other requests' success tells a request's own error from the account's. It may even quote a prompt.
-        works = grave and (
-            billed or any(b.answered for b in self.account.own(self._ledger.state(with_ended=True).ended))
-        )
-        are_few = len(grave) <= max(2, len(billed) // 100)
-        for call, result, fault in grave:
-            if works and (are_few or (fault.row and fault.row.doubtful)):
-                yield *call, result
-            else:
-                bill.refusal = fault.message
+    def _reading(self, batch: Batch, state: BatchState | None = None) -> Reading:
+        answered = [column for column in self.account.apis if state and state.counters.get(f"{column}:calls")]
+        return Reading(batch, self.account, self._spec.options.prices, answered)
+
+    def _remove_upload(self, batch: Batch) -> None:
+        """If the answer to its upload was lost, only the provider's list of files has its id."""
+        if (input_file := batch.input_file) is not None:
+            self._tidily(lambda: self._api.remove_file(input_file))
+        else:
+            self._tidily(lambda: self._api.remove_uploads(file_name(batch.tag, self.account, batch.name)))
 
     def _close(self, batch: Batch, blocks: Collection[int], spends: dict[int, Spend] | None = None) -> None:
         ended = batch.changed(stage=Stage.ENDED, blocks=frozenset(blocks), place=place_of(self._spec), ruled_out=())
@@ -296,27 +314,21 @@ class Tracker:
         try:
             remove()
         except ProviderError as error:
-            if error.status_code in (408, 409, 429) or (
-                error.status_code >= 500 and self.account.setbacks < _DOWNLOADS
-            ):
+            if _may_pass(error) and (error.status_code < 500 or self.account.setbacks < _DOWNLOADS):
                 raise
             logger.warning("A file stays at %s: %s", self._api.endpoint, error, extra={"run": self._spec.run_id})
 
 
-class _Bill:
-    """What reading a batch's results has found."""
+def _may_pass(error: ProviderError) -> bool:
+    return error.status_code in (408, 409, 429) or (error.status_code >= 500 and error.status_code != 501)
 
-    def __init__(self) -> None:
-        self.lines = self.own_lines = self.uncounted = 0
-        self.refusal: str | None = None
-        self._counts: dict[int, Counter[str]] = defaultdict(Counter)
-        self._dollars: dict[int, float | None] = defaultdict(float)
 
-    def add(self, column: int, tokens: Tokens | None, dollars: float | None) -> None:
-        self.uncounted += tokens is None
-        tokens, so_far = tokens or Tokens(0, 0), self._dollars[column]
-        self._counts[column].update(calls=1, input_tokens=tokens.input, output_tokens=tokens.output)
-        self._dollars[column] = None if dollars is None or so_far is None else so_far + dollars
-
-    def spends(self) -> dict[int, Spend]:
-        return {column: Spend(**counts, cost_usd=self._dollars[column]) for column, counts in self._counts.items()}
+def _first(ids: Generator[str, None, None]) -> str:
+    """Empty if there is none, or the provider will not give them."""
+    try:
+        with closing(ids):
+            return next(ids, "")
+    except ProviderError as error:
+        if _may_pass(error):
+            raise
+        return ""
