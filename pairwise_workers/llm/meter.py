@@ -28,6 +28,7 @@ T = TypeVar("T")
 # With the default of six attempts, a case outlasts about 25 s of errors, and a minute's window of 429s.
 _FIRST_BACKOFF = {Remedy.RETRY: 1.0, Remedy.SLOW_DOWN: 2.0}
 _STRAY_BACKOFF = 0.1
+_LONGEST_QUIET_WAIT = 2.0
 _LONGEST_BACKOFF = 60.0
 
 HARMLESS_PROMPT = "Reply with OK."
@@ -143,7 +144,8 @@ class Meter:
                 else _FIRST_BACKOFF[fault.remedy] * 2**doublings
             )
             wait = min(_LONGEST_BACKOFF, wait) * random.uniform(0.6, 1)
-        logger.info("%s: %s. Trying again in %.1f s.", culprit, fault.message, wait)
+        level = logging.DEBUG if throttle is Throttle.STRAY and wait < _LONGEST_QUIET_WAIT else logging.INFO
+        logger.log(level, "%s: %s. Trying again in %.1f s.", culprit, fault.message, wait)
         return wait
 
     def interrupt(self, error: Exception) -> Exception:
