@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -22,6 +23,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(scope="session", autouse=True)
 def fork_server():
     forks.append(ForkServer(environment()))
+    gc.collect()
+    gc.freeze()  # Otherwise every full collection walks all the modules and tests again.
     yield
     forks.pop().close()
 

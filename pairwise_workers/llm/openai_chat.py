@@ -101,7 +101,10 @@ class OpenAIChat(Chat):
 
     async def _post(self, meter: Meter, data: bytes) -> Answer[Reply]:
         request, session = self._request, meter.clients.session
-        response = await post(session, request.url, data, request.headers, proxy=request.proxy, timeout=request.timeout)
+        follow = "api-key" not in request.headers
+        response = await post(
+            session, request.url, data, request.headers, proxy=request.proxy, timeout=request.timeout, follow=follow
+        )
         return read_completion(*response)
 
 

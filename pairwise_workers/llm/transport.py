@@ -31,11 +31,18 @@ def proxy_for(url: str) -> str | None:
 
 
 async def post(
-    session: Any, url: str, data: bytes, headers: Mapping[str, str], *, proxy: str | None, timeout: float | None
+    session: Any,
+    url: str,
+    data: bytes,
+    headers: Mapping[str, str],
+    *,
+    proxy: str | None,
+    timeout: float | None,
+    follow: bool,
 ) -> Response:
     """Over an aiohttp session. A reply above `LARGEST_REPLY` is refused.
 
-    So is a redirect, which could lead a secret past the allowed endpoints.
+    So is a redirect, unless it is to `follow` it. On the way to another host, only `Authorization` is dropped.
     """
     import aiohttp
 
@@ -49,7 +56,7 @@ async def post(
             proxy=proxy,
             ssl=tls() if is_secure else True,
             timeout=limits,
-            allow_redirects=False,
+            allow_redirects=follow,
         ) as response:
             if 300 <= response.status < 400:
                 raise ProviderError(404, f"it redirects to {response.headers.get('Location')}. Use that URL", {})

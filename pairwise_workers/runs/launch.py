@@ -126,7 +126,7 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     if before.format == 1:
         run = _upgrade(cluster, record, run)
         spec = run.spec
-    elif spec != record.spec():
+    elif spec != record.spec() or (before.status.ended and redo != "new"):  # Workers then look at it afresh.
         record.revise(spec, run.inputs)
     run.file.set({"provenance": run.inputs.provenance.model_dump()})
     if spec.options.batch:

@@ -11,7 +11,6 @@ from typing import Any
 from ag2.eval import Suite, Task
 
 from ..model.answers import questions
-from ..model.context import task_context
 from ..model.conversation import message, text_of
 from ..model.disk_list import DiskList
 from ..model.errors import InputError
@@ -288,7 +287,11 @@ def _note_repeats(tasks: list[Task], reading: Reading) -> None:
     for task in tasks:
         alike[(*questions(task), *flat(task_images(task)))].append(task)
     keys = [
-        (asked, frozenset(map(content_key, task_context(task).values())), repr(task.reference_outputs))
+        (
+            asked,
+            frozenset(content_key(value) for name, value in task.inputs.items() if name != "messages"),
+            repr(task.reference_outputs),
+        )
         for asked, group in alike.items()
         if asked and len(group) > 1
         for task in group

@@ -126,7 +126,9 @@ class HttpVariant(Variant):
             headers[name] = f"Bearer {secret}" if name.lower() == "authorization" and " " not in secret else secret
 
         async def send(data: bytes) -> Answer[tuple[str, str]]:
-            reply = await post(meter.clients.session, self._url, data, headers, proxy=self._proxy, timeout=None)
+            reply = await post(
+                meter.clients.session, self._url, data, headers, proxy=self._proxy, timeout=None, follow=False
+            )
             content_type = reply.headers.get("Content-Type", "").lower()
             text = redact(_decoded(reply.body, content_type), urls=False)  # A service may echo what it was sent.
             if reply.status >= 400:

@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from ag2 import Middleware
+from ag2.config import OpenAIConfig
 from ag2.eval import Task
 from ag2.events import ToolCallEvent, ToolResultEvent
 from ag2.middleware import BaseMiddleware
@@ -14,6 +16,7 @@ from pairwise_workers.model.outcome import CaseFailed
 from tests.support.provider import Error, Reply, prefers_longer, verdict
 from tests.support.samples import trace, write_answers
 from tests.support.servers import ROOT, environment
+from tests.support.service import Service
 
 TASK = Task(task_id="t", inputs={"input": "The question"})
 FIRST = verdict("first")
@@ -177,3 +180,11 @@ async def test_without_a_suite_the_judge_gets_the_question_that_the_source_carri
     sides = map(open_source, write_answers(tmp_path, 1))
     await evaluate_pairwise(*sides, comparators=[provider.judge()], store_dir=None, settings=fleet.settings)
     assert len(provider.calls) == 2 and all("question t0" in call.prompt for call in provider.calls)
+
+
+async def test_a_judges_server_may_redirect_it_and_the_key_stays_behind(provider):
+    moved = Service(lambda body: (307, "", {"Location": f"{provider.url}/chat/completions"}))
+    config = OpenAIConfig("m", base_url=moved.url, api_key="a-secret-key")
+    with closing(moved):
+        assert (await decide(pairwise_judge(config, criterion="Better?", key="k"))).winner == "b"
+    assert "Authorization" in moved.headers[0] and "Authorization" not in provider.calls[0].headers

@@ -249,7 +249,9 @@ class BatchProvider(Provider):
             batch.state = "cancelled"
         else:
             return batch
-        lines = [_openai_line(*outcome) for outcome in _outcomes(batch)] if batch.input_file not in (None, _THEIRS) else []
+        lines = (
+            [_openai_line(*outcome) for outcome in _outcomes(batch)] if batch.input_file not in (None, _THEIRS) else []
+        )
         for name, is_good in (("output_file_id", True), ("error_file_id", False)):
             if chosen := [line for line in lines if ((line["response"] or {}).get("status_code") == 200) == is_good]:
                 batch.outputs[name] = self._store(f"{batch.id}.jsonl", "batch_output", _json_lines(chosen))
