@@ -3,7 +3,9 @@ import sys
 import ag2.config
 import pytest
 
-from tests.support.batch_provider import ANTHROPIC_SDK, BatchProvider
+from tests.support.batch_provider import ANTHROPIC_KEY, ANTHROPIC_SDK, BatchProvider
+from tests.support.forking import ForkServer
+from tests.support.servers import ROOT, environment, forks
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +21,22 @@ def anthropic_config():
     return AnthropicConfig
 
 
+@pytest.fixture(scope="session")
+def start_worker(anthropic_config):
+    """Adds one to a fleet, with Anthropic's SDK and a key. They are forked, so the SDK is imported only once."""
+    server = ForkServer(environment(PYTHONPATH=f"{ROOT}:{ANTHROPIC_SDK}"))
+
+    def start(fleet, **arguments):
+        forks.insert(0, server)
+        try:
+            return fleet.start_workers(ANTHROPIC_API_KEY=ANTHROPIC_KEY, **arguments)[0]
+        finally:
+            forks.remove(server)
+
+    yield start
+    server.close()
+
+
 @pytest.fixture
 def new_provider(request, monkeypatch):
     """Makes a scripted provider whose `config` and `judge` are OpenAI's or Anthropic's."""
@@ -27,6 +45,7 @@ def new_provider(request, monkeypatch):
     def make(kind="openai"):
         if kind == "anthropic":
             monkeypatch.setattr(ag2.config, "AnthropicConfig", request.getfixturevalue("anthropic_config"))
+            monkeypatch.setenv("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
         made.append(BatchProvider(kind=kind))
         return made[-1]
 

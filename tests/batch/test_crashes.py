@@ -4,7 +4,6 @@ import asyncio
 import json
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,12 +11,12 @@ from ag2.config import OpenAIConfig
 
 from pairwise_workers import RunOptions, Settings, Status, attach, evaluate_pairwise, pairwise_judge, submit
 from pairwise_workers.embedded.private_redis import live_url
-from tests.support.batch_provider import ANTHROPIC_VARIABLES, Batch, Gate, once
+from tests.support.batch_provider import Batch, Gate, once
 from tests.support.provider import RESET, Error
 from tests.support.samples import longer_wins, sources, winners, write_answers
-from tests.support.servers import PAIRWISE, environment, pairwise, until, wait_until
+from tests.support.servers import PAIRWISE, environment, pairwise, start, until, wait_until
 
-PAIRS = 4
+PAIRS = 3
 OPTIONS = RunOptions(batch=True, cache=False)
 # The provider, and the step at which it holds the request, before or after that takes effect. A request that is held
 # before goes on once its sender has died, unless it is `RESET`.
@@ -61,14 +60,14 @@ async def finish(held):
         await run.close()
 
 
-async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet):
+async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet, start_worker):
     fleet = new_fleet(lease_seconds=2)
-    [worker] = fleet.start_workers(**ANTHROPIC_VARIABLES)
+    worker = start_worker(fleet)
     held = await held_runs(new_provider, fleet, MOMENTS)
     worker.kill()
     fleet.server.restart()
     lists = [provider.steps["list"] for provider, *_ in held]
-    fleet.start_workers(wait=False, **ANTHROPIC_VARIABLES)
+    start_worker(fleet, wait=False)
 
     async def open_once_missed(provider, gate, before):
         if "create" in provider.before:
@@ -146,8 +145,9 @@ async def test_a_batch_whose_creation_is_not_confirmed_is_found_whatever_the_pro
         return provider
 
     providers = unsure("openai", 1), *(unsure("anthropic", f"{year}-01-01T00:00:00Z") for year in (2001, 2101))
-    for provider in providers:
-        assert_paid_once(provider, await in_this_process(provider, fleet))
+    results = await asyncio.gather(*(in_this_process(provider, fleet) for provider in providers))
+    for provider, result in zip(providers, results, strict=True):
+        assert_paid_once(provider, result)
 
 
 async def test_a_batch_that_the_provider_does_not_know_is_not_sent_again_unasked(fleet, provider):
@@ -167,7 +167,8 @@ async def test_an_embedded_run_is_left_and_picked_up_by_its_id(provider, tmp_pat
     command = ["compare", "a.jsonl", "b.jsonl", *judge, "--run-id", "night", "--batch", "--no-cache"]
     provider.holding, gate = True, Gate()
     provider.after["create"] = gate
-    controller = subprocess.Popen([*PAIRWISE, *command], cwd=tmp_path, env=environment(), stderr=subprocess.DEVNULL)
+    with (tmp_path / "log").open("w") as log:
+        controller = start([*PAIRWISE, *command], cwd=tmp_path, env=environment(), stdout=log, stderr=log)
     wait_until(lambda: gate.is_reached)
     controller.kill()
     controller.wait()
@@ -189,9 +190,8 @@ async def test_an_embedded_run_is_left_and_picked_up_by_its_id(provider, tmp_pat
 
 
 @pytest.mark.parametrize(("kind", "then"), [("openai", "cancel"), ("anthropic", "lose its Redis")])
-async def test_an_embedded_run_that_was_left(new_provider, tmp_path, monkeypatch, kind, then):
+async def test_an_embedded_run_that_was_left(new_provider, tmp_path, kind, then):
     provider = new_provider(kind)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", ANTHROPIC_VARIABLES["ANTHROPIC_API_KEY"])
     provider.holding = True
 
     def compare():

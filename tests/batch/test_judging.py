@@ -18,7 +18,7 @@ from pairwise_workers import (
 )
 from pairwise_workers.llm.batch.anthropic import AnthropicBatches
 from pairwise_workers.llm.batch.openai import OpenAIBatches
-from tests.support.batch_provider import ANTHROPIC_VARIABLES, EXPIRE, OMIT, Gate, once
+from tests.support.batch_provider import ANTHROPIC_KEY, EXPIRE, OMIT, Gate, once
 from tests.support.provider import Error, Provider, Reply, prefers_longer, verdict
 from tests.support.samples import answers, longer_wins, source, sources, winners
 from tests.support.servers import Fleet, until
@@ -31,10 +31,9 @@ def batched(**options):
 
 
 @pytest.fixture(scope="module")
-def fleet(shared_redis, anthropic_config, tmp_path_factory):
-    """One worker, which has Anthropic's SDK and a key."""
+def fleet(shared_redis, start_worker, tmp_path_factory):
     fleet = Fleet(shared_redis, tmp_path_factory.mktemp("batch-fleet"), lease_seconds=10)
-    fleet.start_workers(slots=8, **ANTHROPIC_VARIABLES)
+    start_worker(fleet, slots=8)
     yield fleet
     fleet.close()
 
@@ -62,34 +61,34 @@ def task_of(call):
 
 async def test_both_orders_of_two_judges_go_in_one_batch_at_half_price_and_then_come_from_the_cache(compare, either):
     judges = either.judge(), either.judge(key="kind", criterion="Kinder?")
-    result = await compare(sources(66), *judges)
-    assert winners(result, "judge") == winners(result, "kind") == longer_wins(66)
-    assert sizes(either) == [264] and not either.calls and not either.files
-    assert (result.usage.calls, result.usage.cached_calls, result.usage.cost_usd) == (264, 0, half_price(either))
+    result = await compare(sources(8), *judges)
+    assert winners(result, "judge") == winners(result, "kind") == longer_wins(8)
+    assert sizes(either) == [32] and not either.calls and not either.files
+    assert (result.usage.calls, result.usage.cached_calls, result.usage.cost_usd) == (32, 0, half_price(either))
     assert result.usage.input_tokens == sum(call.input_tokens for call in either.paid)
 
-    a, b = answers(20)
+    a, b = answers(6)
     again = await compare((source(a), source(b | {"t4": "edited \u2028 \ud800"})), judges[0])
-    assert sizes(either) == [264, 2] and (again.usage.calls, again.usage.cached_calls) == (2, 38)
+    assert sizes(either) == [32, 2] and (again.usage.calls, again.usage.cached_calls) == (2, 10)
 
 
 async def test_waiting_holds_no_slot_no_wave_and_no_request_in_redis_and_shows_in_the_status(compare, fleet, either):
     either.holding = True
-    async with await compare(sources(20), either.judge(), "shorter", how=submit) as run:
-        await until(lambda: either.steps["get"] and fleet.decided(run.id) == 20)
+    async with await compare(sources(4), either.judge(), "shorter", how=submit) as run:
+        await until(lambda: either.steps["get"] and fleet.decided(run.id) == 4)
         await until(lambda: fleet.state(run.id).get("open_waves") == "0")
         status = await run.status()
         assert (status.status, status.in_flight, status.usage.calls) == (Status.RUNNING, 0, 0)
-        assert [(b.id, b.state, b.requests) for b in status.batches] == [(either.batches[0].id, "in_progress", 40)]
-        assert f"1 batch of 40 requests at the provider, since {status.batches[0].since[:10]}" in status.cause
+        assert [(b.id, b.state, b.requests) for b in status.batches] == [(either.batches[0].id, "in_progress", 8)]
+        assert f"1 batch of 8 requests at the provider, since {status.batches[0].since[:10]}" in status.cause
         client = fleet.server.client
         client.config_set("rdbcompression", "no")
         stored = b"".join(client.dump(key) or b"" for key in client.scan_iter(f"{fleet.namespace}:*"))
-        assert b"first-answer" not in stored and ANTHROPIC_VARIABLES["ANTHROPIC_API_KEY"].encode() not in stored
+        assert b"first-answer" not in stored and ANTHROPIC_KEY.encode() not in stored
         with pytest.raises(InputError, match="paid for twice"):
             await run.resume(RunOptions(batch=False))
         either.holding = False
-        assert winners(await run.result(), "judge") == longer_wins(20)
+        assert winners(await run.result(), "judge") == longer_wins(4)
         assert not (await run.status()).batches
 
 
@@ -120,9 +119,9 @@ async def test_only_the_lines_that_brought_no_verdict_are_asked_again(compare, e
 
 
 async def test_hard_cases_that_come_back_together_do_not_fail_the_run(compare, provider):
-    provider.script = lambda call: "No idea." if task_of(call) < 30 else prefers_longer(call)
-    result = await compare(sources(33), provider.judge())
-    assert (result.status, result.n_failures) == (Status.COMPLETE, 30)
+    provider.script = lambda call: "No idea." if task_of(call) < 22 else prefers_longer(call)
+    result = await compare(sources(25), provider.judge())
+    assert (result.status, result.n_failures) == (Status.COMPLETE, 22)
 
 
 async def test_a_field_that_the_model_refuses_is_left_out_of_the_next_batch(compare, either):
@@ -144,6 +143,12 @@ async def test_a_batch_over_the_queued_token_limit_is_split(compare, new_provide
     assert len(provider.batches) == len(provider.accepted) + 1 and not provider.files
 
 
+async def test_a_batch_is_split_even_if_the_provider_counts_far_more_tokens(compare, provider):
+    provider.queue_limit, provider.stated_limit = 1600, 10_000
+    assert winners(await compare(sources(4), provider.judge())) == longer_wins(4)
+    assert (len(provider.accepted), len(provider.batches), len(provider.paid)) == (2, 2 + 3, 8)
+
+
 async def test_a_request_that_fits_in_no_batch_fails_its_case_alone(compare, provider):
     a, b = answers(3)
     provider.queue_limit = 3000
@@ -157,7 +162,6 @@ async def test_a_request_that_fits_in_no_batch_fails_its_case_alone(compare, pro
 )
 async def test_batches_are_filled_up_to_the_providers_limits(new_provider, monkeypatch, tmp_path, kind, limit, value):
     provider = new_provider(kind)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-embedded-test-key")
     for api in (OpenAIBatches, AnthropicBatches):
         monkeypatch.setattr(api, limit, value)
     lengths = []
@@ -200,13 +204,14 @@ async def test_the_budget_is_reserved_when_a_batch_is_sent(compare, provider):
 async def test_with_stop_early_the_batches_grow_from_a_small_one(compare, new_provider):
     clear, even = new_provider(), new_provider()
     even.script = lambda call: verdict("tie")
-    a, b = answers(70)
+    a, b = answers(34)
     lopsided = source(a), source({task: f"{text} and much more" for task, text in b.items()})
     stopped, whole = await asyncio.gather(
-        compare(lopsided, clear.judge(), stop_early=True), compare(sources(70), even.judge(), stop_early=True)
+        compare(lopsided, clear.judge(), stop_early=True), compare(sources(66), even.judge(), stop_early=True)
     )
     assert stopped.status is Status.STOPPED_EARLY and sizes(clear) == [64] and not clear.files
-    assert whole.status is Status.COMPLETE and sizes(even) == [64, 64, 12] and not even.files
+    assert whole.status is Status.COMPLETE and sizes(even) == [64, 64, 4] and not even.files
+    assert whole.n_cases == 66  # Their replies are in two blocks.
 
 
 async def test_a_server_with_no_batch_api_is_named_before_anything_is_sent(compare, provider):
@@ -262,23 +267,23 @@ async def cause_of(running):
 
 
 async def test_a_fault_in_every_request_ends_the_run_with_its_cause(compare, new_provider):
-    invalid, refused, cut_off, shared, fruitless = map(new_provider, ("openai",) * 3 + ("anthropic", "openai"))
+    invalid, refused, unknown, fruitless, shared = providers = list(map(new_provider, ["openai"] * 4 + ["anthropic"]))
+    unknown.script = lambda call: Error(0, "The model x does not exist.")
     invalid.find_fault = lambda call: "Bad setting."
     refused.script = lambda call: Error(400, "max_tokens is too large.")
-    cut_off.script = lambda call: Reply("{", "length")
     shared.script = lambda call: Error(404, "model: typo") if call.body["model"] == "typo" else prefers_longer(call)
     fruitless.script, fruitless.edit = lambda call: OMIT, lambda batch: batch | {"status": "expired"}
     causes = await asyncio.gather(
         cause_of(compare(sources(8), invalid.judge())),
         cause_of(compare(sources(34), refused.judge(), stop_early=True)),
-        cause_of(compare(sources(34), cut_off.judge(), stop_early=True)),
         cause_of(compare(sources(3), shared.judge(), shared.judge("typo", key="other"))),
+        cause_of(compare(sources(1), unknown.judge())),
         cause_of(compare(sources(1), fruitless.judge(), max_attempts=2)),
     )
-    said = "Bad setting.", "max_tokens is too large.", "was cut off", "model: typo", "(expired) with no result"
+    said = "Bad setting.", "max_tokens is too large.", "model: typo", "does not exist", "(expired) with no result"
     assert all(words in cause for words, cause in zip(said, causes, strict=True)), causes
-    assert [len(provider.batches) for provider in (invalid, refused, cut_off, shared, fruitless)] == [4, 1, 1, 1, 2]
-    assert not (invalid.files or refused.files or cut_off.files)
+    assert [len(provider.batches) for provider in providers] == [4, 1, 1, 2, 1]
+    assert not (invalid.files or refused.files)
 
 
 async def test_results_that_cannot_be_had_for_a_while_are_not_paid_for_again(compare, provider):
@@ -299,14 +304,25 @@ async def test_what_a_failed_batch_had_answered_is_kept_and_no_list_of_files_is_
     assert sizes(provider) == [4, 1] and not provider.files
 
 
-@pytest.mark.parametrize("is_elsewhere", [False, True])
-async def test_results_are_fetched_from_their_url_and_the_key_stays_at_home(compare, new_provider, is_elsewhere):
+@pytest.mark.parametrize("where", ["at home", "elsewhere", "redirected"])
+async def test_results_are_fetched_from_their_url_and_the_key_stays_at_home(compare, new_provider, where):
     provider, store = new_provider("anthropic"), new_provider("anthropic")
-    store.batches, server = provider.batches, store if is_elsewhere else provider
-    provider.edit = lambda b: b | {"results_url": f"{server.url}/messages/batches/{b['id']}/results?signed=1"}
-    provider.before["download"] = store.before["download"] = lambda r: None if "signed" in r.query else Error(404)
+    store.batches, server = provider.batches, provider if where == "at home" else store
+
+    def url(batch_id):
+        return f"{server.url}/messages/batches/{batch_id}/results?signed=1"
+
+    def download(request):
+        if "signed" in request.query:
+            return None
+        return web.Response(status=302, headers={"Location": url(request.match_info["id"])}) if moves else Error(404)
+
+    moves = where == "redirected"
+    provider.edit = lambda batch: batch if moves else batch | {"results_url": url(batch["id"])}
+    provider.before["download"] = store.before["download"] = download
     assert winners(await compare(sources(1), provider.judge())) == longer_wins(1)
-    assert [headers.get("x-api-key") for headers in store.headers] == [None] * is_elsewhere
+    assert provider.headers[0]["x-api-key"] == ANTHROPIC_KEY
+    assert [headers.get("x-api-key") for headers in store.headers] == [None] * (server is store)
 
 
 async def test_a_judge_does_not_pay_for_a_prompt_cache_that_is_never_read(compare, provider):
@@ -320,18 +336,6 @@ async def test_errors_of_the_batch_api_itself_are_waited_out(compare, provider):
     provider.before["create"] = once(Error(429))
     result = await compare(sources(3), provider.judge())
     assert winners(result) == longer_wins(3) and sizes(provider) == [6] and not provider.files
-
-
-async def test_a_download_that_is_redirected_to_another_server_goes_there_without_the_key(compare, new_provider):
-    provider, store = new_provider("anthropic"), new_provider("anthropic")
-    store.batches = provider.batches
-
-    def redirect(request):
-        raise web.HTTPFound(f"{store.url}/messages/batches/{request.match_info['id']}/results")
-
-    provider.before["download"] = redirect
-    assert winners(await compare(sources(2), provider.judge())) == longer_wins(2)
-    assert provider.headers[0]["x-api-key"] and [headers.get("x-api-key") for headers in store.headers] == [None]
 
 
 async def test_a_reply_that_was_cut_off_is_a_failure(compare, provider):

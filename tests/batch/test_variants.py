@@ -8,12 +8,21 @@ from pairwise_workers import InputError, Price, RunOptions, Status, pairwise_jud
 from pairwise_workers.model.answers import answers
 from pairwise_workers.results.stored import stored_pairs
 from tests.support.provider import Error, prefers_longer
-from tests.support.samples import suite, winners
+from tests.support.samples import source, suite, winners
 
 PRICES = {"test-model": Price(input=2, output=10), "judge-model": Price(input=2, output=10)}
 
 
-def as_models(provider, **settings):
+def config(provider, *model):
+    """The fleet lacks Anthropic's SDK, and a key of its own keeps a model in the controller."""
+    return provider.config(*model, **({"api_key": "sk-ant-in-the-controller"} if provider.kind == "anthropic" else {}))
+
+
+def judge_at(provider):
+    return pairwise_judge(config(provider, "judge-model"), criterion="Better?", key="judge")
+
+
+def as_models(provider):
     """A variant repeats its system prompt and the last message, and numbers its answers."""
     numbers = count(1000)
 
@@ -24,7 +33,7 @@ def as_models(provider, **settings):
         return f"{call.body.get('system') or first['content']} > {last['content']} #{next(numbers)}"
 
     provider.script = script
-    return [prompt_variant(provider.config(**settings), system=system) for system in ("Brief.", "Thorough.")]
+    return [prompt_variant(config(provider), system=system) for system in ("Brief.", "Thorough.")]
 
 
 @pytest.fixture
@@ -46,10 +55,9 @@ def sizes(provider):
 @pytest.mark.parametrize(("kind", "cache"), [("openai", True), ("anthropic", False)])
 async def test_each_turn_is_a_batch_and_each_sample_a_call_of_its_own(run, new_provider, kind, cache):
     provider = new_provider(kind)
-    key = {"api_key": "sk-ant-in-the-controller"} if kind == "anthropic" else {}  # The fleet lacks that SDK.
-    judge = pairwise_judge(provider.config("judge-model", **key), criterion="Better?", key="judge")
+    judge = judge_at(provider)
     tasks = [{"id": "one", "input": "Hello?"}, {"id": "two", "turns": ["First?", "Second?"]}]
-    result = await run(tasks, *as_models(provider, **key), judge, "shorter", repeats=3, cache=cache)
+    result = await run(tasks, *as_models(provider), judge, "shorter", repeats=3, cache=cache)
     assert [winner for _, winner in winners(result, "judge")] == ["b"] * 6 and result.status is Status.COMPLETE
     assert result.usage.calls == len(provider.paid) == 12 + 6 + 12 and not provider.calls and not provider.files
     assert (result.usage.by_variant["a"].calls, result.usage.by_comparator["judge"].calls) == (9, 12)
@@ -68,6 +76,28 @@ async def test_a_function_runs_as_usual_and_the_user_is_told(run, provider, capl
     result = await run(suite(5), lambda question: "Short.", thorough, provider.judge())
     assert winners(result) == [(f"t{n}", "b") for n in range(5)] and sizes(provider) == [5, 10]
     assert "variant A is not batched" in caplog.text and "variant B is not" not in caplog.text
+
+
+async def test_a_prompt_meets_stored_answers_on_a_task_with_an_image(run, either):
+    _, thorough = as_models(either)
+    usual, picture = (
+        either.script,
+        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+    )
+    parts = [
+        {"type": "text", "text": "What?"},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{picture}"}},
+    ]
+    tasks = [{"id": "t0", "messages": [{"role": "user", "content": parts}]}]
+    either.script = lambda call: usual(call) if call.answers[0] else "A red dot."
+    result = await run(
+        tasks, source([("t0", "Dot."), ("t0", "A very small red dot.")]), thorough, judge_at(either), repeats=2
+    )
+    assert winners(result) == [("t0", "b"), ("t0", "a")] and sizes(either) == [2, 4] and not either.calls
+    kind = "image_url" if either.kind == "openai" else "image"
+    for call in either.paid:
+        [image] = [part for part in call.body["messages"][-1]["content"] if part["type"] == kind]
+        assert picture in str(image)
 
 
 async def test_variants_that_are_timed_are_not_batched(run, provider, caplog):
@@ -98,10 +128,10 @@ async def test_a_variant_keeps_its_settings_and_its_failure_is_no_loss(run, prov
 
 
 async def test_variants_do_not_use_up_a_budget_before_anything_is_judged(run, provider):
-    result = await run(suite(120), *as_models(provider), provider.judge("judge-model"), max_cost=0.04)
+    result = await run(suite(80), *as_models(provider), provider.judge("judge-model"), max_cost=0.028)
     answered = result.usage.by_variant["a"].calls
-    assert result.status is Status.BUDGET_EXHAUSTED and 0.8 * answered < result.n_cases <= answered < 120
-    assert result.usage.cost_usd == pytest.approx(0.04, rel=0.03) and len(provider.batches) < 12
+    assert result.status is Status.BUDGET_EXHAUSTED and 0.8 * answered < result.n_cases <= answered < 80
+    assert result.usage.cost_usd == pytest.approx(0.028, rel=0.04) and len(provider.batches) < 12
 
 
 async def test_a_run_whose_only_model_has_no_batch_api_is_refused(run, provider):

@@ -19,7 +19,7 @@ from tests.support.provider import RESET, Call, Error, Provider, Reply, _anthrop
 from tests.support.servers import ROOT
 
 ANTHROPIC_SDK = ROOT / ".venv" / "anthropic"
-ANTHROPIC_VARIABLES = {"PYTHONPATH": f"{ROOT}:{ANTHROPIC_SDK}", "ANTHROPIC_API_KEY": "sk-ant-batch-test-key"}
+ANTHROPIC_KEY = "sk-ant-batch-test-key"
 
 EXPIRE = object()
 """From the script: the provider never gets to this request."""
@@ -60,6 +60,8 @@ class BatchProvider(Provider):
         self.batches, self.files, self.batched = [], {}, []
         self.holding = False
         self.queue_limit = None
+        self.stated_limit = None
+        """Given in place of `queue_limit`, as if it counted far more tokens for the same text."""
         self.page_size = 100
         self.find_fault = lambda call: None
         """What is wrong with a request, if that gets its whole batch turned down."""
@@ -192,7 +194,8 @@ class BatchProvider(Provider):
         if len(requests) < len(lines) or len({body["model"] for body in requests.values()}) > 1:
             batch.errors = [{"code": "invalid_request", "message": "An id is used twice, or the models differ."}]
         elif self.queue_limit and queued + batch.tokens > self.queue_limit:
-            message = f"Enqueued token limit reached for the model. Limit: {self.queue_limit:,} enqueued tokens."
+            limit = self.stated_limit or self.queue_limit
+            message = f"Enqueued token limit reached for the model. Limit: {limit:,} enqueued tokens."
             batch.errors = [{"code": "token_limit_exceeded", "message": message}]
         else:
             batch.errors = [{"code": "invalid_request", "message": m, "line": n + 1} for n, m in self._faults(requests)]
@@ -348,6 +351,8 @@ def _openai_line(custom_id, call, reply):
     if isinstance(reply, Reply):
         body = {"id": "r1", "model": call.body["model"], **_openai(call, reply)}
         return line | {"response": {"status_code": 200, "request_id": "r1", "body": body}}
+    if isinstance(reply, Error) and not reply.status:
+        return line | {"error": {"code": reply.code, "message": reply.message}}
     if isinstance(reply, Error):
         body = {"error": {"message": reply.message, "type": "error", "code": reply.code}}
         return line | {"response": {"status_code": reply.status, "request_id": "r1", "body": body}}

@@ -56,7 +56,7 @@ class OpenAIBatches(BatchApi):
         return b'%b,"body":%b,"messages":%b}}' % (head, opening, as_json(messages))
 
     def upload(self, name: str, lines: IO[bytes]) -> str:
-        file = f"{name}.jsonl", lines, "application/jsonl"
+        file = f"{name}.jsonl", lines, "application/octet-stream"
         with understood():
             return str(self._json("POST", "/files", data={"purpose": "batch"}, files={"file": file})["id"])
 

@@ -54,7 +54,8 @@ class Account:
     def make_smaller(self, batch: Batch, refusal: str) -> bool:
         """Learn from a batch that was too large. False if its size was not at fault, but others' use of the queue."""
         limit = stated_limit(refusal)
-        if limit is not None and batch.queued_tokens <= limit / 4:
+        # For images and some scripts our guess is far too low, so a small batch that keeps being refused is split too.
+        if limit is not None and batch.queued_tokens <= limit / (4 if self.refusals < 3 else 20):
             return False
         is_over = limit is not None and batch.queued_tokens > limit
         # Our count of tokens is a guess. So a batch that seemed to fit is made smaller all the same.
