@@ -209,7 +209,8 @@ class Tracker:
 
     def _has_own_requests(self, remote: RemoteBatch, batch: Batch) -> bool:
         """By the first id in its requests, or else in its results."""
-        text = _first(self._api.request_ids(remote)) or _first(text for text, _ in self._api.results(remote))
+        text = _first(self._api.request_ids(remote), may_be_refused=True)
+        text = text or _first(text for text, _ in self._api.results(remote))
         call = read_custom_id(text, batch.tag)
         return call is not None and batch.covers(call[0])
 
@@ -323,12 +324,12 @@ def _may_pass(error: ProviderError) -> bool:
     return error.status_code in (408, 409, 429) or (error.status_code >= 500 and error.status_code != 501)
 
 
-def _first(ids: Generator[str, None, None]) -> str:
-    """Empty if there is none, or the provider will not give them."""
+def _first(ids: Generator[str, None, None], *, may_be_refused: bool = False) -> str:
+    """Empty if there is none, or they are gone."""
     try:
         with closing(ids):
             return next(ids, "")
     except ProviderError as error:
-        if _may_pass(error):
+        if _may_pass(error) or not (may_be_refused or is_gone(error)):
             raise
         return ""
