@@ -24,7 +24,7 @@ demo: install
 
 # The tests mostly wait for real processes, so more of them run at once than there are cores.
 test: install .venv/installed-dev
-	$(BIN)/python -m pytest -q -n 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

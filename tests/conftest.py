@@ -20,6 +20,12 @@ for _name in [name for name in os.environ if name.startswith(OWN_VARIABLES)]:
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that wait for leases and processes go first, so that the end of the run has no idle tail."""
+    waiting = ("faults", "batch", "upgrade", "operating", "runs", "cli", "spending", "variants", "storage")
+    items.sort(key=lambda item: (*waiting, item.path.parent.name).index(item.path.parent.name))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def fork_server():
     forks.append(ForkServer(environment()))

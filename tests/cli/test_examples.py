@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,15 +12,13 @@ from pairwise_workers import load_result
 from pairwise_workers.model.answers import answers
 from pairwise_workers.results.stored import stored_pairs
 from tests.support.provider import Reply, prefers_longer
-from tests.support.servers import ROOT, environment
+from tests.support.servers import ROOT, environment, run
 
 EXAMPLES = ROOT / "examples"
 
 
 def python(*arguments, cwd, env=None):
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=cwd, env=env or environment(), capture_output=True, text=True
-    )
+    done = run([sys.executable, *arguments], cwd=cwd, env=env)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

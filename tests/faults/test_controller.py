@@ -13,6 +13,7 @@ import psutil
 from pairwise_workers import __version__
 from pairwise_workers.ledger.connection import Connection
 from pairwise_workers.ledger.fleet import Fleet as Registry, WorkerCard
+from tests.support import servers
 from tests.support.provider import prefers_longer
 from tests.support.samples import longer_wins, write_answers
 from tests.support.servers import PAIRWISE, environment, pairwise, wait_until
@@ -24,9 +25,7 @@ def judged(provider, *flags):
 
 
 def start(arguments, cwd, env=None):
-    return subprocess.Popen(
-        [*PAIRWISE, *arguments], cwd=cwd, env=env or environment(), stderr=subprocess.PIPE, text=True
-    )
+    return servers.start([*PAIRWISE, *arguments], cwd=cwd, env=env or environment(), stderr=subprocess.PIPE)
 
 
 def winners(done):
@@ -95,7 +94,7 @@ def test_ctrl_c_says_how_to_go_on_and_a_second_controller_of_the_run_gets_a_clea
     assert json.loads(pairwise("status", "night", "--json", cwd=tmp_path).stdout)["status"] == "running"
 
     command = [*PAIRWISE, "watch", "night", "--events"]
-    watcher = subprocess.Popen(command, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE, text=True)
+    watcher = servers.start(command, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE)
     assert "PairwiseStarted" in watcher.stdout.readline()
 
     controller.send_signal(signal.SIGINT)

@@ -20,12 +20,14 @@ def repeats(journal):
 async def test_killed_workers_cases_run_again_on_the_others_and_then_on_new_ones(new_fleet, tmp_path):
     fleet, journal = new_fleet(), tmp_path / "journal"
     first, second = fleet.start_workers(2)
-    run = await submit(*sources(150), comparators=[part("Longer", delay=0.2, journal=journal)], settings=fleet.settings)
-    await until(lambda: fleet.decided(run.id) >= 10)
+    held = part("Longer", journal=journal, trouble={"*": "wait"}, cure=tmp_path / "cure")
+    run = await submit(*sources(150), comparators=[held], settings=fleet.settings)
+    await until(lambda: len(started(journal)) == 8)
     first.kill()
     await until(lambda: "resent" in fleet.state(run.id))
     second.kill()
     await until(lambda: not fleet.cards())
+    (tmp_path / "cure").touch()
     assert (await run.status()).status == "waiting_for_workers"
 
     fleet.start_workers(1, slots=16)

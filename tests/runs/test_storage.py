@@ -26,7 +26,7 @@ from pairwise_workers import (
 from pairwise_workers.storage.bucket import Bucket
 from tests.support.parts import part, started
 from tests.support.samples import longer_wins, source, sources, suite, winners, write_answers
-from tests.support.servers import PAIRWISE, environment, pairwise, until, wait_until
+from tests.support.servers import PAIRWISE, environment, pairwise, start, until, wait_until
 
 
 def noise(seed, size):
@@ -277,7 +277,7 @@ def test_two_embedded_runs_share_a_store_folder_at_the_same_time(provider, tmp_p
     provider.script = until_both_have_called
     command = [*PAIRWISE, "compare", "a.jsonl", "b.jsonl", "--judge-url", provider.url, "--criterion", "Better?"]
     jobs = [
-        subprocess.Popen([*command, "--judge-model", name, "--run-id", name], cwd=tmp_path, env=environment())
+        start([*command, "--judge-model", name, "--run-id", name], cwd=tmp_path, env=environment())
         for name in ("one", "two")
     ]
     assert [job.wait(120) for job in jobs] == [0, 0]

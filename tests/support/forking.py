@@ -1,7 +1,7 @@
-"""Starting the command as a real process, without paying again for the two seconds of its libraries' imports.
+"""Starting Python as a real process, without paying again for the two seconds of our libraries' imports.
 
 A server imports those libraries once, and none of this package. For each request it forks a process that runs the
-command, and a parent that reports its id and its exit status. Run as a script, this file is that server.
+arguments, and a parent that reports its id and its exit status. Run as a script, this file is that server.
 """
 
 import gc
@@ -14,7 +14,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 LIBRARIES = (
     *("ag2.eval", "ag2.testing", "ag2.middleware.builtin", "aiohttp", "genai_prices", "pydantic_settings", "redis"),
@@ -30,24 +30,34 @@ class ForkServer:
             self._server = subprocess.Popen(command, env=env, pass_fds=[theirs.fileno()], stdin=subprocess.PIPE)
 
     def start(self, arguments, *, env, cwd, stdout, stderr):
-        """`python -m pairwise_workers` with these arguments. Its output goes to files."""
+        """`python` with these arguments: -m, -c or a script. Its output goes to files, or as text to pipes."""
         ours, theirs = socket.socketpair()
-        with theirs:
-            theirs_too = [theirs.fileno(), stdout.fileno(), stderr.fileno()]
-            socket.send_fds(self._requests, [b"!"], theirs_too)
+        with theirs, ExitStack() as ends:
+            outputs = [_opened(stream, number, ends) for number, stream in enumerate((stdout, stderr), 1)]
+            socket.send_fds(self._requests, [b"!"], [theirs.fileno(), *(descriptor for descriptor, _ in outputs)])
         ours.sendall(json.dumps([list(map(str, arguments)), dict(env), str(cwd)]).encode() + b"\n")
-        return Forked(ours.makefile("rb", buffering=0), arguments)
+        with ours:
+            return Forked(ours.makefile("rb", buffering=0), arguments, *(pipe for _, pipe in outputs))
 
     def close(self):
         self._server.stdin.close()
         self._server.wait()
 
 
+def _opened(stream, inherited, ends):
+    """The descriptor that the process is to write to, and our end if it is a pipe."""
+    if stream != subprocess.PIPE:
+        return inherited if stream is None else stream.fileno(), None
+    ours, theirs = os.pipe()
+    ends.callback(os.close, theirs)
+    return theirs, open(ours)
+
+
 class Forked:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, reports, arguments):
-        self._reports, self.args = reports, arguments
+    def __init__(self, reports, arguments, stdout, stderr):
+        self._reports, self.args, self.stdout, self.stderr = reports, arguments, stdout, stderr
         self.pid, self.returncode = int(reports.readline()), None
 
     def poll(self, timeout=0):
@@ -60,6 +70,11 @@ class Forked:
         if self.poll(timeout) is None:
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
+
+    def communicate(self, timeout=None):
+        """For no more output than a pipe holds."""
+        self.wait(timeout)
+        return tuple(pipe and pipe.read() for pipe in (self.stdout, self.stderr))
 
     def send_signal(self, number):
         if self.poll() is None:
@@ -102,14 +117,25 @@ def _fork_and_report(channel, stdout, stderr):
     return request
 
 
+def _run(first, *rest):
+    sys.path.insert(0, os.getcwd() if first in ("-m", "-c") else os.path.dirname(first))
+    sys.argv[:] = [first, *rest[first in ("-m", "-c") :]]
+    if first == "-m":
+        runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
+    elif first == "-c":
+        exec(rest[0], {"__name__": "__main__"})
+    else:
+        runpy.run_path(first, run_name="__main__")
+
+
 if __name__ == "__main__":
     for library in LIBRARIES:
         importlib.import_module(library)
     gc.freeze()
     arguments, env, cwd = _serve(socket.socket(fileno=int(sys.argv[1])))
+    inherited = os.environ["PYTHONPATH"].split(os.pathsep)
+    sys.path[:] = [*env["PYTHONPATH"].split(os.pathsep), *(entry for entry in sys.path if entry not in inherited)]
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)
-    sys.path.insert(0, cwd)
-    sys.argv[1:] = arguments
-    runpy.run_module("pairwise_workers", run_name="__main__", alter_sys=True)
+    _run(*arguments)

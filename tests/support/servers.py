@@ -54,29 +54,36 @@ def environment(**variables):
     return inherited | {"PYTHONPATH": str(ROOT), "COLUMNS": "120"} | {name: str(v) for name, v in variables.items()}
 
 
-def start(command, *, env, cwd, stdout, stderr):
-    """A process whose output goes to files. In the tests, ours is forked if it would have started alike."""
+def start(command, *, env, cwd, stdout=None, stderr=None):
+    """As `Popen` does, with pipes of text. In the tests, Python is forked if it would have started alike."""
     command = list(map(str, command))
-    if forks and command[:3] == PAIRWISE and _read_at_start(env) == _read_at_start(environment()):
-        return forks[0].start(command[3:], env=env, cwd=cwd, stdout=stdout, stderr=stderr)
-    return subprocess.Popen(command, env=env, cwd=cwd, stdout=stdout, stderr=stderr)
+    is_plain_python = command[0] == sys.executable and (command[1] in ("-m", "-c") or command[1].endswith(".py"))
+    if forks and is_plain_python and _read_at_start(env) == _read_at_start(environment()):
+        return forks[0].start(command[1:], env=env, cwd=cwd, stdout=stdout, stderr=stderr)
+    return subprocess.Popen(command, env=env, cwd=cwd, stdout=stdout, stderr=stderr, text=True)
 
 
 def _read_at_start(env):
-    return {name: value for name, value in env.items() if name.startswith(("PYTHON", "LC_", "LANG", "OTEL_", "CELERY"))}
+    """AG2 looks for Anthropic's SDK when it is imported. Nothing else on the path matters until later."""
+    read = {name: value for name, value in env.items() if name.startswith(("PYTHON", "LC_", "LANG", "OTEL_", "CELERY"))}
+    return read | {"PYTHONPATH": "anthropic" in read.get("PYTHONPATH", "anthropic")}
 
 
-def pairwise(*arguments, cwd, env=None, timeout=120):
-    """Run the command to its end."""
+def run(command, *, cwd, env=None, timeout=120):
+    """Run a command to its end."""
     with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
-        process = start([*PAIRWISE, *arguments], cwd=cwd, env=env or environment(), stdout=stdout, stderr=stderr)
+        process = start(command, cwd=cwd, env=env or environment(), stdout=stdout, stderr=stderr)
         try:
             process.wait(timeout)
         finally:
             process.kill()
         stdout.seek(0)
         stderr.seek(0)
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout.read(), stderr.read())
+        return subprocess.CompletedProcess(command, process.returncode, stdout.read(), stderr.read())
+
+
+def pairwise(*arguments, **options):
+    return run([*PAIRWISE, *arguments], **options)
 
 
 class RedisServer:

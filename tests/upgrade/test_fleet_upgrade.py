@@ -15,7 +15,7 @@ import pytest
 from pairwise_workers import load_result, write_report
 from tests.support.provider import prefers_longer
 from tests.support.samples import answers, longer_wins, winners, write_answers
-from tests.support.servers import PAIRWISE, ROOT, wait_until
+from tests.support.servers import PAIRWISE, ROOT, start, wait_until
 
 RELEASED_COMMIT = "a39fbed"
 PAIRS, DECIDED = 8, 3
@@ -75,7 +75,7 @@ def test_the_runs_of_the_old_release_end_are_cancelled_and_move_over_while_the_n
     def submit_from_old_release(*run_ids):
         env = fleet.env | {"PYTHONPATH": str(released_source)}
         lines = [[*PAIRWISE, *models.compare(run_id).split(), "--detach"] for run_id in run_ids]
-        for controller in [subprocess.Popen(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE) for line in lines]:
+        for controller in [start(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE) for line in lines]:
             assert (said := controller.communicate()[1], controller.returncode) == (said, 0)
         wait_until(lambda: all(map(models.is_holding, run_ids)), what="the old worker")
 
