@@ -14,7 +14,7 @@ endif
 endif
 endif
 
-.PHONY: install demo test lint bench soak local-judge
+.PHONY: install demo test test-slow lint bench soak local-judge
 
 install: .venv/installed
 	@sh scripts/install-redis.sh
@@ -24,7 +24,10 @@ demo: install
 
 # The tests mostly wait for real processes, so more of them run at once than there are cores.
 test: install .venv/installed-dev
-	$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder -m 'not slow' $(ARGS)
+
+test-slow: install .venv/installed-dev
+	$(BIN)/python -m pytest -q -n 4 -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

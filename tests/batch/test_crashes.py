@@ -60,6 +60,7 @@ async def finish(held):
         await run.close()
 
 
+@pytest.mark.slow
 async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet, start_worker):
     fleet = new_fleet(lease_seconds=2)
     worker = start_worker(fleet)

@@ -55,6 +55,7 @@ def test_the_ci_gate(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_langgraph_against_pydantic_ai(provider, tmp_path):
     libraries = Path(sys.prefix, "frameworks")
     if not libraries.is_dir():

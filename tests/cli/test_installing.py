@@ -63,6 +63,7 @@ def git_url(folder):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
+@pytest.mark.slow
 def test_the_demo_runs_from_an_installed_copy(tmp_path, package):
     site = tmp_path / "site"
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--no-compile"]

@@ -90,6 +90,7 @@ async def test_an_attached_controller_rebuilds_a_run_that_redis_lost_and_others_
     assert len(provider.calls) < 120 + 20
 
 
+@pytest.mark.slow
 async def test_a_redis_that_stops_answering_is_noticed_and_waited_for(new_fleet, caplog):
     fleet = new_fleet()
     run = await submit(*sources(1), comparators=["shorter"], settings=fleet.settings)

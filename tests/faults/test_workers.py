@@ -35,6 +35,7 @@ async def test_killed_workers_cases_run_again_on_the_others_and_then_on_new_ones
     assert 1 <= repeats(journal) <= 8
 
 
+@pytest.mark.slow
 async def test_with_the_default_lease_a_killed_workers_case_runs_again_within_20_seconds(new_fleet, tmp_path):
     fleet, journal = new_fleet(lease_seconds=Settings().lease_seconds), tmp_path / "journal"
     workers = {worker.pid: worker for worker in fleet.start_workers(2)}

@@ -113,6 +113,7 @@ def obeyed(log):
     return re.findall(r"^\s*::.*", re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::$", "", log), re.M)
 
 
+@pytest.mark.slow
 def test_the_action_gates_keeps_the_cache_and_updates_one_comment(job, github, provider, tmp_path):
     write_answers(tmp_path, 12)
     args = f"a.jsonl b.jsonl --judge-url {provider.url} --judge-model m\n--criterion Better? --name-b '{ODD}'"

@@ -163,6 +163,7 @@ def storage_of(variables):
     return {name: value for name, value in variables.items() if name.startswith(("AWS_", "PAIRWISE_STORAGE_URL"))}
 
 
+@pytest.mark.slow
 async def test_the_deployed_commands_take_a_run_from_no_workers_to_its_result(machine, monkeypatch):
     storage = storage_of(machine.variables("worker"))
     assert storage["AWS_ENDPOINT_URL"].startswith("http://127.0.0.1:")

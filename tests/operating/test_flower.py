@@ -204,6 +204,7 @@ async def test_the_runs_page_leads_to_every_failure_also_those_that_flower_forgo
     ] * 3
 
 
+@pytest.mark.slow
 async def test_flower_is_right_after_a_late_start_a_cancel_a_death_and_an_outage(new_fleet, processes, provider):
     fleet = new_fleet()
     (worker,) = fleet.start_workers(slots=4)
@@ -252,6 +253,7 @@ async def test_flower_is_right_after_a_late_start_a_cancel_a_death_and_an_outage
     assert "late complete Night" in text_of(f"{flower}/runs")
 
 
+@pytest.mark.slow
 async def test_a_browser_finds_a_run_and_sees_no_prompt_answer_secret_or_button(guarded):
     chromium = program("chromium", "chromium-browser", "google-chrome")
     a, b = source({"tides": "private short"}), source({"tides": "private and much longer"})

@@ -38,6 +38,7 @@ async def test_a_password_with_special_characters_works_on_a_port_and_on_a_socke
         assert await judged(provider, Settings(redis_url=url)) == longer_wins(5)
 
 
+@pytest.mark.slow
 async def test_an_acl_user_over_tls_needs_nothing_beyond_its_namespace(guarded):
     guarded.admin.acl_log_reset()
     comparators = [guarded.provider.judge(), Longer()]
@@ -100,6 +101,7 @@ async def test_valkey_serves_a_fleet_and_an_embedded_run(processes, provider, tm
     assert await judged(provider, Settings()) == longer_wins(5)
 
 
+@pytest.mark.slow
 async def test_a_run_and_flower_outlive_a_sentinel_failover(processes, tmp_path):
     tls, query = rigs.certificate(tmp_path)
     master, replica, sentinel, absent = (free_port() for _ in range(4))

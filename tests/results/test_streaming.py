@@ -36,6 +36,7 @@ def open_files():
     return psutil.Process().num_fds()
 
 
+@pytest.mark.slow
 def test_a_large_result_is_never_held_whole(tmp_path):
     wordy(4).summary()
     tracemalloc.start()

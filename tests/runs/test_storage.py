@@ -51,6 +51,7 @@ def shared(new_fleet, tmp_path):
     return fleet
 
 
+@pytest.mark.slow
 async def test_a_run_larger_than_redis_completes_on_s3_and_every_reader_gets_all_of_it(
     new_fleet, s3_login, provider, tmp_path
 ):

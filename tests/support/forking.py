@@ -114,6 +114,9 @@ def _fork_and_report(channel, stdout, stderr):
     for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (stdout, 1), (stderr, 2)):
         os.dup2(source, target)
         os.close(source)
+    # The server's own remember what kind of file they were.
+    sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
     return request
 
 

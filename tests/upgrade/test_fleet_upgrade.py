@@ -64,6 +64,7 @@ class Models:
         return f"compare a.jsonl b.jsonl {judge} --concurrency 1 --run-id {run_id}"
 
 
+@pytest.mark.slow
 def test_the_runs_of_the_old_release_end_are_cancelled_and_move_over_while_the_new_one_works(
     released_source, new_fleet, provider, command, tmp_path, monkeypatch
 ):
