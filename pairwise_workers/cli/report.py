@@ -50,6 +50,8 @@ def diff(
         typer.echo(changes.model_dump_json(indent=2))
         return
     console = Console()
+    for caution in changes.cautions:
+        console.print(plain(caution, "yellow"), soft_wrap=True)
     for key, found in changes.by_key.items():
         groups = {"lost": found.newly_lost, "won": found.newly_won, "tied": found.newly_tied}
         counts = ", ".join(f"{len(tasks):,} newly {what}" for what, tasks in groups.items())
@@ -62,5 +64,3 @@ def diff(
         console.print(table if table.rows else "")
         if any(len(tasks) > _SHOWN_CHANGES for tasks in groups.values()):
             console.print(plain(f"The first {_SHOWN_CHANGES} of each kind are shown. --json has them all.", "dim"))
-    for caution in changes.cautions:
-        console.print(plain(caution, "yellow"), soft_wrap=True)

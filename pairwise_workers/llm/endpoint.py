@@ -57,7 +57,7 @@ class Endpoint:
     """The variable that its config names as holding the key."""
 
     def __str__(self) -> str:
-        return redact(f"{self.model} at {self.url or self.provider}")
+        return redact(self.url if self.provider == SERVICE else f"{self.model} at {self.url or self.provider}")
 
     @cached_property
     def digest(self) -> str:

@@ -117,13 +117,14 @@ class FileVariants:
         self, a: str | None = None, b: str | None = None, suite: Suite | None = None
     ) -> tuple[FileSource, FileSource]:
         """Two variants, as `open_pair` gives them. `a` and `b` are names or '#1', and needless with only two."""
+        were_named = a is not None and b is not None
         a, b = choose_two(self.names, (self._name_for(a), self._name_for(b)), self._label)
-        choice = f"A is {a!r} and B is {b!r}. To choose otherwise, use --a-value and --b-value."
+        choice = [] if were_named else [f"A is {a!r} and B is {b!r}. To choose otherwise, use --a-value and --b-value."]
         if self._battles:
             sources = self._battle_sides(self._battles, a, b, choice)
         elif len(self._sides) == 1:
             index, reading = self._sides[0]
-            notes = [choice]
+            notes = choice
             if None in index.variants:
                 notes.append(f"{len(rows_of(index, None))} records name no variant, and are left out.")
             sources = [_source(index, _noting(reading, notes), name) for name in (a, b)]
@@ -144,11 +145,13 @@ class FileVariants:
                     return value if value.startswith("#") else self.names[side]
         return value
 
-    def _battle_sides(self, battles: Battles, a: str, b: str, choice: str) -> list[FileSource]:
+    def _battle_sides(self, battles: Battles, a: str, b: str, choice: list[str]) -> list[FileSource]:
         if not battles.have_met(a, b):
             rivals = listing(name for name in battles.names if battles.have_met(a, name))
             raise InputError(f"{self._label} has no row in which {a!r} meets {b!r}. {a!r} meets {rivals or 'nobody'}.")
-        notes = [f"each row names its models, so they are the sides, whichever column they stand in. {choice}"]
+        notes = [
+            " ".join(["each row names its models, so they are the sides, whichever column they stand in.", *choice])
+        ]
         if battles.left_out:
             notes.append(f"{battles.left_out} rows do not name two different models, and are left out.")
         left, right = (reading for _, reading in self._sides)

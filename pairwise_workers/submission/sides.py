@@ -89,7 +89,9 @@ def _named(text: str, shared: Shared) -> Side:
             f"{text.partition('#')[0]} does not exist. Check the path; it is taken from {Path.cwd()}. {FORMS}"
         )
     if split_model(text) is not None:
-        return prompt_variant(config_named(text, shared.model_url), system=shared.prompt)
+        variant = prompt_variant(config_named(text, shared.model_url), system=shared.prompt)
+        variant.name = text  # The prompt is shared, so it does not tell the variants apart.
+        return variant
     raise InputError(redact(f"{text!r} is not a variant. {_guess(text, path)}{FORMS}"))
 
 

@@ -55,8 +55,8 @@ def tasks_to_ask(suite: FileSuite, variants: Sequence[Variant]) -> tuple[list[Ta
             f"{suite.reading.label}: not used: {sample(unused, 8)}. To send one to the variants and show it to the "
             "judge, use --context-field."
         )
-    if shared := {name: None for task in tasks for name in task_context(task)}:
-        notes.append(f"The tasks come with {sample(list(shared), 8)}, for the variants and the judge.")
+    if shared := {name: None for task in tasks for name in task_context(task) if not context_kind(name)}:
+        notes.append(f"The variants and the judge get {sample(list(shared), 8)} with each question.")
     for variant in variants:
         notes += variant.doubts()
         if unseen := Counter(part for task in tasks for part in variant.unseen(task)):

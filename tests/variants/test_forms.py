@@ -422,3 +422,10 @@ async def test_a_function_variant_travels_by_its_ref_with_its_arguments(fleet, t
         settings=fleet.settings,
     )
     assert answers(pairs_of(await run.result())[0].b) == ["Danish/warm: Please: Hi"]
+
+
+def test_models_that_share_a_prompt_go_by_their_own_names(cli, models, folder):
+    variants = "--variant-a", "openai/large-one", "--variant-b", "openai/small", "--prompt", "old.txt"
+    done = cli("run", "questions.csv", *variants, "--model-url", models.url, "--comparator", "shorter")
+    assert "small (B) against large-one (A)" in done.stdout
+    assert {body["messages"][0]["content"] for body in models.asked()} == {"Be brief."}

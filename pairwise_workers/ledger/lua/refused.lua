@@ -58,7 +58,9 @@ local function probe()
   if gate.blanks == 1 then return 0 end
   if asked >= 0 and gate.blanks >= PROBES then return asked end
   -- An endpoint that has never answered is asked briskly, so that its cases use up their attempts.
-  local pause = math.max(SHORTEST_GAP, gate.answered and (now - gate.dark) / 4 or 0)
+  -- Otherwise the gaps grow slowly at first, since being late for a short window costs a large share of it.
+  local dark = gate.answered and now - gate.dark or 0
+  local pause = math.max(SHORTEST_GAP, dark / 12, (dark - 3000) / 4)
   return math.min(LONGEST_GAP, pause, asked >= 0 and asked or math.huge)
 end
 
