@@ -184,7 +184,8 @@ async def test_a_ranking_takes_every_model_from_one_file(tmp_path, fleet):
 def test_variants_in_one_column_have_met_where_they_share_a_task(tmp_path):
     variants = FileVariants(write(tmp_path / "a.csv", "id,model,output\n1,p,x\n1,q,y\n2,r,z\n"))
     assert (variants.names, variants.have_met("p", "q"), variants.have_met("p", "r")) == (["p", "q", "r"], True, False)
-    assert sum("A is" in note for note in variants.pair("q", "p")[0].notes) == 1
+    a, b = variants.pair("q", "p")
+    assert (a.name, b.name) == ("q", "p") and not any("--a-value" in note for note in a.notes)
 
 
 def test_columns_stay_the_sides_where_each_row_has_one_model_or_they_mean_something(pair):
