@@ -15,7 +15,7 @@ from ag2.middleware.base import MiddlewareFactory
 
 from ..llm import configs
 from ..llm.chat_model import ChatModel
-from ..llm.endpoint import endpoint_of
+from ..llm.endpoint import endpoint_of, is_model_config
 from ..llm.interruptions import Deferred
 from ..llm.meter import Meter, metering
 from ..llm.models import at_its_provider
@@ -203,7 +203,7 @@ def pairwise_judge(
         prompt: Your own template, as text or as a `Path`. It holds {first_answer} and {second_answer}, and may hold
             {question}, {context}, {reference} and {criterion}.
     """
-    if not callable(getattr(config, "create", None)):
+    if not is_model_config(config):
         raise InputError(
             f"pairwise_judge needs an AG2 model config, such as OpenAIConfig(...), not a {type(config).__name__}."
         )

@@ -113,6 +113,11 @@ def _declared(config: ModelConfig, name: str) -> str | None:
     return str(getattr(value, "value", value)) if value else None
 
 
+def is_model_config(candidate: object) -> bool:
+    """Whether an agent could take it as its config: one of AG2's, a test double or a user's class."""
+    return callable(getattr(candidate, "create", None))
+
+
 def is_provider_config(config: object) -> bool:
     """Whether this is one of AG2's own configs, as opposed to a test double or a user's class."""
     return type(config).__module__.startswith("ag2.config.")

@@ -1,7 +1,6 @@
 """Chat messages as the events and inputs that an AG2 agent takes."""
 
 import base64
-import re
 from collections.abc import Sequence
 
 from ag2.events import (
@@ -21,8 +20,7 @@ from ag2.events import (
 )
 
 from ..model.conversation import Message, parts_of, text_of
-
-_DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
+from ..model.images import DATA_URL_HEAD
 
 
 def system_texts(messages: Sequence[Message]) -> list[str]:
@@ -60,6 +58,6 @@ def history_of(messages: Sequence[Message]) -> list[BaseEvent]:
 
 
 def _image(url: str) -> Input:
-    if (found := _DATA_URL.match(url)) is None:
+    if (found := DATA_URL_HEAD.match(url)) is None:
         return UrlInput(url, kind=BinaryType.IMAGE)
     return BinaryInput(base64.b64decode(url[found.end() :]), media_type=found[1], kind=BinaryType.IMAGE)

@@ -19,6 +19,8 @@ from ag2.events import (
 from .conversation import Message, message
 from .thinking import without_thinking
 
+QUESTION_INPUTS = ("input", "turns", "messages")
+"""The inputs of a task that hold its question."""
 TURN = "turn"
 """Key in a `ModelMessage`'s metadata that marks it as the answer to one turn of a conversation (1, 2, ...)."""
 
@@ -103,6 +105,12 @@ def compared_final_answer(trace: Trace) -> str | None:
 def has_thinking(trace: Trace) -> bool:
     """Whether `compared_answers` leaves something out."""
     return compared_answers(trace) != answers(trace)
+
+
+def shown_reference(task: Task) -> Any:
+    """The reference as a cell holds it: the answer alone, where it has nothing else."""
+    reference = task.reference_outputs
+    return reference["answer"] if reference and reference.keys() == {"answer"} else reference
 
 
 def questions(task: Task, *traces: Trace) -> list[str]:

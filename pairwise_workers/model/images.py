@@ -26,6 +26,8 @@ IMAGE_TOKENS = 1000
 RASTER_URL = re.compile(
     r"data:(image/(?:png|jpeg|gif|webp));base64,(?:[A-Za-z0-9+/]{4})++(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 )
+DATA_URL_HEAD = re.compile(r"data:([\w/+.-]+);base64,")
+"""Of a data URL as this package writes it. Its group is the media type."""
 
 Turns = list[list[str]]
 """The images of each turn. Empty if no turn has any."""

@@ -9,7 +9,7 @@ from typing import Any
 from ag2.eval import Trace
 from ag2.events import ToolCallEvent
 
-from ..model.answers import answers, events_by_turn, questions, tool_messages
+from ..model.answers import answers, events_by_turn, questions, shown_reference, tool_messages
 from ..model.codec import Pair
 from ..model.context import as_text, side_context, task_context
 from ..model.conversation import message
@@ -68,11 +68,11 @@ def _rows(pairs: StoredPairs, sides: list[int], names: list[str]) -> Iterator[di
 
 def _task(pair: Pair) -> dict[str, Any]:
     task = pair.known_task
-    asked, reference = questions(task, *filter(None, (pair.a, pair.b))), task.reference_outputs
+    asked = questions(task, *filter(None, (pair.a, pair.b)))
     row = {
         "input": asked[0] if asked else None,
         **{name: task.inputs[name] for name in task_context(task)},
-        "reference": reference["answer"] if reference and reference.keys() == {"answer"} else reference,
+        "reference": shown_reference(task),
         "tags": list(task.tags),
     }
     return {name: value for name, value in row.items() if value}

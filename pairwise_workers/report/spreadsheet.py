@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
-from ..model.answers import answers, questions
+from ..model.answers import answers, questions, shown_reference
 from ..model.codec import DamagedDataError, Pair
 from ..model.context import as_text
 from ..model.errors import MissingFileError
@@ -40,11 +40,10 @@ def write_csv(result: PairwiseResult, path: Path) -> None:
 
 def _texts(pair: Pair) -> tuple[str, ...]:
     task, traces = pair.known_task, [trace for trace in (pair.a, pair.b) if trace is not None]
-    reference = task.reference_outputs or {}
     said = ("" if trace is None else _turns(answers(trace)) for trace in (pair.a, pair.b))
     return (
         _turns(questions(task, *traces)),
-        as_text(reference["answer"] if reference.keys() == {"answer"} else reference),
+        as_text(shown_reference(task)),
         *said,
     )
 

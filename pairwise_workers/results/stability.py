@@ -14,7 +14,7 @@ def stability_of(sample: Sample, column: int) -> Stability | None:
     repeated = unstable = reversals = 0
     for _, counts in _repeated(sample, column):
         repeated += 1
-        unstable += max(counts) < sum(counts)
+        unstable += _disagree(counts)
         reversals += min(counts[:2]) > 0
     if not repeated:
         return None
@@ -24,8 +24,12 @@ def stability_of(sample: Sample, column: int) -> Stability | None:
 
 def unstable_tasks(sample: Sample, column: int) -> Iterator[UnstableTask]:
     for task_id, (wins, losses, ties) in _repeated(sample, column):
-        if max(wins, losses, ties) < wins + losses + ties:
+        if _disagree([wins, losses, ties]):
             yield UnstableTask(task_id=task_id, wins=wins, losses=losses, ties=ties)
+
+
+def _disagree(counts: list[int]) -> bool:
+    return max(counts) < sum(counts)
 
 
 def _repeated(sample: Sample, column: int) -> Iterator[tuple[str, list[int]]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ag2.eval import Task
 
+from ..model.answers import QUESTION_INPUTS
 from ..model.context import NAMED_FIELDS, context_kind
 from .chat import reply_messages
 from .columns import Columns
@@ -17,7 +18,6 @@ from .structure import question_key
 from .values import MISSING, alternatives, as_text, is_null, lookup, plain, squeezed, storable, unpacked
 
 _SETTINGS = frozenset({"temperature", "top_p", "seed", "max_tokens", "num_ctx", "num_predict"})
-_QUESTION_KEYS = ("input", "turns", "messages")
 _MOST_NAMES = 1000  # Records that each have keys of their own must not fill the memory.
 _SHOWN_NAMES = 8
 
@@ -46,7 +46,7 @@ class ContextColumns:
 
     def read_beside(self, task: Task, row: dict[str, Any], record: Record) -> None:
         """For a row that is AG2's task. The judge finds the context among its inputs where it is."""
-        shown = (*_QUESTION_KEYS, question_key(task.inputs), *task.metadata.get(NAMED_FIELDS, ()))
+        shown = (*QUESTION_INPUTS, question_key(task.inputs), *task.metadata.get(NAMED_FIELDS, ()))
         for key, value in task.inputs.items():
             if key not in shown and not context_kind(key):
                 self._leave_out(key, value)
@@ -124,7 +124,7 @@ class ContextColumns:
         for key, value in inputs.items():
             if context_kind(key) and is_context(key, value):
                 add_context(record, key, value, self._reading)
-            elif key not in (*_QUESTION_KEYS, question_key(inputs)) and not is_request:
+            elif key not in (*QUESTION_INPUTS, question_key(inputs)) and not is_request:
                 self._leave_out(key, value)
 
     def _leave_out(self, key: object, value: Any) -> None:
@@ -151,7 +151,7 @@ def read_named(record: Record, reading: Reading, find: Callable[[str], Any]) -> 
 def shown_name(field: str) -> str:
     """The name of a `--context-field` among a task's inputs, where it must not replace the question."""
     name = field.split(",")[0].strip().removeprefix("inputs.") or field
-    return f"{name} column" if name in _QUESTION_KEYS else name
+    return f"{name} column" if name in QUESTION_INPUTS else name
 
 
 def add_context(record: Record, name: str, value: Any, reading: Reading) -> None:

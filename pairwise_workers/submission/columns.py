@@ -11,7 +11,7 @@ from ag2.eval import Task
 
 from ..comparators.registry import by_name, from_object, from_ref, local_reason
 from ..llm import configs
-from ..llm.endpoint import endpoint_of
+from ..llm.endpoint import endpoint_of, is_model_config
 from ..model.errors import InputError
 from ..model.refs import Ref
 from ..model.spec import Column
@@ -65,7 +65,7 @@ def _comparator(candidate: Any) -> Member:
 
 def variant_members(by_side: dict[str, Variant], model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
     given = listed(model_config)
-    if not all(callable(getattr(config, "create", None)) for config in given):
+    if not all(is_model_config(config) for config in given):
         raise InputError("model_config= takes an AG2 model config, or a dict of them by task id.")
     reason = next(filter(None, map(configs.local_reason, given)), None)
     members, variants = [_variant(variant, side, given, reason) for side, variant in by_side.items()], by_side.values()

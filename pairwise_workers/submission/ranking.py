@@ -37,6 +37,7 @@ from ..results.result import PairwiseResult
 from ..runs.handle import OnStatus
 from ..sources import FileSuite, ReadOptions, load_suite, open_pair, open_source
 from ..sources.opening import FileVariants
+from ..sources.paths import PathLike
 from ..sources.record import ANSWER, Record, to_trace
 from ..sources.stored_run import find_stored
 from ..variants.variant import Variant
@@ -48,7 +49,6 @@ from .sides import Shared, Side, full_name_of, name_of, side_of
 
 logger = logging.getLogger(__name__)
 
-PathLike = str | os.PathLike[str]
 Sources = Mapping[str, Any] | Sequence[Any] | PathLike
 Named = dict[str, Side | PathLike]
 """A path stands for answers, which are opened anew for each run."""

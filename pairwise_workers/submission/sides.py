@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ag2.eval import TraceSource
 
+from ..llm.endpoint import is_model_config
 from ..llm.models import PROVIDERS, config_named, split_model
 from ..model.errors import InputError, MissingFileError
 from ..model.refs import Ref, is_target, ref
@@ -51,7 +52,7 @@ def side_of(candidate: Any, name: str, shared: Shared | None = None) -> Side:
         return registry.from_ref(candidate)
     if isinstance(candidate, Variant | TraceSource):
         return candidate
-    if callable(getattr(candidate, "create", None)) and not callable(candidate):
+    if is_model_config(candidate) and not callable(candidate):
         return prompt_variant(candidate)
     return registry.from_object(candidate, (takes_a_question(candidate, ()) and function_name(candidate)) or name)
 

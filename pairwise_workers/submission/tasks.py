@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ag2.eval import Task
 
-from ..model.answers import questions
+from ..model.answers import QUESTION_INPUTS, questions
 from ..model.context import context_kind, task_context
 from ..model.errors import InputError
 from ..model.images import flat, is_sendable, task_images
@@ -16,8 +16,6 @@ from ..sources.context import require_named_inputs, with_context
 from ..sources.image_columns import is_image_column
 from ..sources.values import plain
 from ..variants.variant import Variant
-
-_QUESTION_KEYS = ("input", "turns", "messages")
 
 
 def tasks_to_ask(suite: FileSuite, variants: Sequence[Variant]) -> tuple[list[Task], list[str]]:
@@ -36,11 +34,11 @@ def tasks_to_ask(suite: FileSuite, variants: Sequence[Variant]) -> tuple[list[Ta
             f'These tasks have no input to ask the variants: {sample(missing)}. Give each inputs["input"].'
         )
     others = {name: None for columns in suite.other_columns for name in columns}
-    names = [*{str(name): None for task in suite for name in task.inputs if name not in _QUESTION_KEYS}, *others]
+    names = [*{str(name): None for task in suite for name in task.inputs if name not in QUESTION_INPUTS}, *others]
     used = {plain(name) for variant in variants for name in _take_inputs(variant, names)}
     tasks = []
     for task, columns in zip(suite, suite.other_columns, strict=True):
-        sent = [str(name) for name in task.inputs if name not in _QUESTION_KEYS and not context_kind(name)]
+        sent = [str(name) for name in task.inputs if name not in QUESTION_INPUTS and not context_kind(name)]
         sent = [name for name in sent if not is_image_column(name, task.inputs.get(name))]  # It is in the messages.
         sent += [name for name in columns if plain(name) in used]
         task = (

@@ -11,7 +11,7 @@ from ag2.eval import Task, Trace
 from ..llm import configs
 from ..llm.chat import Reply
 from ..llm.chat_model import ChatModel
-from ..llm.endpoint import endpoint_of, is_provider_config, missing_key
+from ..llm.endpoint import endpoint_of, is_model_config, is_provider_config, missing_key
 from ..llm.history import system_texts
 from ..llm.interruptions import Refused
 from ..llm.models import config_named
@@ -179,7 +179,7 @@ def prompt_variant(
         template: The first user message, such as "Passage: {context} Question: {input}".
     """
     config = config_named(config) if isinstance(config, str) else config
-    if config is not None and not callable(getattr(config, "create", None)):
+    if config is not None and not is_model_config(config):
         raise InputError(
             f'prompt_variant takes an AG2 model config or "provider/model", not a {type(config).__name__}.'
         )

@@ -11,6 +11,7 @@ from typing import IO, Any
 from ag2.config import ModelConfig
 
 from ...model.conversation import Message, parts_of, text_of
+from ...model.images import DATA_URL_HEAD
 from ..bodies import raise_if_failed
 from ..configs import chosen_settings
 from ..endpoint import api_key, endpoint_of
@@ -23,7 +24,6 @@ from .meter import Call, Result
 _VERSION = "2023-06-01"
 _IN_BODY = ("temperature", "top_p", "top_k", "stop_sequences", "metadata", "service_tier")
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
-_DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
 _BAD_LINE = re.compile(r"\brequests\.(\d+)\.params\b")
 # A result names its error's type, and this is the status that a call of its own would have had.
 _STATUSES = {
@@ -175,7 +175,7 @@ def _block(part: dict[str, Any]) -> dict[str, Any]:
     if part["type"] == "text":
         return {"type": "text", "text": part["text"]}
     url = part["image_url"]["url"]
-    if (found := _DATA_URL.match(url)) is None:
+    if (found := DATA_URL_HEAD.match(url)) is None:
         return {"type": "image", "source": {"type": "url", "url": url}}
     return {"type": "image", "source": {"type": "base64", "media_type": found[1], "data": url[found.end() :]}}
 
