@@ -17,6 +17,8 @@ from .facts import RunFacts
 from .rows import PairInfo
 from .sample import Sample, sample_of
 from .table import Table
+from .theme_cases import still_true
+from .themes import Themes
 from .verdict import Verdict
 
 
@@ -134,6 +136,17 @@ class ResultData(PairwiseRunResult):
     def verdicts(self) -> dict[str, Verdict]:
         """By key: which variant is better, how sure that is, and what could mislead."""
         return verdicts_of(self.table, self.sample(), self.facts)
+
+    @cached_property
+    def themes(self) -> Themes:
+        """Why each side won, as a model grouped the judge's reasons. It is empty until `explain` has run."""
+        made = self.facts.themes
+        return still_true(made, self.table, self.sample(), self.facts.stopped_at) if made else Themes()
+
+    def set_themes(self, themes: Themes | None) -> None:
+        """They may be of an earlier copy of this run."""
+        self.facts = self.facts.model_copy(update={"themes": themes})
+        vars(self).pop("themes", None)
 
     def sample(self) -> Sample:
         """The tasks that the verdicts rest on. It takes a pass over the pairs."""

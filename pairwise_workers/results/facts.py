@@ -10,6 +10,7 @@ from ..model.question import Question
 from ..model.spec import Inputs
 from ..model.status import Status
 from ..model.usage import Usage
+from .themes import Themes
 
 _MAX_LISTED = 10_000
 
@@ -34,6 +35,8 @@ class RunFacts(Frozen):
     """How many pairs of the shuffled order the decision to stop rested on."""
     ended_at: str | None = None
     """When it ended, as an ISO time."""
+    themes: Themes | None = None
+    """As `explain` made them. Read `result.themes`, which leaves out the cases that have changed since."""
 
     def with_task_ids(self, **fields: Mapping[str, Sequence[str]]) -> "RunFacts":
         """Set `variant_errors` or `thinking`, and leave a very long list on disk."""

@@ -144,6 +144,7 @@ class PairwiseResult(ResultData):
             **facts.inputs.model_dump(),
             "variant_errors": {side: iter(ids) for side, ids in facts.variant_errors.items()},
             "thinking": {side: iter(ids) for side, ids in facts.thinking.items()},
+            "themes": self.themes.model_dump(mode="json") if self.themes else None,
             "judgings": map(_judging_fields, table.judgings),
             "failures": map(_failure_fields, table.failure_values),
             "cases": map(_case_fields, table.case_values),

@@ -115,6 +115,7 @@ def _save(result: PairwiseResult, spec: RunSpec, store_dir: Path, replayed: bool
             logger.warning("The run has changed, so the labels under %s must be added to it again.", ", ".join(labels))
         if result.last_gate is None:
             result.keep_gate_of(earlier)
+        result.set_themes(earlier.facts.themes)
     result.save()
     return result
 
