@@ -1,6 +1,5 @@
 """Flower on this fleet's Celery app: read-only, bounded, and behind a login unless it is on loopback."""
 
-import ipaddress
 import logging
 import signal
 import time
@@ -19,6 +18,7 @@ from ...ledger.connection import Connection
 from ...ledger.fleet import Fleet
 from ...ledger.layout import celery_prefix
 from ...model.errors import InputError
+from ...model.hosts import is_loopback
 from ...model.secrets import describe, remember_secret
 from ...model.settings import Settings
 from ...worker.app import make_app
@@ -78,19 +78,12 @@ def _configure(address: str, port: int) -> None:
         if not user or not password:
             raise InputError("FLOWER_BASIC_AUTH needs a user and a password, with no comma in either: USER:PASSWORD.")
         remember_secret(password)
-    if not (options.basic_auth or options.auth or _is_loopback(address)):
+    if not (options.basic_auth or options.auth or is_loopback(address)):
         raise InputError(
             f"Flower needs a login to listen on {address or 'every address'}. "
             "Set FLOWER_BASIC_AUTH=USER:PASSWORD, or leave out --address."
         )
     command.extract_settings()
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"
 
 
 class _Flower(Flower):  # type: ignore[misc]

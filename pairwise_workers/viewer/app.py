@@ -1,0 +1,48 @@
+"""The viewer as a web application. A file of pages adds its `ROUTES` to the list here."""
+
+import logging
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from ..model.errors import InputError, MissingFileError, PairwiseError, UnknownRunError
+from ..model.secrets import redact
+from . import assets, run_list
+from .access import Access
+from .guard import Guard
+from .store import Store
+from .web import page
+
+logger = logging.getLogger(__name__)
+
+_ROUTES = [
+    *assets.ROUTES,
+    *run_list.ROUTES,
+]
+
+
+def make_app(store: Store, access: Access) -> ASGIApp:
+    app = Starlette(routes=_ROUTES, exception_handlers={HTTPException: _refused, PairwiseError: _failed})
+    app.state.store, app.state.access = store, access
+    return Guard(app, access, store.links)
+
+
+def _refused(request: Request, error: Exception) -> Response:
+    """The holder of a labelling link reads this too, so its text must not name the run."""
+    assert isinstance(error, HTTPException)
+    message = "There is no such page." if error.detail == "Not Found" else error.detail
+    response = page(request, "error.html", error.status_code, message=message)
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _failed(request: Request, error: Exception) -> Response:
+    is_missing = isinstance(error, MissingFileError | UnknownRunError)
+    status, message = 404 if is_missing else 422 if isinstance(error, InputError) else 503, redact(str(error))
+    if hasattr(request.state, "link"):  # Our errors name files, and so the run.
+        logger.warning("A labelling page failed. %s", message)
+        message = "This page cannot be shown. Tell whoever sent you the link: the viewer's log has the cause."
+    return page(request, "error.html", status, message=message)

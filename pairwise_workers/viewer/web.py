@@ -1,0 +1,64 @@
+"""What the code of every page uses: the store, the labelling link, a posted form, and templates."""
+
+from functools import cache
+from typing import Any, cast
+from urllib.parse import parse_qsl
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from ..model.text import printable
+from ..results import wording
+from .access import Access
+from .links import Link
+from .store import Store
+
+_MAX_FORM_BYTES = 2**16
+
+
+def store_of(request: Request) -> Store:
+    return cast(Store, request.app.state.store)
+
+
+def access_of(request: Request) -> Access:
+    return cast(Access, request.app.state.access)
+
+
+def link_of(request: Request) -> Link:
+    """For a path under `/label/{token}/`. The guard has refused every token that is no link."""
+    return cast(Link, request.state.link)
+
+
+def full_url(request: Request, path: str) -> str:
+    """The address of a path, to give to someone else."""
+    return (access_of(request).url or f"{request.url.scheme}://{request.url.netloc}") + path
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    body = b""
+    async for piece in request.stream():
+        if len(body := body + piece) > _MAX_FORM_BYTES:
+            raise HTTPException(413, "The form is too large.")
+    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+
+
+def page(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    """`is_blind` tells a template that its reader holds only a labelling link."""
+    text = templates().get_template(template).render(is_blind=hasattr(request.state, "link"), **context)
+    return HTMLResponse(text, status)
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("pairwise_workers.report", "page")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.globals["words"] = wording
+    return environment

@@ -1,0 +1,158 @@
+"""Who gets in: the host, the origin, the login and labelling links."""
+
+import re
+import signal
+import subprocess
+
+import httpx2
+import pytest
+
+from pairwise_workers import InputError
+from pairwise_workers.viewer.access import Access
+from tests.results.building import result_of
+from tests.support.servers import PAIRWISE, environment, start
+from tests.support.viewer import viewing
+
+LOGIN = ("team", "a long password")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    result_of("bbat", store_dir=folder, names=("old-prompt", "new-prompt"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def viewer(folder):
+    with viewing(folder) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def locked(folder):
+    with viewing(folder, login=":".join(LOGIN), url="https://evals.test") as client:
+        yield client
+
+
+@pytest.mark.parametrize("host", ["localhost", "localhost:9000", "127.0.0.1:80", "[::1]:7575", "LOCALHOST"])
+def test_it_answers_to_the_names_of_loopback_on_any_port(viewer, host):
+    assert viewer.get("/", headers={"Host": host}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "host", ["other.test", "localhost.other.test", "127.0.0.1.other.test", "a@localhost", "localhost/x", "[", ""]
+)
+def test_a_foreign_host_is_refused(viewer, host):
+    for path in ("/", "/static/viewer.css", viewer.store.links.create("made", "Ann")):
+        response = viewer.get(path, headers={"Host": host})
+        assert response.status_code in (400, 421) and "made" not in response.text
+
+
+def test_the_host_of_its_url_is_its_own(locked):
+    assert locked.get("/", headers={"Host": "evals.test"}, auth=LOGIN).status_code == 200
+    assert locked.get("/", headers={"Host": "other.test"}, auth=LOGIN).status_code == 421
+
+
+def test_beyond_loopback_it_answers_to_the_address_that_it_was_reached_at():
+    access = Access(address="0.0.0.0", login="a:b")
+    assert access.knows_host("192.0.2.7:7575", "192.0.2.7")
+    assert not access.knows_host("192.0.2.8:7575", "192.0.2.7") and not access.knows_host("other.test", "192.0.2.7")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://other.test"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_a_write_from_another_origin_is_refused(viewer, headers):
+    assert viewer.post("/", headers=headers).status_code == 403
+    assert viewer.post(viewer.store.links.create("made", "Ann"), headers=headers).status_code == 403
+
+
+def test_a_write_from_its_own_page_reaches_the_page(viewer, locked):
+    assert viewer.post("/", headers={"Origin": viewer.url, "Sec-Fetch-Site": "same-origin"}).status_code == 405
+    assert locked.post("/", headers={"Origin": "https://evals.test"}, auth=LOGIN).status_code == 405
+
+
+def test_every_response_forbids_inline_scripts_and_remote_content(viewer, locked):
+    for response in (viewer.get("/"), viewer.get("/nothing"), locked.get("/"), viewer.get("/static/report.css")):
+        policy = dict(rule.split(" ", 1) for rule in response.headers["content-security-policy"].split("; "))
+        assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
+        assert (policy["script-src"], policy["img-src"]) == ("'self'", "data:")
+        assert response.headers["referrer-policy"] == "same-origin"
+
+
+def test_with_a_login_every_page_needs_it(locked):
+    for path in ("/", "/runs/made", "/runs/made/tasks/t0", "/nothing", "/label", "/static"):
+        for auth in (None, ("team", "wrong"), ("other", LOGIN[1])):
+            response = locked.get(path, auth=auth)
+            assert response.status_code == 401 and "made" not in response.text
+    assert locked.get("/", headers={"Authorization": "Basic é!".encode()}).status_code == 401
+    assert "made" in locked.get("/", auth=LOGIN).text
+
+
+def test_a_labelling_link_opens_no_other_page_and_names_no_run(locked):
+    path = locked.store.links.create("made", "Ann")
+    assert "made" not in path
+    for rest in ("nothing", "%2e%2e/%2e%2e/", "..%2f..%2fruns/made", "runs/made"):
+        response = locked.get(path + rest)
+        assert response.status_code == 404 and "no such page" in response.text
+        assert not re.search(r'made|prompt|href="/"', response.text)
+    assert locked.get("/static/..%2fruns%2fmade").status_code == 404
+
+
+def test_a_link_outlives_the_viewer_until_it_is_withdrawn(tmp_path):
+    result_of("b", store_dir=tmp_path)
+    with viewing(tmp_path, login="a:b") as first:
+        path = first.store.links.create("made", "Ann")
+    token = path.split("/")[2]
+    assert not any(token in f"{file} {file.read_bytes()}" for file in tmp_path.rglob("*") if file.is_file())
+    with viewing(tmp_path, login="a:b") as second:
+        assert "withdrawn" not in second.get(path).text
+        assert "withdrawn" in second.get(path[:-3]).text
+        (link,) = second.store.links.of_run("made")
+        assert link.person == "Ann"
+        second.store.links.revoke(link.id)
+        assert "withdrawn" in second.get(path).text
+
+
+@pytest.mark.parametrize(
+    ("address", "url", "login", "message"),
+    [
+        ("0.0.0.0", None, "", "needs a login to listen on 0.0.0.0"),
+        ("", None, "", "needs a login to listen on every address"),
+        ("127.0.0.1", "https://evals.test", "", "needs a login to be reached at"),
+        ("127.0.0.1", None, "only-a-password", "needs a user and a password"),
+        ("127.0.0.1", "https://evals.test/under", "a:b", "no login or path"),
+        ("127.0.0.1", "evals.test", "a:b", "a scheme and a host"),
+    ],
+)
+def test_it_does_not_start_in_the_open(monkeypatch, address, url, login, message):
+    monkeypatch.setenv("PAIRWISE_VIEW_LOGIN", login)
+    with pytest.raises(InputError, match=message) as refusal:
+        Access.checked(address, url)
+    assert "only-a-password" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_command_serves_a_folder_and_logs_no_secret(folder, viewer, stop):
+    link = viewer.store.links.create("made", "Ann")
+    env, pipe = environment(PAIRWISE_VIEW_LOGIN=":".join(LOGIN)), subprocess.PIPE
+    process = start([*PAIRWISE, "view", folder, "--port", "0"], env=env, cwd=folder, stdout=pipe, stderr=pipe)
+    try:
+        url = re.search(r"http://127\.0\.0\.1:\d+", said := process.stdout.readline())[0]
+        with httpx2.Client(base_url=url, trust_env=False, verify=False) as client:
+            assert [client.get("/").status_code, client.get("/", auth=LOGIN).status_code] == [401, 200]
+            client.get(link)
+        process.send_signal(stop)
+        assert process.wait(30) == 0
+        said += process.stdout.read() + process.stderr.read()
+    finally:
+        process.kill()
+    assert LOGIN[1] not in said and link not in said and "Traceback" not in said
