@@ -86,6 +86,28 @@ def new_fleet(tmp_path):
         print(fleet.logs())
 
 
+@pytest.fixture(scope="session")
+def browsers():
+    """Each is started when a test first needs it."""
+    started = {}
+    yield started
+    for browser in started.values():
+        browser.driver.quit()
+
+
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def browser(request, browsers):
+    """A blank page at desktop size. A script's error, or anything that the page's policy blocks, fails the test."""
+    from tests.support.browser import Browser
+
+    if request.param not in browsers:
+        browsers[request.param] = Browser(request.param)
+    browser = browsers[request.param]
+    browser.reset()
+    yield browser
+    assert browser.errors == []
+
+
 @pytest.fixture
 def provider():
     """Prefers the longer answer, until the test sets `provider.script`."""

@@ -11,6 +11,7 @@ from ag2.eval import Task, Trace
 
 from ..model.answers import questions
 from ..model.codec import Pair
+from ..model.context import as_text
 from ..model.errors import InputError
 from ..model.ids import id_text
 from ..model.images import answer_images, described, flat, question_images
@@ -20,7 +21,7 @@ from ..results.result import PairwiseResult
 from ..results.sample import Sample
 from ..results.stored import stored_pairs
 from ..sources.labels import KeyItem, LabelKey, digest, key_path, shown_answer, shown_turns
-from .transcripts import as_text, clip
+from .prose import clip
 
 DEFAULT_SIZE = 100
 COLUMNS = ("item", "task_id", "question", "response_1", "response_2", "preferred")

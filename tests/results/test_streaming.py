@@ -141,7 +141,7 @@ def test_a_judge_is_known_by_its_judging_alone(tmp_path):
     assert (result.verdicts["judge"].position.toward_first, result.flips("judge")) == (1, 0)
     with write_report(result, tmp_path / "r.csv").open(encoding="utf-8-sig") as file:
         assert next(csv.DictReader(file))["flipped"] == "True"
-    assert '"With B shown first, it chose B","one"' in write_report(result, tmp_path / "r.html").read_text()
+    assert "With B shown first, it chose B" in write_report(result, tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize("orders", [(0, 0), (1, 0)])

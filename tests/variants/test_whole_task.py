@@ -8,7 +8,7 @@ from ag2.events import ModelRequest, ToolCallEvent
 
 from pairwise_workers import InputError, export_answers, prompt_variant, run_pairwise
 from pairwise_workers.model.answers import answers
-from pairwise_workers.report.browser import browser_of
+from pairwise_workers.report.task_view import transcript
 from pairwise_workers.sources import open_source
 from tests.support.parts import weather
 from tests.support.provider import Reply, verdict
@@ -165,7 +165,7 @@ async def test_tool_calls_stay_with_their_turn(run, provider, tmp_path):
     kinds = [type(event) for event in pair.b.events if isinstance(event, (ModelRequest, ToolCallEvent))]
     assert kinds == [ModelRequest, ModelRequest, ToolCallEvent, ModelRequest] and answers(pair.b) == ["Fine."] * 3
     assert "turn 2: called weather" in provider.calls[-1].prompt
-    assert [len(turn["calls"]) for turn in browser_of(result).pairs[0]["text"]["b"]["tools"]] == [0, 1, 0]
+    assert [len(turn.answers[1].tool_calls) for turn in transcript(pair).turns] == [0, 1, 0]
     exported = open_source(export_answers(result, tmp_path / "b.jsonl", side="b"))
     [again] = [await exported.load(ref) async for ref in exported.list()]
     assert [type(event) for event in again.events if isinstance(event, (ModelRequest, ToolCallEvent))] == kinds
