@@ -69,3 +69,5 @@ class RunStatus(Frozen):
     waiting: str | None = None
     """How long the run waits for a provider and why, such as "0:01:58 for the rate limit of gpt-4o"."""
     batches: list[BatchStatus] = []
+    variants: list[str] = []
+    """The names, if the run is a ranking."""

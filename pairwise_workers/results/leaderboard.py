@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import exp, log
 
 from ..model.status import Status
-from ..model.usage import total
+from ..model.usage import Usage, total
 from ..stats.bradley_terry import Game, NeverMet, fit_strengths
 from ..stats.decision import Method, decide
 from .cautions import key_cautions, run_cautions
@@ -34,7 +34,7 @@ def ranking_of(
         runs=tuple(
             RankedRun(run_id=r.run_id, variant_a=r.variant_a, variant_b=r.variant_b, status=r.status) for r in results
         ),
-        usage=total(result.usage for result in results),
+        usage=Usage(**total(result.usage for result in results).model_dump()),
         cautions=tuple(cautions),
     )
 
@@ -48,7 +48,7 @@ def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key
     except NeverMet as error:
         groups = "; ".join(", ".join(variants[player] for player in group) for group in error.groups)
         cautions.insert(0, f"There is no leaderboard, because no decided case joins these groups: {groups}.")
-        return Leaderboard(standings=(), matrix=matrix, cautions=tuple(cautions))
+        return Leaderboard.model_validate({"standings": (), "matrix": matrix, "cautions": cautions})
     if fit.smoothed:
         cautions.insert(
             0,
@@ -62,8 +62,8 @@ def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key
         )
         for name, theta, (low, high) in zip(variants, fit.log_strengths, fit.intervals, strict=True)
     )
-    return Leaderboard(
-        standings=tuple(sorted(standings, key=lambda s: -s.rating)), matrix=matrix, cautions=tuple(cautions)
+    return Leaderboard.model_validate(
+        {"standings": sorted(standings, key=lambda s: -s.rating), "matrix": matrix, "cautions": cautions}
     )
 
 

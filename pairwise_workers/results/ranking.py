@@ -2,15 +2,19 @@
 
 import os
 from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
 
 from ..model.documents import read_document
 from ..model.frozen import Frozen
 from ..model.status import Status
-from ..model.usage import Spend
+from ..model.usage import Usage
 from ..stats.tally import Interval
 from .files import write_json
+from .findings import Records, what_stands_apart
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Standing(Frozen):
@@ -30,7 +34,15 @@ class Meeting(Frozen):
     n: int
     failed: int
     better: str | None
-    """The better of the two, if that holds after allowing for the number of runs."""
+    """The better of the two, if that holds after allowing for the number of meetings."""
+
+
+class Dropped(Frozen):
+    variant: str
+    by: str
+    """The variant that was shown to beat it."""
+    tasks: int
+    """After how many tasks."""
 
 
 class Leaderboard(Frozen):
@@ -39,10 +51,34 @@ class Leaderboard(Frozen):
     matrix: dict[str, dict[str, Meeting]]
     """`matrix[x][y]` is x's record against y, where they met."""
     cautions: tuple[str, ...]
+    findings: tuple[str, ...]
+    """In sentences: which variants cannot be told apart, or which is the best."""
+    best: tuple[str, ...] = ()
+    """With `best=True`, the variants that were not dropped, the leader first."""
+    dropped: tuple[Dropped, ...] = ()
+    """With `best=True`, the others, in the order in which they went."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_findings(cls, fields: Any) -> Any:
+        """Format 1 had none."""
+        if not isinstance(fields, dict) or "findings" in fields:
+            return fields
+        board = cls(**fields, findings=())
+        return {**fields, "findings": what_stands_apart(board.order, board.records)}
+
+    @property
+    def order(self) -> list[str]:
+        """Every variant, the best first if they have a common scale."""
+        return [standing.variant for standing in self.standings] or list(self.matrix)
+
+    @property
+    def records(self) -> Records:
+        return {(x, y): met.better for x, row in self.matrix.items() for y, met in row.items() if met.n}
 
 
 class RankedRun(Frozen):
-    """Its result is `<run_id>.json`, beside the ranking."""
+    """A meeting of two variants. Its result is `<run_id>.json`, beside the ranking."""
 
     run_id: str
     variant_a: str
@@ -53,14 +89,20 @@ class RankedRun(Frozen):
 class Ranking(Frozen):
     format_version: int = FORMAT_VERSION
     ranking_id: str
+    label: str | None = None
+    created_at: str | None = None
+    """Format 1 did not record it."""
     status: Status
-    """`complete`, or how the first run that was cut short ended."""
+    """`stopped_early` if `best=True` found the best before the tasks ran out."""
+    cause: str | None = None
+    """Why it was cut short."""
     variants: tuple[str, ...]
     baseline: str | None
     leaderboards: dict[str, Leaderboard]
     """By comparator key."""
     runs: tuple[RankedRun, ...]
-    usage: Spend
+    usage: Usage
+    """`by_variant` goes by the variants' names."""
     cautions: tuple[str, ...]
 
     def save(self, store_dir: str | os.PathLike[str]) -> Path:

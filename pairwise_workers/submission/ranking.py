@@ -31,7 +31,7 @@ from ..model.settings import Settings
 from ..model.status import Status
 from ..model.text import sample
 from ..model.threads import in_thread
-from ..model.usage import Spend, total
+from ..model.usage import Spend, Usage, total
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..runs.handle import OnStatus
@@ -116,7 +116,7 @@ async def rank(
             advice = f"Mend that, and use the run id {ranking_id} to go on."
             raise RunRefusedError(f"{error.result.cause} {advice}", error.result) from None
     ranking = await in_thread(ranking_of, runs.results, list(named), ranking_id, baseline, len(meetings))
-    ranking = ranking.model_copy(update={"usage": runs.spent})
+    ranking = ranking.model_copy(update={"usage": Usage(**runs.spent.model_dump())})
     if folder is not None:
         ranking.save(folder)
     return ranking

@@ -120,7 +120,7 @@ def test_a_ranking_file_of_format_1_still_opens_and_a_later_one_is_refused(tmp_p
     sample = Path(__file__).parent / "samples" / "format-1.ranking.json"
     assert order(load_ranking(sample), "shorter") == ["low", "mid", "high"]
     (later := tmp_path / "later.json").write_text(
-        sample.read_text().replace('"format_version": 1', '"format_version": 2')
+        sample.read_text().replace('"format_version": 1', '"format_version": 3')
     )
     with pytest.raises(InputError, match="later release"):
         load_ranking(later)
