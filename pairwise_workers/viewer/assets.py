@@ -1,4 +1,4 @@
-"""Styles and scripts: the report's, and the viewer's own. They need no login, since they say nothing of any run."""
+"""The viewer's own styles and scripts. They need no login, since they say nothing of any run."""
 
 from functools import cache
 from hashlib import sha256
@@ -16,8 +16,7 @@ _TYPES = {"css": "text/css", "js": "text/javascript"}
 
 @cache
 def _assets() -> dict[str, bytes]:
-    folders = files("pairwise_workers.report") / "page", files(__package__) / "static"
-    found = (file for folder in folders for file in folder.iterdir())
+    found = (files(__package__) / "static").iterdir()
     return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
 
 

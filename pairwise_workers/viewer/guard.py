@@ -5,16 +5,14 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..report.templates import content_policy
 from .access import Access
 from .links import LINK_PREFIX, Links
 
 STATIC_PREFIX = "/static/"
 
 _HEADERS = {
-    # The plots place their marks with style attributes. With no source for images or fonts, a style can load nothing.
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "style-src-attr 'unsafe-inline'; img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors 'none'",
+    "Content-Security-Policy": content_policy(served=True),
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",  # A labelling link is a secret, and an answer may link to any site.

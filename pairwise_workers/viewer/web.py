@@ -2,15 +2,14 @@
 
 from functools import cache
 from typing import Any, cast
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from ..model.text import printable
-from ..results import wording
+from ..report.templates import environment
 from .access import Access
 from .links import Link
 from .store import Store
@@ -44,21 +43,18 @@ async def form_of(request: Request) -> dict[str, str]:
     return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
+def run_path(run_id: str) -> str:
+    return f"/runs/{quote(run_id, safe='', errors='backslashreplace')}"
+
+
 def page(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
     """`is_blind` tells a template that its reader holds only a labelling link."""
-    text = templates().get_template(template).render(is_blind=hasattr(request.state, "link"), **context)
-    return HTMLResponse(text, status)
+    shared = {"is_blind": hasattr(request.state, "link"), "path": quote(request.scope["path"])}
+    return HTMLResponse(templates().get_template(template).render(shared | context), status)
 
 
 @cache
 def templates() -> Environment:
-    environment = Environment(
-        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("pairwise_workers.report", "page")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.globals["words"] = wording
-    return environment
+    found = environment(PackageLoader(__package__))
+    found.globals["run_path"] = run_path
+    return found

@@ -81,10 +81,10 @@ def test_a_write_from_its_own_page_reaches_the_page(viewer, locked):
 
 
 def test_every_response_forbids_inline_scripts_and_remote_content(viewer, locked):
-    for response in (viewer.get("/"), viewer.get("/nothing"), locked.get("/"), viewer.get("/static/report.css")):
+    for response in (viewer.get("/"), viewer.get("/nothing"), locked.get("/"), viewer.get("/static/viewer.css")):
         policy = dict(rule.split(" ", 1) for rule in response.headers["content-security-policy"].split("; "))
         assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
-        assert (policy["script-src"], policy["img-src"]) == ("'self'", "data:")
+        assert re.fullmatch(r"'sha256-\S+' 'self'", policy["script-src"]) and policy["img-src"] == "data: 'self'"
         assert response.headers["referrer-policy"] == "same-origin"
 
 
