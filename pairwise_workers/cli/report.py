@@ -11,16 +11,17 @@ _SHOWN_CHANGES = 50
 
 
 def report(
-    result: Annotated[Path, typer.Argument(help="A result file, such as runs/RUN_ID.json. AG2's files work too.")],
+    result: Annotated[
+        Path, typer.Argument(help="A result file, such as runs/RUN_ID.json, or a ranking's. AG2's work too.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .html, .md, .csv or .xml file. Default: HTML.")
     ] = None,
 ) -> None:
     """Write a result as a web page, as Markdown for a pull request, as CSV, or as JUnit XML for CI."""
     from ..report import write_report
-    from ..results.loading import load_result
 
-    written = write_report(load_result(result), output or result.with_suffix(".html"))
+    written = write_report(result, output or result.with_suffix(".html"))
     typer.echo(printable(f"Wrote {written}"))
 
 

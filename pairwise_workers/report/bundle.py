@@ -56,8 +56,8 @@ class Bundle(NamedTuple):
     choices: Choices
     held: int
     total: int
-    without_text: list[str]
-    """Why some tasks have no questions and answers."""
+    problems: list[str]
+    """Why some tasks, or their questions and answers, are lacking."""
 
 
 class _Group(NamedTuple):
@@ -68,8 +68,8 @@ class _Group(NamedTuple):
 
 
 class _Run:
-    def __init__(self, name: str, result: PairwiseResult, note: str) -> None:
-        self.name, self.result, self.note = name, result, note
+    def __init__(self, name: str, result: PairwiseResult) -> None:
+        self.name, self.result = name, result
         self.outline = Outline.of(result)
         self.pairs: StoredPairs | None = None
         self.problem: str | None = None
@@ -86,7 +86,7 @@ class _Run:
             if self.pairs is not None:
                 return {row.position: self.pairs.at(row.position) for row in task.rows[:MAX_SAMPLES]}
         except (MissingFileError, DamagedDataError) as error:
-            self.problem = str(error)
+            self.problem = f"Only the outcomes are shown. {error}"
         return {}
 
 
@@ -134,7 +134,7 @@ class _Parts:
 def bundle_of(results: Mapping[str, PairwiseResult]) -> Bundle:
     """By what the filter `run` calls each. That is "" for the one result of an ordinary report."""
     names = {name: f"{one.variant_b} against {one.variant_a}" for name, one in results.items() if name}
-    runs = [_Run(name, result, names.get(name, "")) for name, result in results.items()]
+    runs = [_Run(name, result) for name, result in results.items()]
     census, gallery, parts = _Census(), Gallery(once=True), _Parts()
     room = -(-MAX_TASKS // max(1, len(runs)))
     chosen = [[(number, *found) for found in _choose(run, room, census)] for number, run in enumerate(runs)]
@@ -147,8 +147,8 @@ def bundle_of(results: Mapping[str, PairwiseResult]) -> Bundle:
             if parts.size + gallery.size > MAX_BYTES:
                 break
     parts.close()
-    groups = {group: at for at, group in enumerate({*census.groups, *(entry[2] for entry in held.values())})}
-    groups = {group: at for at, group in enumerate(sorted(groups, key=lambda one: (sorted(one.facets), one.inside)))}
+    every = dict.fromkeys((*census.groups, *(entry[2] for entry in held.values())))
+    groups = {group: at for at, group in enumerate(every)}
     index = {
         "total": census.groups.total(),
         "counts_tags": census.counts_tags,
@@ -165,7 +165,7 @@ def bundle_of(results: Mapping[str, PairwiseResult]) -> Bundle:
         choices=choices.model_copy(update={"runs": names, "themes": themes}),
         held=len(held),
         total=census.groups.total(),
-        without_text=list(dict.fromkeys(run.problem for run in runs if run.problem)),
+        problems=list(dict.fromkeys(run.problem for run in runs if run.problem)),
     )
 
 
@@ -196,7 +196,7 @@ def _in_turns(lists: Iterable[list[T]]) -> Iterator[T]:
 
 def _rendered(task: ListedTask, run: _Run, pairs: Mapping[int, Pair], gallery: Gallery) -> tuple[str, str, str]:
     question = opening_question(pairs.get(task.rows[0].position))
-    row = macros("cases.html").row(task, run.outline, "", question, note=run.note)
+    row = macros("cases.html").row(task, run.outline, "", question, in_ranking=bool(run.name))
     view = macros("task.html").task(task_view(task, pairs, run.outline, gallery))
     return row, view, searchable(task, pairs)
 

@@ -92,7 +92,7 @@ class Search(NamedTuple):
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    return _WORD.findall(text.replace("İ", "i").lower())  # Its lower case is two characters, and would end the word.
 
 
 def parse_search(filters: Filters, is_task_id: Callable[[str], bool], failure_kinds: Collection[str]) -> Search:
@@ -122,9 +122,11 @@ class Links:
 
     base: str | None = None
     """The path of the run's page, such as "/runs/week1". None in a static report, which keeps its place after "#"."""
+    run: str = ""
+    """Its id, where its cases are in one list with those of other runs."""
 
     def cases(self, filters: Filters) -> str:
-        query = filters.query()
+        query = filters.query(run=filters.run or self.run)
         return f"#{query or 'cases'}" if self.base is None else f"{self.base}{'?' if query else ''}{query}#cases"
 
     def task(self, task_id: str, filters: Filters | None = None) -> str:

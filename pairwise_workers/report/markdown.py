@@ -9,12 +9,16 @@ from ..results import wording
 from ..results.cautions import Caution, key_cautions, run_cautions
 from ..results.files import replacing
 from ..results.provenance import questions_asked, subjects
+from ..results.ranking import Meeting, Ranking
 from ..results.result import PairwiseResult
 from ..results.summary import title
+from .ranking import in_order
 
 # Markup, and what GitHub would turn into a link. An underscore inside a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]|~#]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"})  # The last stops a mention.
+_NESTED_LIST = re.compile(r"^(\d*)([-+.)])")  # As at the start of a sentence about the variant "1."
+_MAX_SENTENCES = 30
 _MAX_UNSTABLE = 30
 _MAX_LISTED = 40_000
 _MAX_FACT = 1_500
@@ -26,8 +30,13 @@ def write_markdown(result: PairwiseResult, path: Path) -> None:
         file.write(markdown(result).encode())
 
 
+def write_ranking_markdown(ranking: Ranking, folder: Path | None, path: Path) -> None:
+    with replacing(path) as file:
+        file.write(_joined(_ranking_blocks(ranking)).encode())
+
+
 def markdown(result: PairwiseResult) -> str:
-    return "\n\n".join(block for block in _blocks(result) if block) + "\n"
+    return _joined(_blocks(result))
 
 
 def escape(text: str) -> str:
@@ -94,6 +103,53 @@ def _provenance(result: PairwiseResult) -> Iterator[str]:
         )
         yield "\n".join(("| Of | What | Value |", "| --- | --- | --- |", *lines))
         yield "</details>"
+
+
+def _ranking_blocks(ranking: Ranking) -> Iterator[str]:
+    yield f"## Ranking of {wording.count(len(ranking.variants), 'variant')}"
+    state = str(ranking.status).replace("_", " ")
+    yield escape(f"Run {ranking.ranking_id}: {state}. {wording.usage_sentence(ranking.usage) or ''}")
+    yield _listed(ranking.cautions)
+    for key, board in ranking.leaderboards.items():
+        yield f"### {escape(key)}"
+        yield _listed(getattr(board, "findings", ()))
+        if board.standings:
+            yield _table(
+                ("Place", "Variant", "Rating", "95% interval"),
+                (
+                    [str(place), one.variant, f"{one.rating:.0f}", "{:.0f} to {:.0f}".format(*one.interval)]
+                    for place, one in enumerate(board.standings, 1)
+                ),
+            )
+        names = in_order(board)
+        yield _table(
+            ("No.", "Variant", *(f"vs {place}" for place in range(1, len(names) + 1))),
+            (
+                [str(place), name, *(_meeting(board.matrix.get(name, {}).get(rival)) for rival in names)]
+                for place, name in enumerate(names, 1)
+            ),
+        )
+        yield (
+            "Each row's win rate against the numbered variant. "
+            "A star marks a difference that holds after allowing for the number of comparisons."
+        )
+        yield _listed(board.cautions)
+
+
+def _meeting(met: Meeting | None) -> str:
+    if met is None:
+        return ""
+    return wording.percent(met.win_rate) + "*" * bool(met.better) + f" ({met.failed:,} failed)" * bool(met.failed)
+
+
+def _listed(sentences: Sequence[str]) -> str:
+    more = [f"- And {len(sentences) - _MAX_SENTENCES:,} more, which the HTML report lists."]
+    lines = ["- " + _NESTED_LIST.sub(r"\1\\\2", escape(text)) for text in sentences[:_MAX_SENTENCES]]
+    return "\n".join(lines + more * (len(sentences) > _MAX_SENTENCES))
+
+
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(block for block in blocks if block) + "\n"
 
 
 def _bullets(cautions: Iterable[Caution]) -> str:

@@ -22,13 +22,19 @@ _MAX_RENDERED = 50_000
 """Characters. A longer text is shown raw, and has no diff."""
 _MAX_GROWTH = 20
 """A table of many columns and short rows would make megabytes of empty cells."""
-_LONG_LINES, _LINE_WIDTH = 40, 100
+_LONG_ANSWER, _LONG_QUESTION = (30, 90), (12, 180)
+"""Lines, and characters to a line. Past these a text is folded, to a height that page.css has."""
 _MIN_SHARED = 3
 """Fewer words than this between two changes match by chance, as "the" does."""
 _WORDS = re.compile(r"\w+\s*|[^\w\s]\s*|\s+")
 _WEB = re.compile(r"https?://", re.IGNORECASE)
-_MATH = {r"\(": r"\)", r"\[": r"\]", "$$": "$$"}
-_MAX_MATH = 1_000
+# TeX in its four kinds of brackets, and a star that multiplies. A price has no backslash, caret or underscore.
+_MATH = re.compile(
+    r"\\\(.{0,1000}?\\\)|\\\[.{0,1000}?\\\]|\$\$.{0,1000}?\$\$"
+    r"|\$(?=[^$\n]{0,200}[\\^_])[^\s$][^$\n`]{0,200}(?<!\s)\$(?!\d)|(?<=[0-9a-zA-Z)])\*{1,2}(?=[0-9a-zA-Z(])",
+    re.DOTALL,
+)
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
 
 
 class Prose(NamedTuple):
@@ -46,15 +52,13 @@ def clip(text: str, limit: int = MAX_TEXT) -> str:
 def prose(text: str, limit: int = MAX_TEXT) -> Prose:
     """For what a model wrote."""
     text = clip(text, limit)
-    return Prose(escape(text), _rendered(text), _is_long(text))
+    return Prose(escape(text), _rendered(text), _is_long(text, *_LONG_ANSWER))
 
 
 def verbatim(text: str, limit: int = MAX_TEXT) -> Prose:
     """For what a person wrote. People paste code and data as they are, so only a fence shows that it is Markdown."""
-    if "```" in text:
-        return prose(text, limit)
     text = clip(text, limit)
-    return Prose(escape(text), None, _is_long(text))
+    return Prose(escape(text), _rendered(text) if "```" in text else None, _is_long(text, *_LONG_QUESTION))
 
 
 def compared(a: str, b: str, limit: int = MAX_TEXT) -> tuple[Prose, Prose]:
@@ -85,8 +89,8 @@ def _marked(words: Sequence[str], shared: Sequence[tuple[int, int]]) -> Iterator
         yield escape("".join(words[start:done]))
 
 
-def _is_long(text: str) -> bool:
-    return sum(len(line) // _LINE_WIDTH + 1 for line in text.splitlines() if line) > _LONG_LINES
+def _is_long(text: str, lines: int, width: int) -> bool:
+    return sum(len(line) // width + 1 if line else 0.5 for line in text.splitlines()) > lines
 
 
 def _rendered(text: str) -> Markup | None:
@@ -97,8 +101,22 @@ def _rendered(text: str) -> Markup | None:
     # Past its depth of nesting the parser drops text without a word.
     if all(map(_is_plain, tokens)) or any(token.level >= parser.options["maxNesting"] - 1 for token in tokens):
         return None
+    if _drops_cells(tokens, text.split("\n")):
+        return None
     html = parser.renderer.render(tokens, parser.options, {})
     return Markup(html) if len(html) <= _MAX_GROWTH * len(text) + 1_000 else None
+
+
+def _drops_cells(tokens: Sequence[Token], lines: Sequence[str]) -> bool:
+    """The parser cuts a table's row to the length of its head."""
+    columns = 0
+    for token in tokens:
+        columns = 0 if token.type == "table_open" else columns + (token.type == "th_open")
+        if token.type == "tr_open" and columns and token.map and token.map[0] < len(lines):
+            cells = _CELL_BORDER.split(lines[token.map[0]].lstrip("> \t").removeprefix("|"))
+            if "".join(cells[columns:]).strip():
+                return True
+    return False
 
 
 def _is_plain(token: Token) -> bool:
@@ -114,22 +132,32 @@ def _parser() -> MarkdownIt:
     parser.disable(["reference", "entity"])
     parser.validateLink = lambda url: _WEB.match(url) is not None  # type: ignore[method-assign]
     parser.inline.ruler.before("escape", "math", _math)
-    rules = {"fence": _code, "code_block": _code, "image": _image, "link_open": _link}
+    rules = {
+        "fence": _code,
+        "code_block": _code,
+        "image": _image,
+        "link_open": _link,
+        "link_close": _link,
+        "list_item_open": _item,
+    }
     for name, rule in (rules | {"heading_open": _heading, "heading_close": _heading}).items():
         parser.add_render_rule(name, rule)
     return parser
 
 
 def _math(state: StateInline, silent: bool) -> bool:
-    """TeX stays as it is written. Markdown would take its backslashes, stars and underscores."""
-    if (closing := _MATH.get(state.src[state.pos : state.pos + 2])) is None:
-        return False
-    if (end := state.src.find(closing, state.pos + 2, min(state.posMax, state.pos + _MAX_MATH))) < 0:
+    """Mathematics stays as it is written. Markdown would take its backslashes, stars and underscores."""
+    if (found := _MATH.match(state.src, state.pos, state.posMax)) is None:
         return False
     if not silent:
-        state.pending += state.src[state.pos : end + 2]
-    state.pos = end + 2
+        state.pending += found[0]
+    state.pos = found.end()
     return True
+
+
+def _item(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
+    """A browser would count for itself, and so mend an answer's mistake."""
+    return f'<li value="{int(tokens[at].info)}">' if tokens[at].info else "<li>"
 
 
 def _code(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
@@ -142,8 +170,14 @@ def _image(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
 
 
 def _link(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
-    address = escape(tokens[at].attrs["href"])
-    return f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer nofollow">'
+    """One with no address is code, such as handlers[name]()."""
+    opening = next(tokens[back] for back in range(at, -1, -1) if tokens[back].type == "link_open")
+    address = escape(opening.attrs["href"])
+    if tokens[at] is not opening:
+        return "</a>" if address else "]()"
+    return (
+        f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer nofollow">' if address else "["
+    )
 
 
 def _heading(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:

@@ -9,15 +9,17 @@ from pathlib import Path
 from ..model.answers import answers, questions, shown_reference
 from ..model.codec import DamagedDataError, Pair
 from ..model.context import as_text
-from ..model.errors import MissingFileError
+from ..model.errors import InputError, MissingFileError
 from ..model.outcome import Failure
 from ..results.biases import lean
 from ..results.files import write_sheet
+from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.sample import is_unlabelled
 from ..results.stability import unstable_tasks
 from ..results.stored import open_pairs
 from ..storage.pairs import StoredPairs
+from .ranking import results_of
 
 logger = logging.getLogger(__name__)
 
@@ -26,16 +28,39 @@ COLUMNS = (
     *("tags", "length_a", "length_b", "in_verdict"),
     *("sample", "unstable", "question", "reference", "answer_a", "answer_b"),
 )
+RANKING_COLUMNS = ("variant_a", "variant_b", "rating_a", "rating_b", "win_rate_b", *COLUMNS)
 
 
 def write_csv(result: PairwiseResult, path: Path) -> None:
+    write_sheet(path, COLUMNS, _whole_lines(result))
+
+
+def write_ranking_csv(ranking: Ranking, folder: Path | None, path: Path) -> None:
+    results, problems = results_of(ranking, folder)
+    if problems:
+        raise InputError(f"The CSV report lists every case of the ranking. {problems[0]}")
+    lines = (line for result in results.values() for line in _ranked_lines(ranking, result))
+    write_sheet(path, RANKING_COLUMNS, lines)
+
+
+def _ranked_lines(ranking: Ranking, result: PairwiseResult) -> Iterator[tuple[object, ...]]:
+    a, b, figures = result.variant_a, result.variant_b, {}
+    for key, board in ranking.leaderboards.items():
+        ratings = {standing.variant: round(standing.rating, 1) for standing in board.standings}
+        met = board.matrix.get(b, {}).get(a)
+        figures[key] = ratings.get(a), ratings.get(b), met and met.win_rate
+    for line in _whole_lines(result):
+        yield a, b, *figures.get(str(line[COLUMNS.index("key")]), (None, None, None)), *line
+
+
+def _whole_lines(result: PairwiseResult) -> Iterator[tuple[object, ...]]:
     with ExitStack() as opened:
         try:
             pairs = opened.enter_context(open_pairs(result))
         except (MissingFileError, DamagedDataError) as error:
             pairs = None
             logger.warning("The report has no questions or answers. %s", error)
-        write_sheet(path, COLUMNS, ((*line, *[None] * (len(COLUMNS) - len(line))) for line in _lines(result, pairs)))
+        yield from ((*line, *[None] * (len(COLUMNS) - len(line))) for line in _lines(result, pairs))
 
 
 def _texts(pair: Pair) -> tuple[str, ...]:

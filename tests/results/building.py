@@ -37,6 +37,8 @@ class Made:
     detail_column: int = 0
     context: dict = field(default_factory=dict)
     traceback: str | None = None
+    kind: str = "timeout"
+    reference: str | None = None
 
 
 def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False, names=("A", "B"), **facts):
@@ -50,7 +52,7 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
             is_first = key == keys[0]
             if mark == "f":
                 failures.append(
-                    Failure(task_id, key, "timeout", item.reasons[0] or "No reply in 600 s.", 2, item.traceback)
+                    Failure(task_id, key, item.kind, item.reasons[0] or "No reply in 600 s.", 2, item.traceback)
                 )
             elif mark != "-":
                 if is_first and item.reasons[1]:
@@ -66,7 +68,8 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
             lengths = (None if answer is None else len(answer) for answer in (item.a, item.b))
             pairs.append(PairInfo(task_id, item.marks, position, item.tags, *lengths))
         if store_dir:
-            task = Task(task_id=task_id, inputs={"input": item.question, **item.context}, tags=item.tags)
+            inputs, reference = {"input": item.question, **item.context}, item.reference and {"answer": item.reference}
+            task = Task(task_id=task_id, inputs=inputs, reference_outputs=reference, tags=item.tags)
             pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, events=item.events_b))
             stored.append((position, encode_pair(pair)[0]))
     result = PairwiseResult(

@@ -68,7 +68,7 @@ class Browser:
     def texts(self, selector):
         """Of the elements that are shown now, with their white space squeezed."""
         script = """return [...document.querySelectorAll(arguments[0])]
-            .filter((node) => node.checkVisibility()).map((node) => node.innerText)"""
+            .filter((node) => node.checkVisibility()).map((node) => node.innerText ?? node.textContent)"""
         return [" ".join(text.split()) for text in self.run(script, selector)]
 
     def expect(self, selector, *texts):

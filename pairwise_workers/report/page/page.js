@@ -2,12 +2,13 @@
 // The grammar of a search is that of filters.py.
 "use strict";
 
-const pairwise = (() => {
+window.pairwise = (() => {
   const isStatic = document.querySelector("meta[name=pairwise-report]") !== null;
   const UNSPACED = "\\u0e00-\\u0e7f\\u3040-\\u30ff\\u3400-\\u9fff";
   const SPACED = `(?![${UNSPACED}])[\\p{L}\\p{N}]`;
   const WORD = new RegExp(`(?:${SPACED})+|[\\p{L}\\p{N}]`, "gu");
-  const isSpaced = (word) => new RegExp(`^${SPACED}`, "u").test(word);
+  const OPENS_SPACED = new RegExp(`^${SPACED}`, "u");
+  const isSpaced = (word) => OPENS_SPACED.test(word);
 
   // A static report has no server to read a query, so it keeps its parameters after "#".
   const part = isStatic ? "hash" : "search";
@@ -24,9 +25,9 @@ const pairwise = (() => {
 
   function terms(search) {
     return [...search.matchAll(/["“”]([^"“”]*)["“”]?|([^\s"“”]+)/g)].slice(0, 32).flatMap(([, phrase, bare = ""]) => {
-      const words = (phrase ?? bare).toLowerCase().match(WORD) ?? [];
+      const words = (phrase ?? bare).replaceAll("İ", "i").toLowerCase().match(WORD) ?? [];
       const isOpen = (at) => !isSpaced(words[at]) || (at === words.length - 1 && bare.endsWith("*"));
-      const body = words.map((word, at) => word + (isOpen(at) ? "" : `(?!${SPACED})`)).join("[^\\p{L}\\p{N}]*");
+      const body = words.map((word, at) => word.replaceAll("i", "[iİ]") + (isOpen(at) ? "" : `(?!${SPACED})`)).join("[^\\p{L}\\p{N}]*");
       return body ? [{ bare, pattern: new RegExp((isSpaced(words[0]) ? `(?<!${SPACED})` : "") + body, "giu") }] : [];
     });
   }
@@ -56,6 +57,7 @@ const pairwise = (() => {
 
   function highlight(root) {
     const wanted = terms(parameters().get("q") ?? "");
+    if (!wanted.length) return;
     for (const block of root.querySelectorAll(".asked, .excerpt, .id, .prose, .text, .tool, .reason h4, .judgement > pre, p.error")) {
       for (const { pattern } of wanted) highlightIn(block, pattern);
     }
@@ -106,7 +108,10 @@ const pairwise = (() => {
 
   document.addEventListener("change", ({ target }) => {
     if (target.name === "view") chooseView(target.value);
-    else if (!isStatic && target.matches("#filters select")) target.form.requestSubmit();
+    else if (target.matches(".sides > * > .clamp > .expand input") && matchMedia("(min-width: 861px)").matches) {
+      // Side by side, two answers are read together.
+      for (const other of target.closest(".sides").querySelectorAll(".sides > * > .clamp > .expand input")) other.checked = target.checked;
+    } else if (!isStatic && target.matches("#filters select")) target.form.requestSubmit();
   });
 
   if (!isStatic) {

@@ -78,13 +78,15 @@
       const excerpt = (at > 40 ? "…" : "") + text.slice(Math.max(0, at - 40), at + 200) + (at + 200 < text.length ? "…" : "");
       link.append(Object.assign(document.createElement("span"), { className: "excerpt", dir: "auto", textContent: excerpt }));
     }
-    highlight(holder);
     return holder.firstElementChild;
   }
 
   async function showRows(upTo) {
     const rows = await Promise.all(found.matching.slice(list.childElementCount, upTo).map((entry) => row(entry, found)));
-    list.append(...rows);
+    const added = document.createDocumentFragment();
+    added.append(...rows);
+    highlight(added);
+    list.append(added);
     more.hidden = list.childElementCount === found.matching.length;
     return rows[0]?.firstElementChild;
   }
@@ -161,7 +163,8 @@
     inTurn(() => show({ stay: true }));
   }
 
-  form.addEventListener("input", filter);
+  form.elements.q.addEventListener("input", filter);
+  form.addEventListener("change", (event) => event.target.name !== "q" && filter(event));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     inTurn(() => list.querySelector("a")?.focus());

@@ -1,0 +1,53 @@
+"""What every report of a ranking needs, and the part of a page that is about the ranking as a whole."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from markupsafe import Markup
+
+from ..model.errors import InputError, MissingFileError
+from ..results.loading import load_result
+from ..results.ranking import Leaderboard, Ranking
+from ..results.result import PairwiseResult
+from .filters import Links
+from .templates import render
+
+_OPENING = re.compile(rb'\s*\{\s*"format_version":\s*\d+,\s*"ranking_id"')
+
+
+def is_ranking(path: Path) -> bool:
+    """By its name, or else by its first fields: what `pairwise rank --json` prints may be saved under any name."""
+    try:
+        with path.open("rb") as file:
+            return path.name.endswith(".ranking.json") or _OPENING.match(file.read(200)) is not None
+    except OSError:
+        return path.name.endswith(".ranking.json")
+
+
+def results_of(ranking: Ranking, folder: Path | None) -> tuple[dict[str, PairwiseResult], list[str]]:
+    """The result of each two variants that met, by run id, and the reasons why any are lacking."""
+    if folder is None:
+        return {}, ["A Ranking object has no cases. Give write_report the path of the ranking's file."]
+    results, problems = {}, []
+    for run in ranking.runs:
+        name = Path(f"{run.run_id}.json").name
+        try:
+            results[run.run_id] = load_result(folder / name)
+        except MissingFileError:
+            problems.append(f"Some cases are kept in {name}, which is not beside the ranking.")
+        except InputError as error:
+            problems.append(str(error))
+    return results, problems
+
+
+def in_order(board: Leaderboard) -> list[str]:
+    """The variants, best first. Those with no rating come last."""
+    return list(dict.fromkeys((*(standing.variant for standing in board.standings), *board.matrix)))
+
+
+def ranking_html(ranking: Ranking, links_of_run: Callable[[str], Links]) -> Markup:
+    """Each comparator's leaderboard, findings and win matrix. A cell of the matrix leads to its run's cases."""
+    links = {(run.variant_a, run.variant_b): links_of_run(run.run_id) for run in ranking.runs}
+    links |= {(b, a): found for (a, b), found in links.items()}
+    return render("ranking.html", ranking=ranking, links=links, in_order=in_order)
