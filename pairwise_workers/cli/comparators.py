@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from ag2.config import ModelConfig
+
 from ..comparators.criterion import read_criterion
 from ..comparators.judge import Judge
 from ..comparators.judge_prompt import Rules, checked_rules
@@ -49,10 +51,14 @@ def _judges(command: Command) -> list[Judge]:
         return []
     if command.judge_model is None:
         raise InputError(f"A {'criterion' if command.criterion else 'prompt'} needs a judge. Add --judge-model MODEL.")
+    config = judge_config(command, command.judge_model)
+    return [Judge(config, key, rules, ()) for key, rules in judges]
+
+
+def judge_config(command: Command, model: str) -> ModelConfig:
     key = {} if command.judge_key_env is None else {keys.SETTING: command.judge_key_env}
     settings = {"temperature": 0, **command.judge_settings, **key}
-    config = config_of(command.judge_provider, command.judge_model, command.judge_url, settings)
-    return [Judge(config, key, rules, ()) for key, rules in judges]
+    return config_of(command.judge_provider, model, command.judge_url, settings)
 
 
 def _criteria(command: Command) -> list[tuple[str, str]]:

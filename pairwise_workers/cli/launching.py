@@ -61,7 +61,7 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
         case (result, savings):
             close_with(result, command, savings=savings)
         case Estimate() as estimated:
-            _print_estimate(estimated, command.as_json)
+            print_estimate(estimated, command.as_json)
         case str() as run_id:
             print_detached(run_id, command.as_json)
 
@@ -71,7 +71,7 @@ def print_detached(run_id: str, as_json: bool) -> None:
     typer.echo(f"The fleet has the run. Follow it with `pairwise watch {run_id}`.", err=True)
 
 
-def _print_estimate(estimated: Estimate, as_json: bool) -> None:
+def print_estimate(estimated: Estimate, as_json: bool) -> None:
     usage = estimated.usage
     if as_json:
         typer.echo(json.dumps(asdict(estimated), indent=2, default=Usage.model_dump))

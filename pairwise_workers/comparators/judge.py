@@ -1,6 +1,5 @@
 """`pairwise_judge`: a model decides, in both orders."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -74,7 +73,7 @@ class Judge(BuiltIn):
         endpoint, rules = endpoint_of(self.config), self._rules
         return ComparatorInfo(
             criterion=redact(rules.criterion) or None,
-            model=redact(f"{endpoint.provider}/{endpoint.model}"),
+            model=endpoint.name,
             prompt=rules.prompt and redact(rules.prompt),
         )
 
@@ -159,11 +158,7 @@ class Judge(BuiltIn):
 
     @cached_property
     def _identity(self) -> bytes | None:
-        """All that shapes a reply, the user's prompt aside. Middleware could change anything, so it has none."""
-        settings = None if self._model.middleware else configs.cache_identity(self.config)
-        if settings is None:
-            return None
-        return json.dumps([endpoint_of(self.config).url, settings, self.system], sort_keys=True, default=str).encode()
+        return self._model.identity(self.system)
 
 
 @dataclass

@@ -41,6 +41,8 @@ def is_run_elsewhere(store_dir: Path, run_id: str) -> bool:
 
 def settle(store_dir: Path, run_id: str, data: Path) -> Path:
     """Note the run's data folder, and return it. If another process was quicker, that is another."""
+    if not run_id:  # Its Redis is wanted for the cache and the quota alone.
+        return data
     note, name = _note(store_dir, run_id), data.name if data.name.isdecimal() else "."
     draft = note.with_name(f".{os.getpid()}-{id(data)}")
     with suppress(OSError):  # With the disk full, the run will say so.

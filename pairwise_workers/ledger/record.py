@@ -13,7 +13,7 @@ from .connection import Connection
 from .dispatch import Dispatch
 from .layout import FORMAT, RunKeys, event_json, first_horizon, number_of, run_script, wave_pairs
 from .marks import Marks
-from .spending import NANO, usage_fields
+from .spending import budget_fields, usage_fields
 from .state import RunState, read_state
 
 _CREATE = run_script("schedule", "create")
@@ -80,8 +80,7 @@ class RunRecord(RunKeys):
             "revision": uuid4().hex[:12],
             "storage": spec.storage.kind,
             "cap": spec.concurrency or 0,
-            "max_tokens": spec.options.max_tokens or 0,
-            "max_cost": max(1, round(spec.options.max_cost * NANO)) if spec.options.max_cost else 0,
+            **budget_fields(spec.options),
             "keep": self.redis.settings.keep_seconds,
         }
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ..model.ids import new_token
+from ..model.options import RunOptions
 from ..model.spec import RunSpec
 from ..model.usage import Spend, Usage
 from .connection import Command
@@ -27,16 +28,28 @@ def count_rate_limited(run: RunKeys) -> Command:
     return run.command(_CHARGE, new_token(), int(time.time() * 1000), "", "rate_limited", 1)
 
 
-def usage_of(counters: Mapping[str, int], spec: RunSpec) -> Usage:
+def budget_fields(options: RunOptions) -> dict[str, int]:
+    """The fields of a run's state that hold its budget. 0 is none."""
+    cost = max(1, round(options.max_cost * NANO)) if options.max_cost else 0
+    return {"max_tokens": options.max_tokens or 0, "max_cost": cost}
+
+
+def spends_of(counters: Mapping[str, int], width: int) -> list[Spend]:
+    """One for each column."""
     columns: dict[int, dict[str, int]] = defaultdict(dict)
     for field, amount in counters.items():
         number, _, counter = field.partition(":")
         columns[int(number)][counter] = amount
     spends = []
-    for column in range(spec.width):
+    for column in range(width):
         counted = columns[column]
         cost, unpriced = counted.pop("nanodollars", 0) / NANO, counted.pop("unpriced", 0)
         spends.append(Spend(**counted, cost_usd=None if unpriced else cost))
+    return spends
+
+
+def usage_of(counters: Mapping[str, int], spec: RunSpec) -> Usage:
+    spends = spends_of(counters, spec.width)
     by_comparator = dict(zip(spec.keys, spends[len(spec.variants) :], strict=True))
     return Usage.of(by_comparator, {column.key: spend for column, spend in zip(spec.variants, spends, strict=False)})
 

@@ -1,5 +1,6 @@
 """The one way in for the calls that this package makes itself: a judge's, and a prompt variant's."""
 
+import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import cast
@@ -13,7 +14,8 @@ from ..model.secrets import remember_secret
 from .agent_chat import AgentChat
 from .batch.meter import BatchMeter
 from .chat import Chat, Reply
-from .configs import without_cache_writes
+from .configs import cache_identity, without_cache_writes
+from .endpoint import endpoint_of
 from .meter import Meter
 from .openai_chat import OpenAIChat, OpenAIRequest
 
@@ -39,6 +41,13 @@ class ChatModel:
         if isinstance(meter, BatchMeter):
             return meter.reply_to(self._chat, messages, self.schema, exactly=self.exactly)
         return await self._chat.ask(meter, messages, last, exactly=self.exactly)
+
+    def identity(self, system: str) -> bytes | None:
+        """All that shapes a reply, the user's prompt aside. Middleware could change anything, so it has none."""
+        settings = None if self.middleware else cache_identity(self.config)
+        if settings is None:
+            return None
+        return json.dumps([endpoint_of(self.config).url, settings, system], sort_keys=True, default=str).encode()
 
     @cached_property
     def _chat(self) -> Chat:

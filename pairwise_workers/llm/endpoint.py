@@ -59,6 +59,11 @@ class Endpoint:
     def __str__(self) -> str:
         return redact(self.url if self.provider == SERVICE else f"{self.model} at {self.url or self.provider}")
 
+    @property
+    def name(self) -> str:
+        """As a result records it."""
+        return redact(f"{self.provider}/{self.model}")
+
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(f"{self.url or self.provider} {self.model}".encode()).hexdigest()[:20]

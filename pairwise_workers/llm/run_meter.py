@@ -13,9 +13,9 @@ from ..ledger.connection import Command
 from ..ledger.layout import RunKeys
 from ..ledger.quota import Limits, Quota, Throttle, Turn
 from ..ledger.spending import charge, count_rate_limited
+from ..model.options import RunOptions
 from ..model.outcome import CaseFailed
 from ..model.secrets import redact
-from ..model.spec import RunSpec
 from ..model.text import shorten
 from ..model.usage import Spend
 from .clients import Clients
@@ -37,8 +37,10 @@ _LAST_ANSWER_SECONDS = 60.0
 class RunMeter(Meter):
     """Writes are held back to share a round trip with the next read, or with the unit's outcome."""
 
-    def __init__(self, run: RunKeys, spec: RunSpec, column: int, attempts: int, clients: Clients, io: Batcher) -> None:
-        super().__init__(spec.options, clients, attempts)
+    def __init__(
+        self, run: RunKeys, options: RunOptions, column: int, attempts: int, clients: Clients, io: Batcher
+    ) -> None:
+        super().__init__(options, clients, attempts)
         self._run = run
         self.column = column
         self._io = io

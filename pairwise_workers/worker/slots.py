@@ -96,7 +96,7 @@ class Slots:
         component, column = plan.components[unit.column], spec.columns[unit.column]
         loop = self._loops.choose(component.runs_on, column.lane)
         kind = BatchMeter if unit.column in plan.batch_apis else RunMeter
-        meter = job.meter = kind(recorder.ledger, spec, unit.column, claim.attempts, loop.clients, loop.batcher)
+        meter = job.meter = kind(recorder.ledger, spec.options, unit.column, claim.attempts, loop.clients, loop.batcher)
         if isinstance(meter, BatchMeter):
             meter.use(storages.replies_of(spec).of(unit))
         produced = [

@@ -8,7 +8,6 @@ import heapq
 import itertools
 import random
 import selectors
-from types import SimpleNamespace
 from uuid import uuid4
 
 from pairwise_workers import RunOptions
@@ -98,7 +97,7 @@ class Simulation:
             await self._case(*(heapq.heappop(self._parked)[2:] if is_due else (2, 0)))
 
     async def _case(self, left, attempts):
-        meter = RunMeter(self._run, SimpleNamespace(options=RunOptions()), 0, attempts, None, self)
+        meter = RunMeter(self._run, RunOptions(), 0, attempts, None, self)
         try:
             while left:
                 await meter.call(self._endpoint, self._send, 100)

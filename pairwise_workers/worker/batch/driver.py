@@ -246,7 +246,7 @@ class Driver:
         if any(outcome and outcome.mark is Mark.FAILED for outcome in produced):
             return []
         pair = pair_of(spec, self._storage, unit, None, produced)
-        meter = BatchMeter(self.ledger, spec, unit.column, 0, self._clients, self._batcher)
+        meter = BatchMeter(self.ledger, spec.options, unit.column, 0, self._clients, self._batcher)
         meter.use(self._waves.storages.replies_of(spec).of(unit))
         current_meter.set(meter)
         try:
