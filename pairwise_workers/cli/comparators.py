@@ -8,7 +8,7 @@ from ag2.config import ModelConfig
 from ..comparators.criterion import read_criterion
 from ..comparators.judge import Judge
 from ..comparators.judge_prompt import Rules, checked_rules
-from ..comparators.labels import human_labels
+from ..comparators.labels import labels_comparators
 from ..llm import keys
 from ..llm.models import config_of
 from ..model.errors import InputError
@@ -23,7 +23,7 @@ def _named(choice: str | RefTable) -> str | Ref:
 def comparators_of(command: Command) -> list[Any]:
     chosen: list[Any] = [*_judges(command), *map(_named, command.comparator)]
     if command.labels is not None:
-        chosen.append(human_labels(command.labels, key="human"))
+        chosen += labels_comparators(command.labels)
     if not chosen:
         raise InputError(
             'There are no comparators. Add a judge (--judge-model MODEL --criterion "Which is more helpful?") '

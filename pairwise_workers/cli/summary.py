@@ -38,7 +38,8 @@ def print_summary(result: "PairwiseResult", console: Console) -> None:
         table.add_row(*map(plain, (key, *wording.cells(verdict)[1:])))
     console.print(plain(title(result), "bold"), soft_wrap=True)
     console.print(table)
-    for key, verdict in result.verdicts.items():
+    for key in result.judged_keys:
+        verdict = result.verdicts[key]
         claim = plain(f"{wording.claim(result, key)}.", _STYLES[verdict.decision])
         console.print(Text.assemble(plain(f"{key}: ", "bold"), claim, " ", wording.evidence(verdict)), soft_wrap=True)
         _print_cautions(key_remarks(result, key), console, indent=2)

@@ -1,9 +1,9 @@
-"""People's labels, as a comparator or as one more key of a finished result."""
+"""A sheet of people's labels, as a comparator or as more keys of a finished result."""
 
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,30 @@ from ..model.component import Metering, PairCheck
 from ..model.disk_list import DiskList
 from ..model.errors import InputError
 from ..model.ids import id_text
-from ..model.outcome import CaseFailed, Decider, FailureKind, Judging
+from ..model.labels import Label, case_fields, latest, time_after
+from ..model.outcome import CaseFailed, FailureKind
 from ..model.provenance import ComparatorInfo
-from ..model.text import sample
+from ..model.text import sample, shorten
+from ..results.criteria import Criterion, criteria_of, criteria_to_ask, criterion_of
+from ..results.labelling import (
+    MEASURES,
+    NOTE_PREFIX,
+    FoundPair,
+    is_from_ag2,
+    owner_of,
+    owners_of,
+    pairs_of_tasks,
+    with_labels,
+)
 from ..results.result import PairwiseResult
-from ..results.rows import Decided, Row
-from ..results.stored import stored_pairs
-from ..results.table import Table
 from ..results.wording import count
-from ..sources.labels import Label, Labels, read_labels
+from ..sources.labels import SheetLabel, SheetLabels, read_labels, which_criterion
+from ..storage.label_file import read_label_file
 from .comparator import Comparator, EachPair, JudgedOutcome
 
 logger = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
-
-_INFO = ComparatorInfo(measures="Which answer people preferred.")
 
 
 class LabelsComparator(Comparator):
@@ -37,12 +45,14 @@ class LabelsComparator(Comparator):
 
     metering = Metering.NO_CALLS
 
-    def __init__(self, key: str, labels: Labels) -> None:
+    def __init__(self, key: str, labels: SheetLabels, person: str, named: str | None = None) -> None:
         self.key = key
         self._labels = labels
+        asked, called = _asked_and_called(labels, named)
+        self._info = ComparatorInfo(measures=MEASURES, person=person, criterion=asked, checks=called)
 
     def info(self) -> ComparatorInfo:
-        return _INFO
+        return self._info
 
     def pair_checks(self) -> list[PairCheck]:
         return [EachPair(self._check_pair)]
@@ -58,7 +68,8 @@ class LabelsComparator(Comparator):
         label = self._labels.find(id_text(task.task_id), trace_a, trace_b)
         if label is None:
             raise CaseFailed(FailureKind.MISSING_DATA, "Nobody labelled this pair.")
-        return JudgedOutcome(label.winner, None, _detail(label), judging=_judging(label))
+        detail, judging = case_fields(label.winner, label.first_variant)
+        return JudgedOutcome(label.winner, None, detail, judging=judging)
 
 
 def human_labels(
@@ -66,9 +77,20 @@ def human_labels(
 ) -> LabelsComparator:
     """A comparator that answers from a filled-in sheet of `export_labels`, or from one of AG2's manifests.
 
-    A sheet's key file is looked for beside it. `criterion` chooses among those of a manifest.
+    A sheet's key file is looked for beside it. `criterion` chooses among the file's, and the labels then check the
+    judge of that key, even if its wording has changed.
     """
-    return LabelsComparator(key, _read(path, criterion, key_file))
+    found = _read(path, criterion, key_file)
+    if len(found) > 1:
+        raise which_criterion(Path(path), [labels.criterion for labels in found])
+    return LabelsComparator(key, found[0], key, criterion)
+
+
+def labels_comparators(path: PathLike, person: str = "human") -> list[LabelsComparator]:
+    """One for each criterion of a sheet."""
+    found = _read(path, None, None)
+    keys = [person] if len(found) == 1 else [f"{person}/{shorten(own.criterion.key or '', 40)}" for own in found]
+    return [LabelsComparator(key, labels, person) for key, labels in zip(keys, found, strict=True)]
 
 
 def add_labels(
@@ -79,106 +101,111 @@ def add_labels(
     criterion: str | None = None,
     key_file: PathLike | None = None,
 ) -> PairwiseResult:
-    """A copy of the result, not yet saved, with the labels under `key`. They replace any earlier labels there."""
-    labelled = with_labels(result, path, key, criterion, key_file)
-    if key in result.keys:
-        logger.warning("%s To keep both, give each its own key=.", replaced_sentence(result, key))
+    """A copy of the result, not yet saved, with the labels of the person `key`.
+
+    They replace that person's earlier sheet for the same criteria. `criterion` chooses among the file's, or says which
+    comparator's it is where the file names none.
+    """
+    labelled, replaced = with_sheet(result, path, key, criterion, key_file)
+    if replaced:
+        logger.warning("%s To keep both, give each its own key=.", replaced_sentence(replaced, key))
     return labelled
 
 
-def replaced_sentence(result: PairwiseResult, key: str) -> str:
-    earlier = sum(result.tally(key))
-    return f"These labels replaced the {count(earlier, 'label')} that the result had under {key!r}."
+def replaced_sentence(replaced: int, person: str) -> str:
+    return f"These labels replaced the {count(replaced, 'label')} that the result had under {person!r}."
 
 
-def with_labels(
-    result: PairwiseResult, path: PathLike, key: str, criterion: str | None, key_file: PathLike | None
-) -> PairwiseResult:
-    if key in result.keys and key not in result.table.label_keys:
-        raise InputError(f"The result already has a comparator {key!r}. Give the labels another key.")
-    labels = _read(path, criterion, key_file)
-    wanted = {pair.position: pair.task_id for pair in result.table.pairs() if pair.task_id in labels.by_task}
-    found = _match(result, labels, wanted)
-    if not found:
+def with_sheet(
+    result: PairwiseResult, path: PathLike, person: str, named: str | None, key_file: PathLike | None
+) -> tuple[PairwiseResult, int]:
+    """The labelled result, and how many earlier labels the sheet replaced."""
+    if person in result.keys and person not in result.table.label_keys:
+        raise InputError(f"The result already has a comparator {person!r}. Give the labels another key.")
+    criteria, sheets = criteria_of(result.table, result.facts), _read(path, named, key_file)
+    names = _criterion_names(sheets, criteria, named, path)
+    tasks = list(dict.fromkeys(task_id for labels in sheets for task_id in labels.by_task))
+    pairs = list(pairs_of_tasks(result, set(tasks)))
+    file = result.given_labels.file
+    earlier = latest((*(read_label_file(file) if file else ()), *result.given_labels.labels))
+    now = time_after(earlier)
+    added = [
+        Label(person, name, found.task_id, found.digest, label.winner, label.first_variant, "sheet", now + 1)
+        for name, labels in zip(names, sheets, strict=True)
+        for found in pairs
+        if (label := _label_of(found, labels)) and label.preferred is not None
+    ]
+    if not added:
         ids = DiskList(result.table.task_ids())
-        raise InputError(f"No label fits this result: {path} has {sample(list(labels.by_task))}, and it {sample(ids)}.")
+        raise InputError(f"No label fits this result: {path} has {sample(tasks)}, and it {sample(ids)}.")
 
-    keys = (*(name for name in result.keys if name != key), key)
-    table = Table(keys, _labelled_rows(result.table, key, found), in_memory=result.table.in_memory)
-
-    prefix, inputs = f"Labels {key!r}: ", result.facts.inputs
-    notes = [note for note in inputs.notes if not note.startswith(prefix)]
-    notes += (prefix + note for note in _notes(result, labels, set(wanted.values())))
-    provenance = inputs.provenance.model_copy(update={"comparators": inputs.provenance.comparators | {key: _INFO}})
-    inputs = inputs.model_copy(update={"notes": notes, "provenance": provenance})
-    labelled = PairwiseResult(
-        run_id=result.run_id,
-        label=result.label,
-        table=table,
-        variant_a=result.variant_a,
-        variant_b=result.variant_b,
-        keys=keys,
-        created_at=result.created_at,
-        duration_ms=result.duration_ms,
-        n_pairs=result.n_pairs,
-        store_dir=result.store_dir,
-        facts=result.facts.model_copy(update={"inputs": inputs}),
-    )
-    labelled.replayed = result.replayed
-    return labelled
+    # Labels that name no criterion are replaced too: adding a sheet again is how they are given one.
+    owners = {(person, name) for name in (*names, None)}
+    cleared = [key for key, owner in owners_of(result).items() if owner in owners]
+    own = [label for label in earlier if label.is_vote and owner_of(label, criteria) in owners]
+    withdrawn = [label._replace(choice="withdrawn", at=now) for label in own if label.source == "sheet"]
+    from_page = len(own) - len(withdrawn)
+    replaced = max(len(withdrawn), sum(sum(result.tally(key)) for key in cleared) - from_page)
+    labelled = with_labels(result, (*earlier, *withdrawn, *added), cleared)
+    labelled.last_gate = None
+    prefix = f"{NOTE_PREFIX}{person!r}: "
+    labelled.add_notes((prefix + note for note in _notes(result, sheets, pairs)), replacing=prefix)
+    return labelled, replaced
 
 
-def _labelled_rows(table: Table, key: str, labels: dict[int, Label]) -> Iterator[Row]:
-    kept = [column for column, name in enumerate(table.keys) if name != key]
-    for row in table.rows():
-        added = None
-        if label := labels.get(row.position):
-            added = Decided(row.task_id, key, label.winner, None, _detail(label), judging=_judging(label))
-        yield Row(row.task_id, [*(row.cells[column] for column in kept), added], *row[2:])
-
-
-def _read(path: PathLike, criterion: str | None, key_file: PathLike | None) -> Labels:
+def _read(path: PathLike, criterion: str | None, key_file: PathLike | None) -> list[SheetLabels]:
     return read_labels(Path(path), criterion, None if key_file is None else Path(key_file))
 
 
-def _detail(label: Label) -> dict[str, Any]:
-    """The same as AG2 records."""
-    return {"preferred": label.preferred, "first_variant": label.first_variant}
+def _asked_and_called(labels: SheetLabels, named: str | None) -> tuple[str | None, str | None]:
+    """A sheet's key counts only if the user names it: unrelated criteria are all called "judge"."""
+    asked = labels.criterion
+    return asked.text, None if asked.text and named is None else asked.key or named
 
 
-def _judging(label: Label) -> Judging:
-    return Judging(Decider.PERSON, label.first_variant, drawn=True)
+def _criterion_names(
+    sheets: Sequence[SheetLabels], criteria: Sequence[Criterion], named: str | None, path: PathLike
+) -> list[str | None]:
+    """What the labels of each of a file's criteria record. None for a sheet that names none, beside several judges."""
+    names = []
+    for labels in sheets:
+        asked = labels.criterion
+        if asked.key is None and named is not None:
+            criteria_to_ask(criteria, named)
+        found = criterion_of(criteria, *_asked_and_called(labels, named))
+        if found is None and asked.key is not None:
+            keys = [key for criterion in criteria for key in criterion.keys]
+            cure = "Leave them out with --criterion." if len(sheets) > 1 else "Export a new sheet."
+            cure = f"If {asked.key!r} still asks the same, add --criterion {asked.key}." if asked.key in keys else cure
+            raise InputError(
+                f"{path} has labels for {asked.text or asked.key!r:.200}, which none of {sample(keys, 20)} asks. {cure}"
+            )
+        names.append(found.name if found else None)
+    if max(Counter(names).values()) > 1:
+        raise which_criterion(Path(path), [labels.criterion for labels in sheets])
+    return names
 
 
-def _match(result: PairwiseResult, labels: Labels, wanted: dict[int, str]) -> dict[int, Label]:
-    """The labels by the position of their pair. `wanted` has the task id at each position that may have one."""
-    found: dict[int, Label | None] = {}
-    if _is_from_ag2(result):  # It kept no answers. Its pairs and its manifest are both in A's order.
-        seen: Counter[str] = Counter()
-        for position, task_id in wanted.items():
-            candidates = labels.by_task[task_id]
-            found[position] = candidates[min(seen[task_id], len(candidates) - 1)]
-            seen[task_id] += 1
-    else:
-        for position, pair in stored_pairs(result, wanted):
-            if pair.a is not None and pair.b is not None:
-                found[position] = labels.find(wanted[position], pair.a, pair.b)
-    return {position: label for position, label in found.items() if label and label.preferred is not None}
+def _label_of(found: FoundPair, labels: SheetLabels) -> SheetLabel | None:
+    if found.pair is not None and found.pair.a is not None and found.pair.b is not None:
+        return labels.find(found.task_id, found.pair.a, found.pair.b)
+    # AG2 kept no answers. Its pairs and its manifest are both in A's order.
+    candidates = labels.by_task.get(found.task_id)
+    return candidates[min(int(found.digest), len(candidates) - 1)] if candidates else None
 
 
-def _notes(result: PairwiseResult, labels: Labels, known: set[str]) -> list[str]:
-    notes = []
-    blank = {task_id: all(label.preferred is None for label in own) for task_id, own in labels.by_task.items()}
-    if blanks := sum(blank.values()):
-        notes.append(
-            f"{blanks:,} of {count(len(blank), 'task')} left blank. If the hard ones were skipped, the rest mislead."
-        )
-    if strangers := [task_id for task_id in blank if not blank[task_id] and task_id not in known]:
-        notes.append(f"left out {count(len(strangers), 'task')} that this result lacks: {sample(strangers)}.")
-    if _is_from_ag2(result) or any(label.digests is None for own in labels.by_task.values() for label in own):
-        notes.append("matched by task id alone, since the answers were not there to check.")
-    return notes
-
-
-def _is_from_ag2(result: PairwiseResult) -> bool:
-    return result.facts.fingerprint is None
+def _notes(result: PairwiseResult, sheets: Sequence[SheetLabels], pairs: Sequence[FoundPair]) -> Iterator[str]:
+    known = {found.task_id for found in pairs}
+    given: dict[str, None] = {}
+    for labels in sheets:
+        own = {task_id: None for task_id, rows in labels.by_task.items() if any(row.preferred for row in rows)}
+        given |= own
+        if blanks := len(labels.by_task) - len(own):
+            of = f" for {labels.criterion.key!r:.60}" if len(sheets) > 1 else ""
+            tasks = count(len(labels.by_task), "task")
+            yield f"{blanks:,} of {tasks} left blank{of}. If the hard ones were skipped, the rest mislead."
+    if strangers := [task_id for task_id in given if task_id not in known]:
+        yield f"left out {count(len(strangers), 'task')} that this result lacks: {sample(strangers)}."
+    rows = (row for labels in sheets for own in labels.by_task.values() for row in own)
+    if is_from_ag2(result) or any(row.digests is None for row in rows):
+        yield "matched by task id alone, since the answers were not there to check."

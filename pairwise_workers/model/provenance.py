@@ -16,6 +16,10 @@ class ComparatorInfo(Frozen):
     """With its arguments, as in `module:name(limit=3)`."""
     digest: str | None = None
     """Of the user's code behind the ref."""
+    person: str | None = None
+    """For a key of people's labels, whose they are. `criterion` is then what that person was asked."""
+    checks: str | None = None
+    """For a key of labels, the name that the user or AG2's manifest gave their criterion."""
 
 
 class VariantInfo(Frozen):

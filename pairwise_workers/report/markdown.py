@@ -12,6 +12,7 @@ from ..results.provenance import questions_asked, subjects
 from ..results.ranking import Meeting, Ranking
 from ..results.result import PairwiseResult
 from ..results.summary import title
+from ..results.trust_wording import trust_warnings
 from .ranking import in_order
 
 # Markup, and what GitHub would turn into a link. An underscore inside a word is harmless.
@@ -46,6 +47,7 @@ def escape(text: str) -> str:
 
 def _blocks(result: PairwiseResult) -> Iterator[str]:
     yield f"## {escape(wording.headline(result))}"
+    yield from (f"**Trust:** {escape(warning)}" for warning in trust_warnings(result))
     yield "\n".join(f"- Asked by {escape(f'{key!r}: {line}')}" for key, line in questions_asked(result).items())
     if (gate := result.last_gate) is not None:
         yield f"**Gate {escape(gate.rule)}: {'passed' if gate else 'not passed'}.** {escape(gate.terms)}"
@@ -54,7 +56,8 @@ def _blocks(result: PairwiseResult) -> Iterator[str]:
     yield _bullets(run_cautions(result))
     verdicts = result.verdicts
     yield _table(("Comparator", *wording.COLUMNS), ([key, *wording.cells(verdicts[key])] for key in verdicts))
-    for key, verdict in verdicts.items():
+    for key in result.judged_keys:
+        verdict = verdicts[key]
         yield f"### {escape(key)}"
         yield f"**{escape(wording.claim(result, key))}.** {escape(wording.evidence(verdict))}".rstrip()
         yield _bullets(key_cautions(result, key))

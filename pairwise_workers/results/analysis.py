@@ -11,11 +11,13 @@ from ..model.question import Question
 from ..stats.decision import Decision, Method, decide, holm
 from ..stats.planning import more_tasks
 from ..stats.tally import ALPHA, Tally
-from .biases import calibrate, judgings_of, length_control, never_matched, position_bias, went_by_position
+from .biases import judgings_of, length_control, never_matched, position_bias, went_by_position
+from .criteria import label_keys_of
 from .facts import RunFacts
 from .sample import SCORES, UNLABELLED, Sample
 from .stability import stability_of
 from .table import Table
+from .trust import against_people
 from .verdict import Estimate, Forfeits, Reason, Slice, Verdict
 
 MAX_SLICES = 100
@@ -27,7 +29,7 @@ _Outcomes = Counter[tuple[str, bool, bool]]
 
 
 def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verdict]:
-    label_columns = {key: column for column, key in enumerate(table.keys) if key in table.label_keys}
+    checked_by = label_keys_of(table, facts)
     unanswered = tuple(side for side in "ab" if sample.answered_nothing(side))
     verdicts = {}
     for column, key in enumerate(table.keys):
@@ -44,6 +46,8 @@ def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verd
         position = position_bias(judgings_of(table, key, facts.stopped_at))
         is_blind = unanswered or went_by_position(position, tally.n) or never_matched(table, key)
         within_margin = None if is_blind else _within_margin(tally, sample, facts.question)
+        people = {name: table.keys.index(name) for name in checked_by.get(key, ())}
+        calibration, trust = against_people(sample, column, people)
         verdicts[key] = Verdict(
             **_estimate(marks, decision, sample.method),
             reason=reason,
@@ -54,17 +58,14 @@ def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verd
             method=sample.method,
             bounds=tally.bounds,
             more_tasks=more_tasks(tally, sample.method) if reason == "too_close" and not within_margin else None,
-            unlabelled=marks[UNLABELLED] if key in label_columns else None,
+            unlabelled=marks[UNLABELLED] if key in table.label_keys else None,
             stability=stability_of(sample, column),
             position=position,
             length_control=length_control(sample, column),
             slices=slices,
             slices_omitted=omitted,
-            calibration={
-                labels: calibrate(sample, column, label_column)
-                for labels, label_column in label_columns.items()
-                if key not in label_columns
-            },
+            calibration=calibration,
+            trust=trust,
         )
     return verdicts
 

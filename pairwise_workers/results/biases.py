@@ -1,19 +1,17 @@
-"""Checks on a comparator: does it follow position or length, and does it agree with people?"""
+"""Checks on a comparator: does it follow position or length?"""
 
 from collections import Counter
 from typing import NamedTuple
 
 from ..model.outcome import Decider, Judging
-from ..stats.agreement import agreement_rate, cohen_kappa, corrected_win_rate
 from ..stats.fixed import sign_test
 from ..stats.tally import ALPHA
 from .sample import SCORES, Sample
 from .table import Table
-from .verdict import Calibration, LengthControl, PositionBias
+from .verdict import LengthControl, PositionBias
 
 MIN_FOR_LENGTH = 20
-MIN_LABELS = 20
-"""Both methods lean on large-sample intervals, which cover too little below these."""
+"""The method leans on a large-sample interval, which covers too little below this."""
 _MAX_DIFFERENCES = 20_000
 _KEPT_BITS = 9
 """Past that many distinct differences in length and outcome, a difference keeps these leading bits: within 0.2%."""
@@ -165,24 +163,3 @@ def length_control(sample: Sample, column: int) -> LengthControl:
     if all(doubts):
         return facts.model_copy(update={"declined": "it would be a long extrapolation", "extrapolated": True})
     return facts.model_copy(update={**fit._asdict(), "extrapolated": any(doubts)})
-
-
-def calibrate(sample: Sample, column: int, label_column: int) -> Calibration:
-    joint: Counter[tuple[float, float]] = Counter()
-    unlabelled: Counter[float] = Counter()
-    both = Counter((task.marks[label_column], task.marks[column]) for task in sample.tasks())
-    for (label_mark, mark), count in both.items():
-        label, score = SCORES.get(label_mark), SCORES.get(mark)
-        if score is not None and label is not None:
-            joint[label, score] += count
-        elif score is not None:
-            unlabelled[score] += count
-    win_rate, interval = corrected_win_rate(joint, unlabelled) if joint.total() >= MIN_LABELS else (None, None)
-    return Calibration(
-        n=joint.total(),
-        agreed=sum(joint[score, score] for score in SCORES.values()),
-        agreement=agreement_rate(joint),
-        kappa=cohen_kappa(joint),
-        win_rate=win_rate,
-        interval=interval,
-    )

@@ -8,11 +8,14 @@ from ..model.status import Status
 from ..model.text import MISREAD, sample, shorten
 from ..stats.decision import Method
 from ..stats.tally import Interval
-from .biases import MIN_LABELS, never_matched, went_by_position
+from ..stats.trust import MIN_LABELS
+from .biases import never_matched, went_by_position
+from .criteria import unplaced_label_keys
 from .data import ResultData
 from .sample import is_unlabelled
+from .trust_wording import agreement_sentence, trust_sentence
 from .verdict import Verdict
-from .wording import UNDEFINED, count, percent, replay_sentence, side_name, span, status_sentence, stopped_early
+from .wording import count, percent, replay_sentence, side_name, span, status_sentence, stopped_early
 
 _FIRST_RELEASE = (
     "Release 0.1 began this run. It left out the files' context, compared <think> text, could count a task's repeats "
@@ -73,6 +76,28 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
         yield Caution("Skipped", f"{count(len(skipped), 'record')} not read, such as: {shorten(skipped[0], 300)}", True)
     for note in result.facts.inputs.notes:
         yield Caution("Note", note, MISREAD in note)
+    yield from label_cautions(result)
+
+
+def label_cautions(result: ResultData) -> Iterator[Caution]:
+    """On the labels that do not count."""
+    given = result.given_labels
+    if given.problem:
+        yield Caution("Labels", f"Some of people's labels may be left out. {given.problem}", True)
+    if given.stale:
+        text = f"Left out {count(given.stale, 'label')} given for answers or criteria that this result does not have."
+        yield Caution("Labels", text)
+    if skipped := sum(label.choice == "skipped" for label in given.labels):
+        shown = count(skipped + sum(label.is_vote and label.source == "page" for label in given.labels), "comparison")
+        yield Caution(
+            "Labels", f"People skipped {skipped:,} of {shown}. If those were the hard ones, the rest mislead."
+        )
+    if unplaced := unplaced_label_keys(result.table, result.facts):
+        text = (
+            f"The labels under {sample(unplaced)} are not known to be for any of this run's criteria, so they check no "
+            "judge. To say which they are for, add them with `pairwise labels add --criterion KEY`."
+        )
+        yield Caution("Labels", text)
 
 
 def key_cautions(result: ResultData, key: str) -> Iterator[Caution]:
@@ -80,8 +105,9 @@ def key_cautions(result: ResultData, key: str) -> Iterator[Caution]:
     yield from _failures(result, key)
     if text := blindness(result, key):
         yield Caution("Blind", text, True)
-    for check in (_forfeits, _unstable, _slices, _position, _length, _labels):
+    for check in (_forfeits, _unstable, _slices, _position, _length):
         yield from check(verdict)
+    yield from _labels(result, key)
 
 
 def always_a_first(verdict: Verdict) -> bool:
@@ -227,18 +253,20 @@ def _length(verdict: Verdict) -> Iterator[Caution]:
     yield Caution("Length", f"{lengths} {text}", is_lost)
 
 
-def _labels(verdict: Verdict) -> Iterator[Caution]:
+def _labels(result: ResultData, key: str) -> Iterator[Caution]:
+    verdict = result.verdicts[key]
     if verdict.unlabelled:
         yield Caution("Labels", f"These labels are a sample: no label for {count(verdict.unlabelled, 'task')}.")
-    for key, check in verdict.calibration.items():
-        kappa = UNDEFINED if check.kappa is None else f"{check.kappa:.2f}"
-        text = f"Agrees with {key} on {check.agreed:,} of {count(check.n, 'task')} (kappa {kappa})."
-        if check.interval is None:
-            yield Caution("Labels", f"{text} Correcting the win rate takes at least {MIN_LABELS} labels.")
-            continue
-        is_lost = _loses_lead(verdict, check.interval)
-        corrected = f"Corrected by those labels, B's win rate is {percent(check.win_rate)} ({span(check.interval)})"
-        yield Caution("Labels", f"{text} {corrected}{', which does not confirm the lead' if is_lost else ''}.", is_lost)
+    if (trust := verdict.trust) is None:
+        return
+    yield Caution("Trust", trust_sentence(result, key), trust.poor)
+    text, check = agreement_sentence(result, trust), trust.consensus
+    if check.interval is None:
+        yield Caution("Labels", f"{text} Correcting the win rate takes at least {MIN_LABELS} labelled tasks.")
+        return
+    is_lost = _loses_lead(verdict, check.interval)
+    corrected = f"Corrected by those labels, B's win rate is {percent(check.win_rate)} ({span(check.interval)})"
+    yield Caution("Labels", f"{text} {corrected}{', which does not confirm the lead' if is_lost else ''}.", is_lost)
 
 
 def _loses_lead(verdict: Verdict, adjusted: Interval) -> bool:

@@ -1,17 +1,19 @@
 """What a result holds. Gates, cautions and wording read this, and `PairwiseResult` offers them as its methods."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from ag2.eval import Agreement, PairwiseCase, PairwiseRunResult
 
 from ..model.errors import UnknownKeyError
+from ..model.labels import Label
 from ..model.outcome import Failure, Mark
 from ..model.status import Status
 from ..model.usage import Usage
+from ..storage.label_file import label_file_path
 from .analysis import verdicts_of
 from .facts import RunFacts
 from .rows import PairInfo
@@ -20,6 +22,18 @@ from .table import Table
 from .theme_cases import still_true
 from .themes import Themes
 from .verdict import Verdict
+
+
+class GivenLabels(NamedTuple):
+    """What a result knows of people's labels, besides those that are its cases."""
+
+    file: Path | None
+    labels: tuple[Label, ...] = ()
+    """Skips, withdrawals and labels of other answers too. Saving the result adds them to the file beside it."""
+    stale: int = 0
+    """How many were given to answers or criteria that the result does not have."""
+    problem: str | None = None
+    """Why the file's labels could not be read or checked."""
 
 
 class _StreamedCases:
@@ -66,6 +80,7 @@ class ResultData(PairwiseRunResult):
         self.store_dir = None if store_dir is None else Path(store_dir)
         self.replayed = False
         """The run had ended before this call, so nothing was judged or spent now. It is not saved."""
+        self.given_labels = GivenLabels(self.store_dir and label_file_path(self.store_dir / f"{run_id}.json"))
         shared = ("variant_a", "variant_b", "keys", "created_at", "duration_ms", "n_pairs", "store_dir")
         cases = cast(Any, _StreamedCases(table))
         super().__init__(run_id=run_id, label=label, cases=cases, **{name: getattr(self, name) for name in shared})
@@ -76,6 +91,11 @@ class ResultData(PairwiseRunResult):
 
     def iter_failures(self) -> Iterator[Failure]:
         return self.table.failures()
+
+    @property
+    def judged_keys(self) -> tuple[str, ...]:
+        """The keys that are not people's labels. All of them, if the run has nothing else."""
+        return tuple(key for key in self.keys if key not in self.table.label_keys) or self.keys
 
     @property
     def n_cases(self) -> int:
@@ -147,6 +167,12 @@ class ResultData(PairwiseRunResult):
         """They may be of an earlier copy of this run."""
         self.facts = self.facts.model_copy(update={"themes": themes})
         vars(self).pop("themes", None)
+
+    def add_notes(self, notes: Iterable[str], replacing: str | None = None) -> None:
+        """They take the place of those that begin with `replacing`."""
+        kept = (note for note in self.facts.inputs.notes if replacing is None or not note.startswith(replacing))
+        inputs = self.facts.inputs.model_copy(update={"notes": [*kept, *notes]})
+        self.facts = self.facts.model_copy(update={"inputs": inputs})
 
     def sample(self) -> Sample:
         """The tasks that the verdicts rest on. It takes a pass over the pairs."""

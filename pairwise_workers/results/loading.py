@@ -20,8 +20,10 @@ from ..model.outcome import Decider, Failure, Judging, Mark, Pick
 from ..model.question import Rule
 from ..model.scratch import TemporaryFolderError
 from ..model.spec import Inputs
+from ..storage.label_file import label_file_path
 from .facts import RunFacts
 from .gate import Check, Finding, GateResult
+from .labelling import with_stored_labels
 from .result import FORMAT_VERSION, PairwiseResult
 from .rows import Decided, PairInfo, arranged, joined
 from .table import Table
@@ -46,7 +48,7 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
             raise ValueError("it is not a JSON object")
         if _field(document, "format_version", int, default=0) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a later release. Upgrade pairwise-workers.")
-        return _result(document, path)
+        return with_stored_labels(_result(document, path), label_file_path(path))
     except FileNotFoundError:
         raise MissingFileError(f"There is no result file {path}.") from None
     except TemporaryFolderError as error:  # An InputError from here would say that the file is no result.

@@ -44,7 +44,7 @@ def subjects(result: ResultData) -> list[Subject]:
 def questions_asked(result: ResultData) -> dict[str, str]:
     """By key, a line on what the comparator asked or measured, where that is known."""
     comparators = result.facts.inputs.provenance.comparators
-    return {key: line for key in result.keys if key in comparators and (line := _asked(comparators[key]))}
+    return {key: line for key in result.judged_keys if key in comparators and (line := _asked(comparators[key]))}
 
 
 def origins(result: ResultData) -> str:

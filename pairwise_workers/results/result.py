@@ -11,6 +11,7 @@ from ag2.eval import PairwiseCase, WinRate
 from ..model.errors import InputError
 from ..model.outcome import Failure, Judging
 from ..model.question import Question, Rules, check_margin, read_rules
+from ..storage.label_file import changing_label_file, label_file_path
 from .data import ResultData
 from .facts import RunFacts
 from .files import filled, write_json
@@ -159,8 +160,15 @@ class PairwiseResult(ResultData):
             raise InputError("This run had no store_dir, so save() needs a path.")
         if path is None or target.suffix != ".json":
             target = target / f"{self.run_id}.json"
-        write_json(target, self.document())
+        self.write(target)
         return target
+
+    def write(self, path: Path) -> None:
+        """Its labels go first, to the file beside `path`, so that they outlast any later copy of the result."""
+        if self.given_labels.labels:
+            with changing_label_file(label_file_path(path)) as file:
+                file.add(self.given_labels.labels)
+        write_json(path, self.document())
 
 
 def _table(

@@ -30,6 +30,6 @@ def stop_stands(result: ResultData, options: RunOptions) -> bool:
     if result.facts.stopped_at is None:
         return True
     question = options.question
-    # Labels that were added afterwards had no part in the stop, and going on would only drop them.
+    # Labels that were added afterwards had no part in the stop, and more cases would not change what they say.
     is_beyond_doubt = question == result.facts.question and (question.is_plain or bool(result.table.label_keys))
     return options.stop_early and (is_beyond_doubt or settles(result, question))

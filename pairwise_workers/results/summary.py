@@ -27,7 +27,7 @@ def plain_summary(result: ResultData) -> str:
     table = [["Comparator", *COLUMNS], *([key, *cells(verdict)] for key, verdict in result.verdicts.items())]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [title(result), "", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
-    for key in result.verdicts:
+    for key in result.judged_keys:
         lines += ["", f"{key}: {sentence(result, key)}"]
         lines += (f"  {caution.topic}: {caution.text}" for caution in key_remarks(result, key))
     closing = [f"{caution.topic}: {caution.text}" for caution in closing_remarks(result)]

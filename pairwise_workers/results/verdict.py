@@ -5,6 +5,7 @@ from typing import Literal
 from ..model.frozen import Frozen
 from ..stats.decision import Decision, Method
 from ..stats.tally import Interval, Tally
+from ..stats.trust import Finding
 
 Reason = Literal["no_cases", "no_answers", "failures", "too_close"]
 
@@ -89,6 +90,37 @@ class Calibration(Frozen):
     interval: Interval | None
 
 
+class Kappa(Frozen):
+    """With linear weights: a side against a tie is half a disagreement."""
+
+    value: float | None
+    interval: Interval
+
+
+class Trust(Frozen):
+    """Whether a comparator can stand in for all the people who labelled its criterion."""
+
+    finding: Finding
+    poor: bool
+    """There is cause to doubt the comparator, even if that is not yet certain."""
+    more_labels: int | None
+    """About how many more tasks would have to be labelled for a yes or a no."""
+    people: tuple[str, ...]
+    """The keys of their labels."""
+    consensus: Calibration
+    """Agreement is with the people's middle label, and the win rate is corrected by their mean."""
+    with_a_person: Kappa
+    shared: int
+    """Tasks that the comparator decided and several people labelled."""
+    people_agreement: float | None
+    """How often two people gave such a task the same label."""
+    between_people: Kappa | None
+    """None with too few such tasks."""
+    lean: float
+    """B's win rate on the labelled tasks by the comparator, less that by the consensus."""
+    lean_interval: Interval
+
+
 class Forfeits(Frozen):
     """Decided tasks on which a side crashed without an answer, or gave an empty one."""
 
@@ -146,4 +178,6 @@ class Verdict(Estimate):
     slices_omitted: int
     """The smallest, where there are very many tags."""
     calibration: dict[str, Calibration]
-    """By key of people's labels."""
+    """By key of people's labels, of those that were given for this comparator's criterion."""
+    trust: Trust | None = None
+    """Set where people labelled a task that it decided."""

@@ -61,19 +61,21 @@ def cells(estimate: Estimate) -> list[str]:
 
 
 def headline(result: ResultData) -> str:
-    """The whole result in a sentence."""
-    if len(result.keys) == 1:
-        return claim(result, result.keys[0]) + "."
-    keys = {side: [key for key, v in result.verdicts.items() if v.decision == side] for side in DECISIONS}
+    """The whole result in a sentence. A key of labels may be someone's name, so it names none."""
+    verdicts = {key: result.verdicts[key] for key in result.judged_keys}
+    if len(verdicts) == 1 or result.table.label_keys.intersection(verdicts):
+        first, *others = {claim(result, key) for key in verdicts}
+        return "People's labels do not all give the same verdict." if others else f"{first}."
+    keys = {side: [key for key, v in verdicts.items() if v.decision == side] for side in DECISIONS}
     parts = [f"{side_name(result, side)} is better on {_listed(keys[side])}" for side in "ba" if keys[side]]
-    if silent := [key for key, verdict in result.verdicts.items() if verdict.reason == "no_answers"]:
+    if silent := [key for key, verdict in verdicts.items() if verdict.reason == "no_answers"]:
         return claim(result, silent[0]) + "."
     for finding in ("equivalent", "not_worse"):
         if close := [key for key in keys["inconclusive"] if result.verdicts[key].within_margin == finding]:
             parts.append(f"{_closeness(result, finding)} on {_listed(close)}")
     if parts and (rest := [key for key in keys["inconclusive"] if not result.verdicts[key].within_margin]):
         parts.append(f"inconclusive on {_listed(rest)}")
-    basis = next((_basis(result, verdict) for verdict in result.verdicts.values() if verdict.n), "")
+    basis = next((_basis(result, verdict) for verdict in verdicts.values() if verdict.n), "")
     return f"{'; '.join(parts) or 'Inconclusive on every comparator'}{basis}."
 
 

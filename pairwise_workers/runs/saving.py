@@ -13,6 +13,7 @@ from ..model.progress import progress
 from ..model.spec import RunSpec
 from ..model.status import Status
 from ..results.assemble import assemble
+from ..results.labelling import with_labels_kept
 from ..results.result import PairwiseResult, RunFacts
 from ..storage.run_file import RunFile, run_file_path
 from .collector import Collector
@@ -111,11 +112,10 @@ def _save(result: PairwiseResult, spec: RunSpec, store_dir: Path, replayed: bool
         check_same_inputs(earlier, spec)
         if _is_same(earlier, result, replayed):
             return earlier  # It may have gained a gate's outcome, or people's labels.
-        if labels := set(earlier.keys) - set(result.keys):
-            logger.warning("The run has changed, so the labels under %s must be added to it again.", ", ".join(labels))
         if result.last_gate is None:
             result.keep_gate_of(earlier)
         result.set_themes(earlier.facts.themes)
+    result = with_labels_kept(result, earlier)
     result.save()
     return result
 

@@ -2,32 +2,43 @@
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from ag2.eval import Trace
+from pydantic import model_validator
 
-from ..model.answers import answers, final_answer
+from ..model.answers import final_answer
 from ..model.documents import read_document
 from ..model.errors import InputError
 from ..model.frozen import Frozen
 from ..model.ids import id_text
+from ..model.labels import NO_ANSWER, digest, folded, shown_answer, winner_of
+from ..model.outcome import Side
 from ..model.text import sample
 from .tables import read_rows
 
-KEY_FORMAT_VERSION = 1
-NO_ANSWER = "(no answer)"
+KEY_FORMAT_VERSION = 2
 _COLUMNS = ("item", "task_id", "criterion", "response_1", "response_2", "first_variant", "preferred")
 _CHOICE = re.compile(r"(?:response[ _]?)?([12])(?:[.,]0+)?|(tie)")
 
-Side = Literal["a", "b"]
 Digests = tuple[str, str]
 """Of A's answer and of B's."""
+_Rows = list[tuple[str, dict[str, Any]]]
+
+
+class SheetCriterion(Frozen):
+    """What people were asked. A sheet that only asked which is better has neither."""
+
+    key: str | None = None
+    """Of the comparator that it came from, or the name that AG2's manifest has for it."""
+    text: str | None = None
+
+    def is_called(self, name: str) -> bool:
+        return folded(name) in (folded(self.key), folded(self.text))
 
 
 class KeyItem(Frozen):
@@ -35,6 +46,8 @@ class KeyItem(Frozen):
     task_id: str
     first_variant: Side
     digests: Digests
+    criterion: int = 0
+    """Its place in `criteria`."""
 
 
 class LabelKey(Frozen):
@@ -43,10 +56,17 @@ class LabelKey(Frozen):
     format_version: int = KEY_FORMAT_VERSION
     variant_a: str
     variant_b: str
+    criteria: tuple[SheetCriterion, ...] = (SheetCriterion(),)
     items: tuple[KeyItem, ...]
 
+    @model_validator(mode="after")
+    def _has_each_criterion(self) -> Self:
+        if not all(0 <= item.criterion < len(self.criteria) for item in self.items):
+            raise ValueError("an item names a criterion that the file lacks")
+        return self
 
-class Label(NamedTuple):
+
+class SheetLabel(NamedTuple):
     place: str
     first_variant: Side
     digests: Digests | None
@@ -56,17 +76,18 @@ class Label(NamedTuple):
 
     @property
     def winner(self) -> Literal["a", "b", "tie"]:
-        if self.preferred not in ("1", "2"):
-            return "tie"
-        return "a" if (self.preferred == "1") == (self.first_variant == "a") else "b"
+        return winner_of(self.preferred or "tie", self.first_variant)
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
-    by_task: dict[str, list[Label]]
+class SheetLabels:
+    """Those of one criterion."""
+
+    criterion: SheetCriterion
+    by_task: dict[str, list[SheetLabel]]
     """A task has several where A has several traces for it. Blanks are included."""
 
-    def find(self, task_id: str, trace_a: Trace, trace_b: Trace) -> Label | None:
+    def find(self, task_id: str, trace_a: Trace, trace_b: Trace) -> SheetLabel | None:
         """The label of a pair, if it has one. A label made for other answers is an error."""
         candidates = self.by_task.get(task_id, [])
         given = [label for label in candidates if label.preferred is not None]
@@ -88,34 +109,34 @@ class Labels:
         )
 
 
-def shown_answer(trace: Trace) -> str:
-    return shown_turns(answers(trace)) or NO_ANSWER
-
-
-def shown_turns(turns: list[str]) -> str:
-    return turns[0] if len(turns) == 1 else "\n\n".join(f"[Turn {n}]\n{text}" for n, text in enumerate(turns, 1))
-
-
-def digest(text: str) -> str:
-    """Blind to what a spreadsheet or an editor changes: spacing, line ends and Unicode composition."""
-    plain = " ".join(unicodedata.normalize("NFC", text).split())
-    return sha256(plain.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
 def key_path(sheet: Path) -> Path:
     return sheet.with_suffix(".key.json")
 
 
-def read_labels(path: Path, criterion: str | None = None, key_file: Path | None = None) -> Labels:
+def read_labels(path: Path, criterion: str | None = None, key_file: Path | None = None) -> list[SheetLabels]:
+    """For each criterion that has a label, or only for `criterion`. A file that names none fits any."""
     rows = list(read_rows(path, known=_COLUMNS))
     if not any(_text(row.get("preferred")) for _, row in rows):
         raise InputError(f"{path} has no labels. Put 1, 2 or tie in its column 'preferred'.")
-    if key_file is None and any("first_variant" in row for _, row in rows):
-        found = _from_manifest(_of_criterion(rows, criterion, path))
-    else:
-        found = _from_sheet(rows, key_file or key_path(path))
+    is_manifest = key_file is None and any("first_variant" in row for _, row in rows)
+    found: defaultdict[SheetCriterion, list[tuple[str, SheetLabel]]] = defaultdict(list)
+    for asked, task_id, label in _from_manifest(rows) if is_manifest else _from_sheet(rows, key_file or key_path(path)):
+        found[asked].append((task_id, label))
+    labelled = [asked for asked, labels in found.items() if any(label.preferred for _, label in labels)]
+    if criterion is not None and labelled != [SheetCriterion()]:
+        if not (named := [asked for asked in labelled if asked.is_called(criterion)]):
+            raise which_criterion(path, labelled)
+        labelled = named
+    return [SheetLabels(asked, _by_task(found[asked])) for asked in labelled]
 
-    by_pair: defaultdict[str, dict[Digests | None, Label]] = defaultdict(dict)
+
+def which_criterion(path: Path, criteria: list[SheetCriterion]) -> InputError:
+    names = [criterion.key or "" for criterion in criteria]
+    return InputError(f"{path} has labels for {sample(names, 20)}. Choose one of them with --criterion (criterion=).")
+
+
+def _by_task(found: list[tuple[str, SheetLabel]]) -> dict[str, list[SheetLabel]]:
+    by_pair: defaultdict[str, dict[Digests | None, SheetLabel]] = defaultdict(dict)
     for task_id, label in found:
         earlier = by_pair[task_id].get(label.digests)
         if earlier is None or earlier.preferred is None:
@@ -125,17 +146,22 @@ def read_labels(path: Path, criterion: str | None = None, key_file: Path | None 
                 f"{label.place}: task {task_id!r} has another label at {earlier.place}. "
                 "Keep one, or give each person's labels a file and a key of their own."
             )
-    return Labels({task_id: list(labels.values()) for task_id, labels in by_pair.items()})
+    return {task_id: list(labels.values()) for task_id, labels in by_pair.items()}
 
 
-def _from_sheet(rows: list[tuple[str, dict[str, Any]]], key_file: Path) -> Iterator[tuple[str, Label]]:
-    items = {item.item: item for item in _read_key(key_file).items}
-    for item in items.values():  # A row that was deleted is as good as blank.
-        yield item.task_id, Label(str(key_file), item.first_variant, item.digests, None)
+def _from_sheet(rows: _Rows, key_file: Path) -> Iterator[tuple[SheetCriterion, str, SheetLabel]]:
+    key = _read_key(key_file)
+    items = {item.item: item for item in key.items}
+
+    def found(item: KeyItem, place: str, preferred: str | None) -> tuple[SheetCriterion, str, SheetLabel]:
+        label = SheetLabel(place, item.first_variant, item.digests, preferred)
+        return key.criteria[item.criterion], item.task_id, label
+
+    yield from (found(item, str(key_file), None) for item in key.items)  # A row that was deleted is as good as blank.
     for place, row in rows:
         name, preferred = _text(row.get("item")).lower(), _preferred(row, place)
         if name in items:
-            yield items[name].task_id, Label(place, items[name].first_variant, items[name].digests, preferred)
+            yield found(items[name], place, preferred)
         elif preferred is not None:
             raise InputError(f"{place}: the item {name!r} is not in {key_file}. Use the key written with this sheet.")
 
@@ -149,17 +175,8 @@ def _read_key(path: Path) -> LabelKey:
     )
 
 
-def _of_criterion(
-    rows: list[tuple[str, dict[str, Any]]], criterion: str | None, path: Path
-) -> list[tuple[str, dict[str, Any]]]:
-    labelled = list(dict.fromkeys(_folded(row.get("criterion")) for _, row in rows if _text(row.get("preferred"))))
-    wanted = labelled[0] if criterion is None and len(labelled) == 1 else _folded(criterion)
-    if wanted not in labelled:
-        raise InputError(f"{path} has labels for {sample(labelled, 20)}. Choose one of them with --criterion.")
-    return [(place, row) for place, row in rows if _folded(row.get("criterion")) == wanted]
-
-
-def _from_manifest(rows: list[tuple[str, dict[str, Any]]]) -> Iterator[tuple[str, Label]]:
+def _from_manifest(rows: _Rows) -> Iterator[tuple[SheetCriterion, str, SheetLabel]]:
+    criteria: dict[str, SheetCriterion] = {}
     for place, row in rows:
         preferred, first, task_id = _preferred(row, place), _text(row.get("first_variant")).lower(), row.get("task_id")
         if first not in ("a", "b") or not _text(task_id):
@@ -170,23 +187,21 @@ def _from_manifest(rows: list[tuple[str, dict[str, Any]]]) -> Iterator[tuple[str
         if row.get("response_1") is not None and row.get("response_2") is not None:
             one, two = digest(str(row["response_1"])), digest(str(row["response_2"]))
             digests = (one, two) if first == "a" else (two, one)
-        yield id_text(task_id), Label(place, "a" if first == "a" else "b", digests, preferred)
+        name = _text(row.get("criterion"))
+        asked = criteria.setdefault(folded(name), SheetCriterion(key=name or None))
+        yield asked, id_text(task_id), SheetLabel(place, "a" if first == "a" else "b", digests, preferred)
 
 
 def _preferred(row: dict[str, Any], place: str) -> str | None:
     if not (text := _text(row.get("preferred"))):
         return None
-    if found := _CHOICE.fullmatch(_folded(text)):
+    if found := _CHOICE.fullmatch(folded(text)):
         return found[1] or found[2]
     raise InputError(f"{place}: {text!r:.60} is not a label. Write 1, 2 or tie, or leave it blank.")
 
 
 def _text(value: object) -> str:
     return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value).strip()
-
-
-def _folded(value: object) -> str:
-    return unicodedata.normalize("NFKC", _text(value)).casefold()
 
 
 def _last_answer(trace: Trace) -> str:

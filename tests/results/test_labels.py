@@ -56,7 +56,7 @@ def sources(items):
 def test_a_sheet_is_a_blinded_random_sample_that_comes_back_unblinded(tmp_path, name):
     result = result_of(made(200), store_dir=tmp_path, shuffle=True, names=("old-model", "new-model"))
     rows = read(sheet := filled(result, tmp_path / name, size=60))
-    assert list(rows[0]) == ["item", "task_id", "question", "response_1", "response_2", "preferred"]
+    assert " ".join(rows[0]) == "item task_id criterion context question reference response_1 response_2 preferred"
     assert "-model" not in sheet.read_text()
     assert 18 < sum(row["preferred"] == "1" for row in rows) < 42
     numbers = [int(row["task_id"][1:]) for row in rows]
@@ -184,7 +184,7 @@ def test_a_stopped_run_is_sampled_where_its_verdict_rests(tmp_path):
 def test_a_sheet_holds_no_formula_and_no_cell_too_long_for_excel(tmp_path):
     result = result_of([Made("b", question="=1+1", a="@SUM(A1)", b="good " + "x" * 40_000)], store_dir=tmp_path)
     (row,) = read(sheet := filled(result, tmp_path / "s.csv"))
-    assert all(len(cell) < 32_767 and cell[0] not in "=@" for cell in row.values())
+    assert all(len(cell) < 32_767 and not cell.startswith(("=", "@")) for cell in row.values())
     assert add_labels(result, sheet).tally("human") == (0, 1, 0)
 
 
