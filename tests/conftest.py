@@ -92,7 +92,7 @@ def browsers():
     started = {}
     yield started
     for browser in started.values():
-        browser.driver.quit()
+        browser.close()
 
 
 @pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])

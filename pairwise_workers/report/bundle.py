@@ -21,6 +21,7 @@ from ..model.errors import MissingFileError
 from ..model.text import printable
 from ..results.result import PairwiseResult
 from ..results.stored import open_pairs
+from ..results.wording import side_name
 from ..storage.pairs import StoredPairs
 from .filters import facet
 from .listing import Choices, ListedTask, Outline, opening_question, tasks_of, theme_names
@@ -54,6 +55,8 @@ class Script(NamedTuple):
 class Bundle(NamedTuple):
     scripts: list[Script]
     choices: Choices
+    noun: str
+    """For a row of the list. In a ranking a task has one for each two variants."""
     held: int
     total: int
     problems: list[str]
@@ -133,7 +136,7 @@ class _Parts:
 
 def bundle_of(results: Mapping[str, PairwiseResult]) -> Bundle:
     """By what the filter `run` calls each. That is "" for the one result of an ordinary report."""
-    names = {name: f"{one.variant_b} against {one.variant_a}" for name, one in results.items() if name}
+    names = {name: f"{side_name(one, 'b')} against {side_name(one, 'a')}" for name, one in results.items() if name}
     runs = [_Run(name, result) for name, result in results.items()]
     census, gallery, parts = _Census(), Gallery(once=True), _Parts()
     room = -(-MAX_TASKS // max(1, len(runs)))
@@ -149,7 +152,9 @@ def bundle_of(results: Mapping[str, PairwiseResult]) -> Bundle:
     parts.close()
     every = dict.fromkeys((*census.groups, *(entry[2] for entry in held.values())))
     groups = {group: at for at, group in enumerate(every)}
+    noun = "task" if "" in results else "comparison"
     index = {
+        "noun": noun,
         "total": census.groups.total(),
         "counts_tags": census.counts_tags,
         "failure_kinds": sorted({printable(kind) for run in runs for kind in run.outline.failure_kinds}),
@@ -163,6 +168,7 @@ def bundle_of(results: Mapping[str, PairwiseResult]) -> Bundle:
     return Bundle(
         scripts=[*scripts, *parts.scripts],
         choices=choices.model_copy(update={"runs": names, "themes": themes}),
+        noun=noun,
         held=len(held),
         total=census.groups.total(),
         problems=list(dict.fromkeys(run.problem for run in runs if run.problem)),

@@ -6,10 +6,12 @@ A task matches if it has every *facet* that the filters and the search name, and
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 from urllib.parse import quote, urlencode
 
 from ..model.outcome import Mark
+from ..model.text import printable
 
 OUTCOMES = {"b": "B wins", "tie": "Ties", "a": "A wins", "failed": "Failed"}
 OUTCOME_OF: dict[str, str] = {Mark.B: "b", Mark.TIE: "tie", Mark.A: "a", Mark.FAILED: "failed"}
@@ -28,9 +30,10 @@ _TERM = re.compile(r'["“”]([^"“”]*)["“”]?|([^\s"“”]+)')
 _MAX_TERMS = 32
 
 
+@lru_cache(maxsize=4_096)
 def facet(name: str, value: str, comparator: str = "") -> str:
-    """Something that is true of a task: under one comparator, or else under any."""
-    return f"{name}\x1f{value}\x1f{comparator}"
+    """Something that is true of a task: under one comparator, or else under any. It is spelt as a page shows it."""
+    return f"{name}\x1f{printable(value)}\x1f{printable(comparator)}"
 
 
 class Filters(NamedTuple):
@@ -54,8 +57,8 @@ class Filters(NamedTuple):
         return cls(*(parameters.get(name, "") for name in cls._fields))
 
     def query(self, **more: str) -> str:
-        given = {name: value for name, value in (self._asdict() | more).items() if value}
-        return urlencode(given, errors="backslashreplace")
+        given = {name: printable(value) for name, value in (self._asdict() | more).items() if value}
+        return urlencode(given)
 
     def facets(self) -> list[str]:
         own = {"outcome": self.outcome, "only": self.only}
@@ -112,8 +115,10 @@ def excerpt(text: str, search: Search) -> str:
     """The words around the first term, which show in a list why a task was found."""
     if not search.terms or (found := search.terms[0].pattern().search(text)) is None:
         return ""
-    start, end = max(0, found.start() - 40), found.end() + 160
-    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
+    before = text[max(0, found.start() - 41) : found.start()].rpartition("\n")[2]
+    after = text[found.end() : found.end() + 161].partition("\n")[0]
+    before = "…" + before.split(" ", 1)[-1] if len(before) > 40 else before
+    return " ".join((before + found[0] + after[:160] + "…" * (len(after) > 160)).split())
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ class Links:
     def task(self, task_id: str, filters: Filters | None = None) -> str:
         filters = filters or Filters()
         if self.base is None:
-            return "#" + "&".join(filter(None, (filters.query(), f"task={_quoted(task_id)}")))
+            return "#" + "&".join(filter(None, (filters.query(), f"task={_quoted(printable(task_id))}")))
         query = filters.query()
         return f"{self.base}/tasks/{_quoted(task_id)}{'?' if query else ''}{query}"
 

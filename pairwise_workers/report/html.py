@@ -5,6 +5,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from ..results.files import replacing
+from ..results.provenance import questions_asked
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from .bundle import Bundle, bundle_of
@@ -21,7 +22,8 @@ def write_html(result: PairwiseResult, path: Path) -> None:
 
 def write_ranking_html(ranking: Ranking, folder: Path | None, path: Path) -> None:
     results, problems = results_of(ranking, folder)
-    bundle, above = bundle_of(results), ranking_html(ranking, lambda run_id: Links(run=run_id))
+    asked = next(map(questions_asked, results.values()), {})
+    bundle, above = bundle_of(results), ranking_html(ranking, lambda run_id: Links(run=run_id), asked)
     bundle = bundle._replace(problems=[*problems, *bundle.problems])
     _write(path, f"Ranking {ranking.ranking_id}", above, bundle, Markup())
 

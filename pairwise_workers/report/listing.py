@@ -12,6 +12,7 @@ from ..model.frozen import Frozen
 from ..model.outcome import Failure, Mark
 from ..model.text import shorten
 from ..results.biases import lean
+from ..results.provenance import questions_asked
 from ..results.result import PairwiseResult
 from ..results.rows import Cell, Decided, Row, mark_of
 from ..results.sample import SCORES, UNLABELLED, is_unlabelled, majority
@@ -31,6 +32,8 @@ class Outline(Frozen):
     stopped_at: int | None
     repeats: int
     failure_kinds: frozenset[str]
+    asked: dict[str, str] = {}
+    """By key: a line on what the comparator asks."""
 
     @classmethod
     def of(cls, result: PairwiseResult) -> Self:
@@ -38,6 +41,7 @@ class Outline(Frozen):
             keys=result.keys,
             label_keys=result.table.label_keys,
             names={side: side_name(result, side) for side in "ab"},
+            asked=questions_asked(result),
             stopped_at=result.facts.stopped_at,
             repeats=result.facts.inputs.repeats,
             failure_kinds=frozenset(kind for counts in result.table.counts.values() for kind in counts.failures),
@@ -58,6 +62,8 @@ class TaskOutcome(NamedTuple):
     """The mark of each sample that counts."""
     flipped: bool
     failure_kinds: tuple[str, ...]
+    is_label: bool = False
+    """Whether it is a person's, beside the run's own comparators."""
 
 
 class ListedTask(NamedTuple):
@@ -88,7 +94,9 @@ class ListedTask(NamedTuple):
             true += [("failure", kind) for kind in outcome.failure_kinds]
             true += [("outcome", OUTCOME_OF[outcome.mark])] if outcome.mark in OUTCOME_OF else []
             found.add(facet("comparator", outcome.key))
-            found.update(facet(name, value, key) for name, value in true for key in (outcome.key, ""))
+            # The headline does not count people's labels, so a filter finds them only under their own key.
+            keys = (outcome.key,) if outcome.is_label else (outcome.key, "")
+            found.update(facet(name, value, key) for name, value in true for key in keys)
         return found
 
 
@@ -118,7 +126,9 @@ def listed_task(rows: Sequence[Row], outline: Outline) -> ListedTask:
         samples = "".join(not_run if cell is None else mark_of(cell) for cell in cells).ljust(outline.repeats, not_run)
         flipped = any(lean(cell.judging) for cell in cells if isinstance(cell, Decided))
         kinds = tuple(dict.fromkeys(cell.kind for cell in cells if isinstance(cell, Failure)))
-        outcomes.append(TaskOutcome(key, samples if len(samples) == 1 else majority(samples), samples, flipped, kinds))
+        is_label = key in outline.label_keys and len(outline.label_keys) < len(outline.keys)
+        mark = samples if len(samples) == 1 else majority(samples)
+        outcomes.append(TaskOutcome(key, mark, samples, flipped, kinds, is_label))
     return ListedTask(rows[0].task_id, rows, outcomes, bool(inside))
 
 

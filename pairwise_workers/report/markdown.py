@@ -13,7 +13,6 @@ from ..results.ranking import Meeting, Ranking
 from ..results.result import PairwiseResult
 from ..results.summary import title
 from ..results.trust_wording import trust_warnings
-from .ranking import in_order
 
 # Markup, and what GitHub would turn into a link. An underscore inside a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]|~#]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -111,11 +110,13 @@ def _provenance(result: PairwiseResult) -> Iterator[str]:
 def _ranking_blocks(ranking: Ranking) -> Iterator[str]:
     yield f"## Ranking of {wording.count(len(ranking.variants), 'variant')}"
     state = str(ranking.status).replace("_", " ")
-    yield escape(f"Run {ranking.ranking_id}: {state}. {wording.usage_sentence(ranking.usage) or ''}")
+    yield escape(
+        f"Run {ranking.ranking_id}: {state}. {ranking.cause or ''} {wording.usage_sentence(ranking.usage) or ''}"
+    )
     yield _listed(ranking.cautions)
     for key, board in ranking.leaderboards.items():
         yield f"### {escape(key)}"
-        yield _listed(getattr(board, "findings", ()))
+        yield _listed(board.findings)
         if board.standings:
             yield _table(
                 ("Place", "Variant", "Rating", "95% interval"),
@@ -124,7 +125,7 @@ def _ranking_blocks(ranking: Ranking) -> Iterator[str]:
                     for place, one in enumerate(board.standings, 1)
                 ),
             )
-        names = in_order(board)
+        names = board.order
         yield _table(
             ("No.", "Variant", *(f"vs {place}" for place in range(1, len(names) + 1))),
             (
@@ -140,7 +141,7 @@ def _ranking_blocks(ranking: Ranking) -> Iterator[str]:
 
 
 def _meeting(met: Meeting | None) -> str:
-    if met is None:
+    if met is None or not met.n + met.failed:
         return ""
     return wording.percent(met.win_rate) + "*" * bool(met.better) + f" ({met.failed:,} failed)" * bool(met.failed)
 

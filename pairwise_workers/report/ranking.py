@@ -1,14 +1,14 @@
 """What every report of a ranking needs, and the part of a page that is about the ranking as a whole."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from markupsafe import Markup
 
 from ..model.errors import InputError, MissingFileError
 from ..results.loading import load_result
-from ..results.ranking import Leaderboard, Ranking
+from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from .filters import Links
 from .templates import render
@@ -41,13 +41,11 @@ def results_of(ranking: Ranking, folder: Path | None) -> tuple[dict[str, Pairwis
     return results, problems
 
 
-def in_order(board: Leaderboard) -> list[str]:
-    """The variants, best first. Those with no rating come last."""
-    return list(dict.fromkeys((*(standing.variant for standing in board.standings), *board.matrix)))
+def ranking_html(ranking: Ranking, links_of_run: Callable[[str], Links], asked: Mapping[str, str] = {}) -> Markup:
+    """Each comparator's leaderboard, findings and win matrix. A cell of the matrix leads to its run's cases.
 
-
-def ranking_html(ranking: Ranking, links_of_run: Callable[[str], Links]) -> Markup:
-    """Each comparator's leaderboard, findings and win matrix. A cell of the matrix leads to its run's cases."""
+    `asked` is `questions_asked` of any of its results.
+    """
     links = {(run.variant_a, run.variant_b): links_of_run(run.run_id) for run in ranking.runs}
     links |= {(b, a): found for (a, b), found in links.items()}
-    return render("ranking.html", ranking=ranking, links=links, in_order=in_order)
+    return render("ranking.html", ranking=ranking, links=links, asked=asked)

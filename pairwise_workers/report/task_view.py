@@ -86,6 +86,7 @@ class Turn(NamedTuple):
     question: Question | None
     answers: tuple[Answer, Answer] | None
     """A's and B's. None for a turn of a conversation that neither was asked to answer."""
+    is_same: bool = False
 
 
 class Transcript(NamedTuple):
@@ -167,7 +168,8 @@ def transcript(pair: Pair, gallery: Gallery | None = None, limit: int = MAX_TEXT
         question = Question(verbatim(text, limit), pictures) if text or pictures else None
         of_a, of_b = (_from_end(own, back) or "" for own in said)
         a, b = compared(of_a, of_b, limit)
-        turns.append(Turn(question, (answer(0, back, a), answer(1, back, b)) if back == 1 or of_a or of_b else None))
+        both = (answer(0, back, a), answer(1, back, b)) if back == 1 or of_a or of_b else None
+        turns.append(Turn(question, both, bool(of_a) and of_a == of_b))
     reference = _reference(pair)
     shared = _context(contexts.task_context(task), limit)
     return Transcript(shared, verbatim(reference, limit) if reference else None, turns)
@@ -234,6 +236,8 @@ def _questions(pair: Pair) -> list[str]:
 
 def _reference(pair: Pair) -> str:
     reference = shown_reference(pair.known_task)
+    if isinstance(reference, Mapping) and list(reference) == ["answer"]:
+        reference = reference["answer"]
     if isinstance(reference, Mapping):
         return "\n".join(f"{name}: {_as_text(value)}" for name, value in reference.items())
     return "" if reference is None else _as_text(reference)

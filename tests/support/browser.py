@@ -6,6 +6,7 @@ import pytest
 from selenium import webdriver
 from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException, TimeoutException
 from selenium.webdriver.common.by import By
+from selenium.webdriver.remote.command import Command
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 DESKTOP, PHONE = (1280, 900), (390, 844)
@@ -34,6 +35,10 @@ class Browser:
         self.driver.script.add_console_message_handler(lambda entry: self.errors.append(entry.text))
         self.driver.script.pin(_REPORT_VIOLATIONS)
         self._size = self._scheme = None
+
+    def close(self):
+        self.driver.execute(Command.QUIT)  # `driver.quit` first waits ten seconds for Firefox to close a socket.
+        self.driver.service.stop()
 
     def reset(self):
         self.driver.get("about:blank")

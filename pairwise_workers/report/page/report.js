@@ -8,7 +8,7 @@
     ["overview", "filters", "count", "rows", "more", "empty", "reader", "task"].map((id) => document.getElementById(id));
   const FILTERS = ["q", "comparator", "outcome", "tag", "theme", "only", "run"];
   const number = (value) => value.toLocaleString("en");
-  const tasks = (value) => `${number(value)} task${value === 1 ? "" : "s"}`;
+  const tasks = (value) => `${number(value)} ${index.noun}${value === 1 ? "" : "s"}`;
   const facet = (name, value, comparator = "") => `${name}\x1f${value}\x1f${comparator}`;
 
   const unpacked = new Map();
@@ -74,8 +74,10 @@
     link.href = addressOf(entry);
     if (wanted.length) {
       const text = await read(entry, "texts");
-      const at = text.search(wanted[0].pattern);
-      const excerpt = (at > 40 ? "…" : "") + text.slice(Math.max(0, at - 40), at + 200) + (at + 200 < text.length ? "…" : "");
+      const [hit] = text.matchAll(wanted[0].pattern);
+      const before = text.slice(Math.max(0, hit.index - 41), hit.index).split("\n").at(-1);
+      const after = text.substr(hit.index + hit[0].length, 161).split("\n")[0];
+      const excerpt = (before.length > 40 ? `…${before.replace(/^.*? /, "")}` : before) + hit[0] + after.replace(/(?<=^.{160}).$/, "…");
       link.append(Object.assign(document.createElement("span"), { className: "excerpt", dir: "auto", textContent: excerpt }));
     }
     return holder.firstElementChild;
