@@ -29,6 +29,12 @@ class Marks:
         )
         return sum(column.count(mark.encode()) for column in columns for mark in marks)
 
+    def of_rows(self, start: int, count: int) -> str:
+        return self.data[start * self._width : (start + count) * self._width].decode()
+
+    def of_column(self, column: int) -> str:
+        return self.data[column :: self._width].decode()
+
     def find(self, mark: Mark, start: Unit) -> Iterator[Unit]:
         number = number_of(start, self._spec) - 1
         while (number := self.data.find(mark.encode(), number + 1)) >= 0:

@@ -10,8 +10,9 @@ from starlette.types import ASGIApp
 
 from ..model.errors import InputError, MissingFileError, PairwiseError, UnknownRunError
 from ..model.secrets import redact
-from . import assets, run_list
+from . import assets, live, run_list, run_pages
 from .access import Access
+from .background import Busy
 from .guard import Guard
 from .store import Store
 from .web import page
@@ -21,11 +22,13 @@ logger = logging.getLogger(__name__)
 _ROUTES = [
     *assets.ROUTES,
     *run_list.ROUTES,
+    *run_pages.ROUTES,
+    *live.ROUTES,
 ]
 
 
 def make_app(store: Store, access: Access) -> ASGIApp:
-    app = Starlette(routes=_ROUTES, exception_handlers={HTTPException: _refused, PairwiseError: _failed})
+    app = Starlette(routes=_ROUTES, exception_handlers={HTTPException: _refused, PairwiseError: _failed, Busy: _busy})
     app.state.store, app.state.access = store, access
     return Guard(app, access, store.links)
 
@@ -39,10 +42,15 @@ def _refused(request: Request, error: Exception) -> Response:
     return response
 
 
+def _busy(request: Request, error: Exception) -> Response:
+    assert isinstance(error, Busy)
+    return page(request, "waiting.html", 202, step=error.step)
+
+
 def _failed(request: Request, error: Exception) -> Response:
     is_missing = isinstance(error, MissingFileError | UnknownRunError)
     status, message = 404 if is_missing else 422 if isinstance(error, InputError) else 503, redact(str(error))
     if hasattr(request.state, "link"):  # Our errors name files, and so the run.
         logger.warning("A labelling page failed. %s", message)
         message = "This page cannot be shown. Tell whoever sent you the link: the viewer's log has the cause."
-    return page(request, "error.html", status, message=message)
+    return page(request, "error.html", status, message=message, may_pass=status == 503)

@@ -47,6 +47,21 @@ def run_path(run_id: str) -> str:
     return f"/runs/{quote(run_id, safe='', errors='backslashreplace')}"
 
 
+def ranking_path(ranking_id: str) -> str:
+    return "/rankings" + run_path(ranking_id).removeprefix("/runs")
+
+
+def number_in(request: Request, parameter: str) -> int:
+    """0 unless the address has a whole number there."""
+    text = request.query_params.get(parameter, "")
+    return int(text) if text.isdecimal() and len(text) < 16 else 0
+
+
+def patience_of(request: Request) -> float:
+    """Seconds to wait for slow work. A browser then gets a page of progress, which is of no use to a script."""
+    return 2 if "text/html" in request.headers.get("accept", "") else 60
+
+
 def page(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
     """`is_blind` tells a template that its reader holds only a labelling link."""
     shared = {"is_blind": hasattr(request.state, "link"), "path": quote(request.scope["path"])}

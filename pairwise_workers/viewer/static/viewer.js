@@ -1,0 +1,55 @@
+// Keeps a page up to date while its run goes on, and keeps the reader's place from one page to the next.
+"use strict";
+
+(() => {
+  const region = (page) => page.querySelector("[data-refresh]");
+  const offline = Object.assign(document.createElement("p"), {
+    className: "notice offline",
+    role: "status",
+    textContent: "The viewer does not answer, so this page may be out of date.",
+  });
+  let latest = region(document)?.innerHTML;
+
+  async function refresh() {
+    const shown = region(document);
+    const response = await fetch(location.href, { headers: { Accept: "text/html" } });
+    const fresh = region(new DOMParser().parseFromString(await response.text(), "text/html"));
+    if (fresh?.dataset.refresh !== shown.dataset.refresh) {
+      location.reload();
+      return false;
+    }
+    if (fresh.innerHTML !== latest && getSelection().isCollapsed) {
+      const focused = shown.contains(document.activeElement) && document.activeElement.getAttribute("href");
+      latest = fresh.innerHTML;
+      shown.replaceChildren(...fresh.childNodes);
+      [...shown.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
+    }
+    return true;
+  }
+
+  async function keepFresh() {
+    try {
+      if (!document.hidden && !(await refresh())) return;
+      offline.remove();
+    } catch {
+      document.body.append(offline);
+    }
+    later();
+  }
+
+  const later = () => setTimeout(keepFresh, region(document).dataset.refresh === "waiting" ? 500 : 2000);
+  if (region(document)) later();
+
+  // Back from a task, the address names its row.
+  const row = document.querySelectorAll("#rows a.row")[location.hash.match(/^#row-(\d+)$/)?.[1]];
+  const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  row?.focus({ preventScroll: true });
+  if (isNewVisit) row?.scrollIntoView({ block: "center" });
+
+  // Choosing a filter loads a new page, on which the same control should have the keyboard.
+  const form = document.getElementById("filters");
+  const chosen = form?.elements[sessionStorage.getItem("filter")];
+  sessionStorage.removeItem("filter");
+  if (chosen) addEventListener("load", () => chosen.focus({ preventScroll: true }));
+  form?.addEventListener("change", ({ target }) => target.matches("select") && sessionStorage.setItem("filter", target.name));
+})();
