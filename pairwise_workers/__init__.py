@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .api import (
         attach as attach,
         evaluate_pairwise as evaluate_pairwise,
+        explain as explain,
         rank as rank,
         run_pairwise as run_pairwise,
         submit as submit,
@@ -60,7 +61,7 @@ if TYPE_CHECKING:
     from .variants.prompt import prompt_variant as prompt_variant
 
 _EXPORTS = {
-    ".api": ("attach", "evaluate_pairwise", "rank", "run_pairwise", "submit", "submit_suite"),
+    ".api": ("attach", "evaluate_pairwise", "explain", "rank", "run_pairwise", "submit", "submit_suite"),
     ".comparators.free": ("Contains", "ExactMatch", "Faster", "FewerTokens", "NoErrors", "Shorter"),
     ".comparators.judge": ("pairwise_judge",),
     ".llm.keys": ("key_from",),

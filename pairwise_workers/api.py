@@ -14,6 +14,9 @@ from ag2.config import ModelConfig
 from ag2.eval import PairwiseComparator, Scorer, Suite, TraceSource
 from ag2.stream import Stream
 
+from .explaining.estimate import estimate_themes as estimate_themes
+from .explaining.execute import Explainer as Explainer, explain as explain
+from .explaining.planning import ChooseModel as ChooseModel, ExplainRequest as ExplainRequest
 from .ledger.cache import Cache
 from .model.errors import InputError
 from .model.ids import check_run_id

@@ -11,7 +11,7 @@ from ..model.errors import InputError, PairwiseError
 from ..model.secrets import redact
 from ..model.text import printable
 from ..model.version import __version__
-from . import cache, check, compare, control, demo, doctor, fleet, labels, rank, report, view
+from . import cache, check, compare, control, demo, doctor, explain, fleet, labels, rank, report, view
 from .exits import Exit
 from .help import HelpCommand, HelpGroup
 
@@ -26,7 +26,7 @@ app = typer.Typer(
 
 _COMMANDS = {
     "Compare": (demo.demo, check.check, compare.compare, compare.run, rank.rank),
-    "Read a result": (view.view, report.report, report.export, report.diff),
+    "Read a result": (view.view, explain.explain, report.report, report.export, report.diff),
     "Control a run": (
         *(control.runs, control.status, control.watch, control.result),
         *(control.cancel, control.resume, control.retry, control.delete),

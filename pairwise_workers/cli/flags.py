@@ -45,6 +45,12 @@ COMPARATORS = _group(
     swap=(bool, None, "Judge both orders, the default; or one, drawn for each task.", "--swap/--no-swap"),
     judge_trace=(bool, None, "Show the judge the tool calls too."),
 )
+JUDGE_MODEL = _group(
+    "The model",
+    judge_model=(str, "MODEL", "Such as gpt-4o or anthropic/NAME. Default: the run's own judge."),
+    judge_url=(str, "URL", "An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."),
+    judge_key_env=(str, "NAME", "The variable that holds its API key, if not its provider's usual one."),
+)
 VARIANTS = _group(
     "Variants",
     model=(str, "PROVIDER/MODEL", "The model for variants that are prompt files, such as openai/gpt-4o-mini."),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..model.text import printable, shorten
-from ..results import wording
+from ..results import theme_wording, wording
 from ..results.cautions import Caution, key_cautions, run_cautions
 from ..results.files import replacing
 from ..results.provenance import questions_asked, subjects
@@ -60,6 +60,8 @@ def _blocks(result: PairwiseResult) -> Iterator[str]:
         yield f"### {escape(key)}"
         yield f"**{escape(wording.claim(result, key))}.** {escape(wording.evidence(verdict))}".rstrip()
         yield _bullets(key_cautions(result, key))
+        if key in result.themes.by_key:
+            yield from _themes(result, key)
         if verdict.slices:
             yield f"<details><summary>{wording.count(len(verdict.slices), 'slice')}</summary>"
             yield _table(
@@ -77,6 +79,16 @@ def _blocks(result: PairwiseResult) -> Iterator[str]:
             yield "</details>"
     yield from _unmatched(result)
     yield from _provenance(result)
+
+
+def _themes(result: PairwiseResult, key: str) -> Iterator[str]:
+    for side in theme_wording.side_reports(result, key):
+        yield f"**{escape(side.heading)}.** {side.basis}"
+        if side.themes:
+            lines = ([theme.name, theme.description, f"{theme.size:,}", side.share(theme)] for theme in side.themes)
+            yield _table(("Theme (model-labelled)", "Meaning", "Wins", "Share"), lines)
+    notes = (theme_wording.origin_sentence, theme_wording.cost_sentence, theme_wording.shortfall_sentence)
+    yield escape(" ".join(filter(None, (note(result, key) for note in notes))))
 
 
 def _unmatched(result: PairwiseResult) -> Iterator[str]:

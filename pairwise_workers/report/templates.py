@@ -10,7 +10,7 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from markupsafe import Markup
 
 from ..model.text import printable
-from ..results import wording
+from ..results import theme_wording, wording
 from .filters import ONLY, OUTCOMES, Filters
 
 
@@ -25,7 +25,9 @@ def environment(*loaders: BaseLoader) -> Environment:
         auto_reload=False,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    found.globals.update(words=wording, asset=asset, Filters=Filters, OUTCOMES=OUTCOMES, ONLY=ONLY)
+    found.globals.update(
+        words=wording, theme_words=theme_wording, asset=asset, Filters=Filters, OUTCOMES=OUTCOMES, ONLY=ONLY
+    )
     found.globals["named"] = lambda values, names={}: {value: names.get(value, value) for value in values}
     found.filters["number"] = "{:,}".format
     return found

@@ -4,6 +4,7 @@ from ..model.text import printable
 from .cautions import Caution, key_cautions, run_cautions
 from .data import ResultData
 from .provenance import origins, questions_asked
+from .theme_wording import leading_themes
 from .wording import COLUMNS, cells, count, sentence, side_name, usage_sentence
 
 
@@ -15,7 +16,8 @@ def title(result: ResultData) -> str:
 def key_remarks(result: ResultData, key: str) -> list[Caution]:
     """The lines under a comparator's verdict."""
     asked = questions_asked(result).get(key)
-    return [*([Caution("Asked", asked)] if asked else []), *key_cautions(result, key)]
+    themes = (Caution("Themes", line) for line in leading_themes(result, key))
+    return [*([Caution("Asked", asked)] if asked else []), *key_cautions(result, key), *themes]
 
 
 def closing_remarks(result: ResultData) -> list[Caution]:

@@ -28,7 +28,7 @@ def still_true(themes: Themes, table: Table, sample: Sample, stopped_at: int | N
     }
     unchanged = {
         (case.key, row.task_id): (row.position, case.winner)
-        for row, case in _wins_in_verdict(table, stopped_at)
+        for row, case in wins_in_verdict(table, stopped_at)
         if (case.key, row.position) in wanted
         and wanted[case.key, row.position] == (case.winner, case_digest(row, case))
     }
@@ -54,7 +54,7 @@ def still_true(themes: Themes, table: Table, sample: Sample, stopped_at: int | N
     )
 
 
-def _wins_in_verdict(table: Table, stopped_at: int | None) -> Iterator[tuple[Row, Decided]]:
+def wins_in_verdict(table: Table, stopped_at: int | None) -> Iterator[tuple[Row, Decided]]:
     for row in table.rows():
         if stopped_at is None or row.position < stopped_at:
             yield from ((row, cell) for cell in row.cells if isinstance(cell, Decided) and cell.winner != "tie")

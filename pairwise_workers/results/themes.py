@@ -23,6 +23,8 @@ UNNAMED: dict[Kind, str] = {
     "unread": "Not read yet",
 }
 SIDES: tuple[Side, Side] = ("b", "a")
+DEFAULT_SIZE = 300
+"""Wins of each side. A share in a sample of so many is within six points of the true one, 95 times in 100."""
 
 
 class Group(Frozen):
@@ -53,6 +55,8 @@ class Explanation(Frozen):
     model: str
     """The one that found them, as provider/model."""
     created_at: str
+    size: int
+    """The most wins of each side that were to be drawn."""
     cause: str | None = None
     """Why some reasons are unread or failed."""
     usage: Spend = Spend()
@@ -62,6 +66,14 @@ class Explanation(Frozen):
 
     def side(self, side: Side) -> SideThemes:
         return self.a if side == "a" else self.b
+
+    def count(self, *kinds: Kind) -> int:
+        return sum(len(group.cases) for group in (*self.a.groups, *self.b.groups) if group.kind in kinds)
+
+    @property
+    def placed(self) -> int:
+        """The reasons that the model has dealt with."""
+        return self.count("named", "other")
 
     @model_validator(mode="after")
     def _has_each_case_once(self) -> "Explanation":

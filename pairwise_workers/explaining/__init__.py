@@ -1,0 +1,1 @@
+"""Having a model group a judge's reasons into themes."""

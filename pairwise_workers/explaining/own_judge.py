@@ -1,0 +1,56 @@
+"""The default model for themes: the run's own judge, at its own server and with its own key.
+
+A result file may be someone else's, so it never says where a call goes. The run's record in Redis does, as for a retry.
+"""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from ag2.config import ModelConfig
+
+from ..comparators.judge import Judge
+from ..ledger.record import RunRecord, run_ids
+from ..llm.allowance import Allowance
+from ..llm.endpoint import endpoint_of
+from ..model.errors import InputError, UnknownRunError
+from ..model.settings import Settings
+from ..results.result import PairwiseResult
+from ..runs.cluster import Cluster
+
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_LEAST_REPLY_TOKENS = 1024
+
+
+def own_judge(result: PairwiseResult, key: str, model: str | None, settings: Settings) -> ModelConfig:
+    """`model` is the one that is wanted, as provider/model."""
+    with suppress(UnknownRunError):
+        for cluster in Cluster.visit(settings, result.store_dir):
+            with closing(cluster):
+                for config in _judges(cluster, result, key):
+                    if endpoint_of(config).name == model:
+                        Allowance.of(cluster.settings).check_config(config)
+                        return _with_room_to_reply(config)
+    known = f"does not say where {model!r} is served" if model else "names no model"
+    raise InputError(
+        f"For {key!r}, this result {known}, and no run in Redis does. Give --judge-model "
+        f"{shlex.quote((model or 'MODEL').removeprefix('openai/'))}, with --judge-url if it is not at the provider's "
+        "own server. In Python, pass a model config."
+    )
+
+
+def _judges(cluster: Cluster, result: PairwiseResult, key: str) -> Iterator[ModelConfig]:
+    """A ranking's results have ids that begin with that of its run."""
+    for run_id in filter(result.run_id.startswith, run_ids(cluster.redis)):
+        spec = RunRecord(cluster.redis, run_id).spec()
+        if spec and (spec.fingerprint == result.facts.fingerprint or spec.created_at == result.created_at):
+            columns = (column for column in spec.comparators if (column.key, column.kind) == (key, Judge.name))
+            yield from (Judge.from_column(column).config for column in columns)
+
+
+def _with_room_to_reply(config: ModelConfig) -> ModelConfig:
+    """A limit that suits a verdict would cut off a list of themes."""
+    limits = {name: getattr(config, name, None) for name in _REPLY_LIMITS}
+    low = [name for name, limit in limits.items() if isinstance(limit, int) and limit < _LEAST_REPLY_TOKENS]
+    return dataclasses.replace(config, **dict.fromkeys(low, _LEAST_REPLY_TOKENS))  # type: ignore[type-var]

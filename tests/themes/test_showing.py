@@ -1,0 +1,58 @@
+import json
+
+from pairwise_workers import write_report
+from tests.support.browser import PHONE
+from tests.support.provider import Error
+from tests.themes.conftest import expected, groups
+
+HOSTILE = "<img src=x onerror=alert(1)> | [link](https://example.com) \x1b[2J"
+
+
+def compared(cli, model):
+    judge = "--judge-model", "test-model", "--judge-url", model.url, "--criterion", "Better?"
+    return f"runs/{json.loads(cli('compare', 'a.jsonl', 'b.jsonl', *judge, '--json').stdout)['run_id']}.json"
+
+
+def test_the_command_estimates_explains_and_then_repeats_itself_for_nothing(cli, model):
+    path, price = compared(cli, model), ("--price", "test-model=1,2")
+    estimate = json.loads(cli("explain", path, "--dry-run", "--json", *price).stdout)
+    assert not model.asked()
+
+    done = cli("explain", path, *price)
+    assert done.returncode == 0 and estimate["usage"]["calls"] == len(model.asked()) == 4
+    assert "Model-labelled: openai/test-model" in done.stdout and "All 20 of its wins." in done.stdout
+    assert "Spent now: 4 model calls" in done.stdout and "$0.00" in done.stdout
+
+    again = json.loads(cli("explain", path, "--json").stdout)
+    sides = again["themes"]["judge"]
+    found = {(side, theme["name"]): set(theme["task_ids"]) for side in "ab" for theme in sides[side]["themes"]}
+    assert found == expected(range(30)) and again["spent"]["calls"] == 0
+    assert "won, model-labelled: More detailed (10)" in cli("result", path[5:-5]).stdout
+
+
+def test_the_command_fails_when_reasons_are_left(cli, model):
+    path = compared(cli, model)
+    stopped = cli("explain", path, "--max-tokens", 1, "--concurrency", 1)
+    assert stopped.returncode == 3 and "It had spent its max_tokens." in stopped.stdout
+    model.groups = lambda call: Error(400, "Not today.")
+    failed = cli("explain", path, "--judge-model", "another", "--judge-url", model.url)
+    assert failed.returncode == 3 and "Not today." in failed.stderr
+
+
+async def test_a_themes_count_leads_to_its_cases_and_its_name_stays_text(compare, explained, model, browser, tmp_path):
+    model.groups = lambda call: groups(call).replace("It is polite.", json.dumps(HOSTILE)[1:-1])
+    result = await compare()
+    assert "pairwise explain" in write_report(result, tmp_path / "before.html").read_text()
+    await explained(result)
+
+    text = write_report(result, tmp_path / "report.md").read_text()
+    assert "| More detailed | It is detailed. | 12 | 50% |" in text and "Theme (model-labelled)" in text
+    assert r"&lt;img src=x onerror=alert(1)&gt; \| \[link\]" in text and "\x1b" not in text + result.summary()
+
+    browser.resize(*PHONE)
+    browser.open(write_report(result, tmp_path / "report.html").as_uri())
+    assert browser.texts(".themes .b .size b") == ["12", "6", "6"]
+    assert "<img src=x" in browser.find(".themes").text and "model-labelled" in browser.find(".themes h2").text
+    browser.click(".themes .b .theme")
+    browser.until(lambda: set(browser.texts(".row .id")) == expected(range(36))["b", "More detailed"])
+    assert browser.fits()
