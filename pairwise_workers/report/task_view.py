@@ -99,7 +99,7 @@ class Reason(NamedTuple):
     heading: str
     text: Prose
     chose: str = ""
-    """A side or "t", for one order of a judge."""
+    """The mark of one order of a judge, or of a failure."""
 
 
 class Judgement(NamedTuple):
@@ -202,7 +202,7 @@ def _texts(row: Row, pair: Pair | None) -> Iterator[str | None]:
 def _judgement(cell: Decided | Failure, limit: int) -> Judgement:
     mark = mark_of(cell)
     if isinstance(cell, Failure):
-        reason = Reason(f"{cell.kind}, after {count(cell.attempts, 'attempt')}", verbatim(cell.message, limit))
+        reason = Reason(f"{cell.kind}, after {count(cell.attempts, 'attempt')}", verbatim(cell.message, limit), mark)
         outcome = TaskOutcome(cell.key, mark, mark, False, (cell.kind,))
         return Judgement(outcome, [reason], traceback=clip(cell.traceback or "", limit))
     reasons = [Reason("", prose(_as_text(cell.reasoning), limit))] if cell.reasoning else []

@@ -26,7 +26,7 @@ def test_the_page_has_the_leaderboard_and_a_matrix_that_leads_to_the_cases(brows
     browser.resize(*PHONE)
     page = browser.open(write_report(released, tmp_path / "r.html").as_uri())
     page.expect(".leaderboard .figure b", *(f"{standing.rating:.0f}" for standing in board.standings))
-    assert page.fits() and page.texts("h1, .lead") == list(board.findings)
+    assert page.fits() and page.texts("h1, .finding") == list(board.findings)
     met = board.matrix[best][second]
     assert page.find(".matrix a").text.startswith(f"{met.win_rate:.1%}")
     page.click(".matrix a")

@@ -78,7 +78,8 @@
       const before = text.slice(Math.max(0, hit.index - 41), hit.index).split("\n").at(-1);
       const after = text.substr(hit.index + hit[0].length, 161).split("\n")[0];
       const excerpt = (before.length > 40 ? `…${before.replace(/^.*? /, "")}` : before) + hit[0] + after.replace(/(?<=^.{160}).$/, "…");
-      link.append(Object.assign(document.createElement("span"), { className: "excerpt", dir: "auto", textContent: excerpt }));
+      const isShown = [...link.querySelectorAll(".asked, .meta > *")].some((node) => node.textContent.slice(0, 100) === excerpt);
+      if (!isShown) link.append(Object.assign(document.createElement("span"), { className: "excerpt", dir: "auto", textContent: excerpt }));
     }
     return holder.firstElementChild;
   }
