@@ -3,12 +3,16 @@
 from ..stats.trust import MIN_LABELS, POOR_KAPPA
 from .criteria import is_judge, person_of
 from .data import ResultData
-from .verdict import Calibration, Trust
+from .verdict import Calibration, Kappa, Trust
 from .wording import UNDEFINED, count, percent
 
 
 def kappa_text(kappa: float | None) -> str:
     return UNDEFINED if kappa is None else f"{round(kappa, 2) + 0:.2f}"
+
+
+def kappa_span(kappa: Kappa) -> str:
+    return " to ".join(map(kappa_text, kappa.interval))
 
 
 def trust_sentence(result: ResultData, key: str) -> str:

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 from ..model.errors import InputError, MissingFileError, PairwiseError, UnknownRunError
 from ..model.secrets import redact
-from . import assets, live, run_list, run_pages
+from . import assets, label_page, live, run_list, run_pages, trust_page
 from .access import Access
 from .background import Busy
 from .guard import Guard
@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 _ROUTES = [
     *assets.ROUTES,
+    *label_page.ROUTES,
+    *trust_page.ROUTES,
     *run_list.ROUTES,
     *run_pages.ROUTES,
     *live.ROUTES,

@@ -27,6 +27,8 @@ class Link(Frozen):
     """Names the link to its owner. It is not the token."""
     run_id: str
     person: str
+    criterion: str | None = None
+    """The key of the only comparator whose criterion they are asked."""
     created_at: str
 
 
@@ -34,10 +36,10 @@ class Links:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def create(self, run_id: str, person: str) -> str:
+    def create(self, run_id: str, person: str, criterion: str | None = None) -> str:
         """The path of a new link, such as `/label/TOKEN/`. It cannot be looked up later."""
-        token = secrets.token_urlsafe(24)
-        link = Link(id=_id(token), run_id=run_id, person=person, created_at=datetime.now(UTC).isoformat())
+        token, now = secrets.token_urlsafe(24), datetime.now(UTC).isoformat()
+        link = Link(id=_id(token), run_id=run_id, person=person, criterion=criterion, created_at=now)
         write_json(self._folder / f"{link.id}.json", link.model_dump())
         return f"{LINK_PREFIX}{token}/"
 

@@ -1,0 +1,223 @@
+"""The blind page and the page on trust. Every label here is given by a script."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from html import unescape
+
+import pytest
+from selenium.webdriver import Keys
+
+from pairwise_workers import load_result
+from tests.results.building import Made, result_of
+from tests.results.test_criteria import judged_by
+from tests.support.browser import PHONE
+from tests.support.viewer import viewing
+
+LOGIN = ("team", "a long password")
+
+
+def pairs(size, marks="b", **fields):
+    return [Made(marks, question=f"Question {n}?", a=f"dull {n}", b=f"good {n}", **fields) for n in range(size)]
+
+
+class Labeller:
+    """Uses a link as a browser without scripts would."""
+
+    def __init__(self, viewer, person, **form):
+        made = viewer.post("/runs/made/labels", data={"person": person, "then": "label", **form}, auth=LOGIN)
+        self.viewer, self.path = viewer, made.headers["location"]
+        self.page = viewer.get(self.path).text
+
+    def field(self, name):
+        found = re.search(rf'name="{name}" value="([^"]*)"', self.page)
+        return found and found[1]
+
+    @property
+    def question(self):
+        return int(re.search(r"Question (\d+)\?", self.page)[1])
+
+    @property
+    def good(self):
+        return (
+            "1"
+            if re.search(r"(good|dull) ", re.sub("<[^>]*>", "", self.page.partition("<main")[2]))[1] == "good"
+            else "2"
+        )
+
+    def send(self, **form):
+        response = self.viewer.post(self.path, data=form, follow_redirects=True)
+        self.page = response.text
+        return response
+
+    def label(self, answer=None):
+        return self.send(item=self.field("item"), answer=answer or self.good)
+
+
+@pytest.fixture
+def viewer(tmp_path):
+    with viewing(tmp_path, login=":".join(LOGIN)) as client:
+        yield client
+
+
+def test_people_label_at_once_and_each_label_is_saved_as_it_is_given(tmp_path, viewer):
+    result_of(pairs(300), store_dir=tmp_path)
+
+    def work(person):
+        labeller, seen = Labeller(viewer, person), []
+        for _ in range(20):
+            seen.append((labeller.question, labeller.good))
+            labeller.label()
+        return seen
+
+    with ThreadPoolExecutor(3) as pool:
+        (asked, sides), *others = (zip(*seen, strict=True) for seen in pool.map(work, ["Ann", "Bo", "Cy"]))
+    assert len(set(asked)) == 20 and max(asked) > 100 and list(asked) != sorted(asked)
+    others = [tuple(other) for other in others]
+    assert all(own == asked for own, _ in others) and len({sides, *(own for _, own in others)}) > 1
+    result = load_result(tmp_path / "made.json")
+    assert [result.tally(person) for person in ("Ann", "Bo", "Cy")] == [(0, 20, 0)] * 3
+    trust = result.verdicts["judge"].trust
+    assert (trust.consensus.n, trust.shared, trust.people_agreement) == (20, 20, 1)
+
+
+def test_the_sample_owes_nothing_to_the_verdicts_and_stays_inside_them(tmp_path, viewer):
+    def asked(marks):
+        result_of([Made(marks[n % 2], question=f"Question {n}?") for n in range(30)], store_dir=tmp_path, stopped_at=9)
+        labeller, seen = Labeller(viewer, marks), []
+        while labeller.field("item"):
+            seen.append(labeller.question)
+            labeller.label("tie")
+        assert "nothing left" in labeller.page
+        return seen
+
+    first = asked("ab")
+    (tmp_path / "made.pairs").unlink()
+    assert asked("ft") == first and sorted(first) == list(range(9))
+
+
+def test_undo_goes_back_one_label_at_a_time_even_if_it_is_sent_twice(tmp_path, viewer):
+    result_of(pairs(5), store_dir=tmp_path)
+    ann, seen = Labeller(viewer, "Ann"), []
+    for answer in ("1", "skip", "tie"):
+        seen.append((item := ann.field("item"), ann.question))
+        ann.label(answer)
+        ann.send(item=item, answer=answer)
+    assert "3 labels saved" in ann.page and "skipped 1 of 3" in load_result(tmp_path / "made.json").summary()
+    load_result(tmp_path / "made.json").save()
+    for expected in reversed(seen):
+        undo = ann.field("undo")
+        ann.send(undo=undo), ann.send(undo=undo)
+        assert (ann.field("item"), ann.question) == expected
+    assert load_result(tmp_path / "made.json").keys == ("judge",)
+
+
+def test_a_pair_is_asked_for_each_criterion_and_a_link_may_ask_only_one(tmp_path, viewer):
+    inputs = judged_by(help="Which helps more?", tone="Which is kinder?")
+    result_of(pairs(4, "bbb"), ("help", "tone", "shorter"), tmp_path, inputs=inputs)
+    ann, bo = Labeller(viewer, "Ann"), Labeller(viewer, "Bo", criterion="tone")
+    before = ann.question, ann.good
+    assert "Which helps more?" in ann.page and "kinder" not in ann.page
+    ann.label()
+    assert "Which is kinder?" in ann.page and (ann.question, ann.good) == before
+    ann.label("tie"), bo.label(), bo.label()
+    verdicts = load_result(tmp_path / "made.json").verdicts
+    assert {key: list(verdicts[key].calibration) for key in ("help", "tone", "shorter")} == {
+        "help": ["Ann/help"],
+        "tone": ["Ann/tone", "Bo"],
+        "shorter": [],
+    }
+
+
+def test_a_label_for_answers_that_have_changed_is_not_saved(tmp_path, viewer):
+    result_of(pairs(1), store_dir=tmp_path)
+    ann, bo = Labeller(viewer, "Ann"), Labeller(viewer, "Bo")
+    assert bo.send(item=ann.field("item"), answer="1").status_code == 409
+    assert [bo.send(item=item, answer="1").status_code for item in ("", "9-0", "²-0", "-1")] == [409] * 4
+    assert bo.send(item=bo.field("item"), answer="b").status_code == 400
+    (tmp_path / "made.pairs").unlink()
+    result_of([Made("b", question="Question 0?", a="dull 0", b="good, and new")], store_dir=tmp_path)
+    assert ann.label().status_code == 409 and "was not saved" in ann.page and "and new" in ann.page
+    assert load_result(tmp_path / "made.json").keys == ("judge",)
+
+
+def test_a_link_shows_nothing_that_would_unblind(tmp_path, viewer, caplog):
+    made = pairs(12, reasons=("secret-reason", "secret-swapped"), tags=("secret-tag",))
+    for number, pair in enumerate(made):
+        pair.task_id = f"secret-task-{number}"
+    inputs = judged_by(**{"secret-key": "Which helps?"})
+    result_of(made, ("secret-key",), tmp_path, names=("secret-old", "secret-new"), inputs=inputs)
+    ann, shapes = Labeller(viewer, "Ann"), set()
+    responses = [viewer.get(ann.path + "nothing"), viewer.get(ann.path[:-1]), viewer.post(ann.path)]
+    ann.label("tie")
+    while ann.field("item"):
+        shapes.add(re.sub(r'good|dull|\d+|value="[^"]*"', "", ann.page).replace("labels", "label"))
+        responses.append(ann.label("tie"))
+    assert len(shapes) == 1, "The page is the same whichever side is first."
+    for damaged in ("made.labels", "made.pairs", "made.json"):
+        (tmp_path / damaged).write_text("junk")
+        responses += [viewer.get(ann.path), viewer.post(ann.path, data={"undo": "1"})]
+    assert all(response.status_code >= 400 for response in responses[-6:]) and "made.labels" in caplog.text
+    for response in responses:
+        sent = f"{response.headers} {re.sub('(?s)<(style|script)>.*?</(style|script)>', '', response.text)}"
+        assert not re.search(rf"secret|made\b|judge-model|{tmp_path.name}|/runs", sent)
+    assert viewer.get("/runs/made/labels").status_code == 401
+
+
+def test_a_name_is_one_person_however_it_is_typed_and_a_bad_one_is_refused(tmp_path, viewer):
+    result_of(pairs(3), store_dir=tmp_path)
+    Labeller(viewer, "Ann Lee").label()
+    assert "1 label saved" in Labeller(viewer, " ann  LEE ").page
+    for form, words in [
+        ({"person": " "}, "Give the name"),
+        ({"person": "a\x1b"}, "Give the name"),
+        ({"person": "judge"}, "has a comparator called"),
+        ({"person": "Bo", "criterion": "tone"}, "no criterion 'tone'"),
+    ]:
+        response = viewer.post("/runs/made/labels", data=form, auth=LOGIN)
+        assert response.status_code == 422 and words in unescape(response.text)
+    assert "<b>&lt;i&gt;</b>" in Labeller(viewer, "<i>").page
+
+
+def test_a_run_without_its_answers_says_that_it_cannot_be_labelled(tmp_path, viewer):
+    result_of(pairs(3)).save(tmp_path)
+    assert "no answers to label" in viewer.get("/runs/made/labels", auth=LOGIN).text
+    assert viewer.post("/runs/made/labels", data={"person": "Ann"}, auth=LOGIN).status_code == 422
+
+
+def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, browser):
+    made = pairs(30, context={"context": "A passage."}, reference="The truth.")
+    result_of(made, store_dir=tmp_path, inputs=judged_by(judge="Which helps more?"))
+    with viewing(tmp_path) as viewer:
+        browser.open(f"{viewer.url}/runs/made/labels").find(".gate", "Nobody has checked this judge")
+        browser.click("[name=person]")
+        browser.press("Ann", Keys.ENTER)
+        browser.find("h1", "Which helps more?")
+        browser.find(".context", "A passage."), browser.find(".panel", "The truth.")
+
+        def press(key, saved):
+            browser.settle()
+            browser.press(key)
+            browser.find("#choices p", f": {saved} label")
+
+        question = browser.texts(".question")
+        press("t", 1), press("u", 0)
+        assert browser.texts(".question") == question
+        browser.settle()
+        browser.press("d")
+        for saved in range(1, 4):
+            press("1" if "dull" in browser.texts(".answer")[0] else "2", saved)
+        assert browser.driver.current_url.endswith("/?view=diff")
+        browser.resize(*PHONE)
+        browser.click("button", "Tie")
+        browser.expect("#choices p", "Ann: 4 labels saved. The last was a tie.")
+        assert browser.fits() and browser.box("#choices")["bottom"] <= PHONE[1]
+        assert load_result(tmp_path / "made.json").tally("Ann") == (3, 0, 1)
+
+        browser.open(f"{viewer.url}/runs/made/labels").find(".gate", "agrees with people on 0 of 4 tasks")
+        browser.click("[name=person]")
+        browser.press("Bo", Keys.TAB, Keys.TAB, Keys.ENTER)
+        link = browser.find("#link").get_attribute("value")
+        assert browser.fits() and "Bo" in viewer.get(link).text
+        browser.click("[aria-label='Withdraw the link for Bo']")
+        browser.find("summary", "1 link")
+        assert viewer.get(link).status_code == 404 and not browser.errors
