@@ -106,29 +106,28 @@ def _print(explainer: "Explainer", only: str | None, *, as_json: bool) -> None:
 
 
 def _print_themes(result: "PairwiseResult", key: str, console: "Console") -> None:
-    from ..results.theme_wording import origin_sentence, side_reports
+    from ..results.theme_wording import examples, origin_sentence, side_reports
     from .summary import new_table, plain
 
     console.print(plain(f"\n{key}: ", "bold") + plain(origin_sentence(result, key)), end="\n\n", soft_wrap=True)
     for side in side_reports(result, key):
         console.print(plain(f"{side.heading}. ", "bold") + plain(side.basis), soft_wrap=True)
-        table = new_table("Theme", "Wins", "Share")
+        table = new_table("Theme", "Such as", "Wins", "Share", text_columns=2)
         for theme in side.themes:
             name = plain(theme.name, "" if theme.kind == "named" else "italic")
             name += plain(theme.description and f"\n{theme.description}", "dim")
-            table.add_row(name, plain(f"{theme.size:,}"), plain(side.share(theme)))
+            table.add_row(name, *map(plain, (examples(result, theme), f"{theme.size:,}", side.share(theme))))
         console.print(table if side.themes else "")
 
 
 def _fields(result: "PairwiseResult", key: str) -> dict[str, object]:
     from ..results.theme_wording import side_reports
 
-    task_ids = {pair.position: pair.task_id for pair in result.table.pairs() if result.themes.at(pair.position)}
     fields: dict[str, object] = {"model": result.themes.by_key[key].model}
     for side in side_reports(result, key):
         themes = [
             {name: getattr(theme, name) for name in ("id", "kind", "name", "description", "size")}
-            | {"task_ids": [task_ids[position] for position in theme.positions]}
+            | {"task_ids": result.task_ids_of(theme)}
             for theme in side.themes
         ]
         fields[side.side] = {"wins": side.wins, "covered": side.covered, "themes": themes}

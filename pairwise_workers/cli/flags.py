@@ -46,11 +46,8 @@ COMPARATORS = _group(
     judge_trace=(bool, None, "Show the judge the tool calls too."),
 )
 JUDGE_MODEL = _group(
-    "The model",
-    judge_model=(str, "MODEL", "Such as gpt-4o or anthropic/NAME. Default: the run's own judge."),
-    judge_url=(str, "URL", "An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."),
-    judge_key_env=(str, "NAME", "The variable that holds its API key, if not its provider's usual one."),
-)
+    "Comparators", judge_model=(str, "MODEL", "The model that finds the themes. Default: the run's own judge.")
+) | {name: COMPARATORS[name] for name in ("judge_url", "judge_provider", "judge_key_env")}
 VARIANTS = _group(
     "Variants",
     model=(str, "PROVIDER/MODEL", "The model for variants that are prompt files, such as openai/gpt-4o-mini."),

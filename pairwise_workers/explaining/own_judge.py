@@ -30,8 +30,7 @@ def own_judge(result: PairwiseResult, key: str, model: str | None, settings: Set
             with closing(cluster):
                 for config in _judges(cluster, result, key):
                     if endpoint_of(config).name == model:
-                        Allowance.of(cluster.settings).check_config(config)
-                        return _with_room_to_reply(config)
+                        return _with_room_to_reply(_allowed(config, cluster.settings))
     known = f"does not say where {model!r} is served" if model else "names no model"
     raise InputError(
         f"For {key!r}, this result {known}, and no run in Redis does. Give --judge-model "
@@ -47,6 +46,15 @@ def _judges(cluster: Cluster, result: PairwiseResult, key: str) -> Iterator[Mode
         if spec and (spec.fingerprint == result.facts.fingerprint or spec.created_at == result.created_at):
             columns = (column for column in spec.comparators if (column.key, column.kind) == (key, Judge.name))
             yield from (Judge.from_column(column).config for column in columns)
+
+
+def _allowed(config: ModelConfig, settings: Settings) -> ModelConfig:
+    """This process makes the calls with its own keys, so it takes a worker's care over what came through Redis."""
+    try:
+        Allowance.of(settings).check_config(config)
+    except InputError as error:
+        raise InputError(f"{error} Here, this process is the worker. Or name the model with --judge-model.") from None
+    return config
 
 
 def _with_room_to_reply(config: ModelConfig) -> ModelConfig:

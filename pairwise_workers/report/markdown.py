@@ -85,8 +85,14 @@ def _themes(result: PairwiseResult, key: str) -> Iterator[str]:
     for side in theme_wording.side_reports(result, key):
         yield f"**{escape(side.heading)}.** {side.basis}"
         if side.themes:
-            lines = ([theme.name, theme.description, f"{theme.size:,}", side.share(theme)] for theme in side.themes)
-            yield _table(("Theme (model-labelled)", "Meaning", "Wins", "Share"), lines)
+            lines = (
+                [
+                    ": ".join(filter(None, (theme.name, theme.description))),
+                    *(theme_wording.examples(result, theme), f"{theme.size:,}", side.share(theme)),
+                ]
+                for theme in side.themes
+            )
+            yield _table(("Theme (model-labelled)", "Such as", "Wins", "Share"), lines)
     notes = (theme_wording.origin_sentence, theme_wording.cost_sentence, theme_wording.shortfall_sentence)
     yield escape(" ".join(filter(None, (note(result, key) for note in notes))))
 

@@ -20,7 +20,7 @@ from .rows import PairInfo
 from .sample import Sample, sample_of
 from .table import Table
 from .theme_cases import still_true
-from .themes import Themes
+from .themes import Theme, Themes
 from .verdict import Verdict
 
 
@@ -167,6 +167,15 @@ class ResultData(PairwiseRunResult):
         """They may be of an earlier copy of this run."""
         self.facts = self.facts.model_copy(update={"themes": themes})
         vars(self).pop("themes", None)
+        vars(self).pop("_themed_tasks", None)
+
+    def task_ids_of(self, theme: Theme) -> list[str]:
+        """In the run's shuffled order, so that the first few are fair examples."""
+        return [self._themed_tasks[position] for position in theme.positions]
+
+    @cached_property
+    def _themed_tasks(self) -> dict[int, str]:
+        return {pair.position: pair.task_id for pair in self.table.pairs() if self.themes.at(pair.position)}
 
     def add_notes(self, notes: Iterable[str], replacing: str | None = None) -> None:
         """They take the place of those that begin with `replacing`."""

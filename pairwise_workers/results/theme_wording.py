@@ -9,6 +9,8 @@ from .data import ResultData
 from .themes import SIDES, Explanation, Theme
 from .wording import count, side_name, usage_sentence
 
+_LONGEST_EXAMPLE = 80
+
 
 class SideReport(NamedTuple):
     side: Side
@@ -64,6 +66,11 @@ def leading_themes(result: ResultData, key: str) -> Iterator[str]:
     for side in side_reports(result, key):
         if named := [f"{theme.name} ({theme.size:,})" for theme in side.themes if theme.kind == "named"]:
             yield f"{side.heading}, model-labelled: {'; '.join(named[:3])}. {side.basis}"
+
+
+def examples(result: ResultData, theme: Theme) -> str:
+    """For where a count cannot be a link."""
+    return ", ".join(task_id for task_id in result.task_ids_of(theme)[:3] if len(task_id) <= _LONGEST_EXAMPLE)
 
 
 def origin_sentence(result: ResultData, key: str) -> str:

@@ -47,8 +47,7 @@ def expected(numbers):
 
 
 def grouped(result):
-    ids = {pair.position: pair.task_id for pair in result.pairs}
-    return {(theme.side, theme.name): {ids[at] for at in theme.positions} for theme in result.themes.listed}
+    return {(theme.side, theme.name): set(result.task_ids_of(theme)) for theme in result.themes.listed}
 
 
 @pytest.fixture
