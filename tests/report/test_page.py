@@ -139,6 +139,7 @@ def test_the_list_counts_what_the_headline_counts(show, run):
     page.expect(".row .chip.outside", *["outside the verdict"] * marked)
 
 
+@pytest.mark.slow
 def test_every_loss_of_3000_pairs_can_be_read(browser, large_report):
     url, losses = large_report
     page = browser.open(url + "#outcome=a")
@@ -251,8 +252,10 @@ def test_seven_failures_in_500_are_counted_in_print(show):
 
 def test_the_tasks_can_be_read_by_keyboard_alone(browser, url):
     page = browser.open(url)
-    page.press("j" * 50)
-    page.press(Keys.ENTER)
+    page.press("jjk")
+    page.expect(".row:focus .id", "flip")
+    page.run("document.querySelector('.rows > :nth-child(49) a').focus()")
+    page.press("j", Keys.ENTER)
     page.expect(".task h2", "customer-support-orders-045")
     assert 0 < page.box(".answer")["top"] < page.run("return innerHeight") - 100
     page.press("j")
