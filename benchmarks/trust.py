@@ -1,14 +1,19 @@
 """python -m benchmarks.trust: how often each finding on a judge is given, for simulated people and judges."""
 
-from collections import Counter
+import csv
+import random
+from collections import Counter, defaultdict
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pairwise_workers.stats.trust import ASSUMED_KAPPA, SHARE, assess
+from pairwise_workers.results.trust import calibrate
+from pairwise_workers.stats.trust import ASSUMED_KAPPA, SHARE, Assessment, assess
 
 SCORES = (0.0, 0.5, 1.0)
+SIZES = (30, 100, 300)
 NO = ("agrees_too_little", "leans", "people_disagree")
 
 
@@ -58,7 +63,11 @@ SCENARIOS = {
 def shares(scenario: Scenario, tasks: int, draws: int, seed: int = 0) -> tuple[float, float, float]:
     """How often the finding is yes, how often it is no, and how often there is a warning."""
     rng = np.random.default_rng(seed)
-    found = [assess(scenario.draw(tasks, rng)) for _ in range(draws)]
+    return _shares([assess(scenario.draw(tasks, rng)) for _ in range(draws)])
+
+
+def _shares(found: list[Assessment]) -> tuple[float, float, float]:
+    draws = len(found)
     yes, no = sum(one.finding == "stands_in" for one in found), sum(one.finding in NO for one in found)
     return yes / draws, no / draws, sum(one.poor for one in found) / draws
 
@@ -75,20 +84,73 @@ def watched(scenario: Scenario, draws: int) -> float:
 
 
 def advice(scenario: Scenario, draws: int) -> float:
-    """How often the labels that are asked for after 30 tasks do bring a yes or a no."""
+    """How often the labels that are asked for after 30 tasks are enough, so that no more are asked for."""
     rng, settled = np.random.default_rng(0), []
     for _ in range(draws):
         if more := assess(tasks := scenario.draw(30, rng)).more_labels:
-            settled.append(assess(tasks + scenario.draw(more, rng)).finding in ("stands_in", *NO))
+            settled.append(assess(tasks + scenario.draw(more, rng)).more_labels is None)
     return float(np.mean(settled or [1]))
 
 
+def coverage(scenario: Scenario, tasks: int, draws: int, unlabelled: int = 1000) -> float:
+    """How often the corrected interval holds people's true win rate, where only half the tasks have every label."""
+    rng, alone, held = np.random.default_rng(0), scenario._replace(people=1), 0
+    truth = sum(chance * labels[0] for (_, labels), chance in alone.chances().items())
+    for _ in range(draws):
+        scores = scenario.draw(tasks // 2, rng) + alone.draw(tasks - tasks // 2, rng)
+        for (score, _), count in alone.draw(unlabelled, rng).items():
+            scores[score, ()] += count
+        low, high = calibrate(scores).interval or (1, 0)
+        held += low <= truth <= high
+    return held / draws
+
+
+def crowd(path: Path) -> list[tuple[float, tuple[float, ...]]]:
+    """LLMFAO's pairs with several people's votes. One of them, drawn at random, plays the judge."""
+    votes, rng = defaultdict(dict), random.Random(0)
+    with path.open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            votes[row["id"]][row["worker"]] = {"left": 0.0, "tie": 0.5, "right": 1.0}[row["winner"]]
+    shuffled = (rng.sample(list(own.values()), len(own)) for own in votes.values() if len(own) > 2)
+    return [(judge, tuple(sorted(others))) for judge, *others in shuffled]
+
+
+def resampled(tasks: list[tuple[float, tuple[float, ...]]], size: int, draws: int) -> tuple[float, float, float]:
+    rng = random.Random(0)
+    return _shares([assess(Counter(rng.choices(tasks, k=size))) for _ in range(draws)])
+
+
+def real(draws: int) -> None:
+    from tests.results.building import llmbar
+    from tests.support.samples import SHARED_DATA
+
+    if not SHARED_DATA.is_dir():
+        return
+    scores, found = {"a": 0.0, "t": 0.5, "b": 1.0}, {"LLMFAO": crowd(SHARED_DATA / "bradley_terry/llmfao.csv")}
+    for judge in ("GPT-4", "PaLM2", "ChatGPT"):
+        both = zip(*llmbar(judge), strict=True)
+        found[f"LLMBar, {judge}"] = [(scores[pair.marks], (scores[gold],)) for pair, gold in both if pair.marks != "f"]
+    print("Real labels, resampled; then the finding on all of them")
+    for name, tasks in found.items():
+        whole = assess(Counter(tasks))
+        cells = (_cell(resampled(tasks, size, draws)) for size in SIZES)
+        people = whole.people and whole.people.value
+        about = f"{len(tasks)} tasks: {whole.finding}, kappa {whole.judge.value:.2f}, people's {people}"
+        print(f"{name:56}", *cells, about, sep=" | ", flush=True)
+
+
+def _cell(found: tuple[float, ...]) -> str:
+    return " ".join(f"{share:6.1%}" for share in found)
+
+
 def main(draws: int = 1000) -> None:
-    print(f"{draws} draws; yes, no and a warning at 30, 100 and 300 tasks; then over {draws // 5}, watched and advice")
+    print(f"{draws} draws: yes, no and a warning at {SIZES} tasks | coverage at those | {draws // 5}: watched, advice")
     for name, scenario in SCENARIOS.items():
-        cells = (" ".join(f"{share:6.1%}" for share in shares(scenario, tasks, draws)) for tasks in (30, 100, 300))
-        last = f"{watched(scenario, draws // 5):6.1%} {advice(scenario, draws // 5):6.1%}"
-        print(f"{name:56}", *cells, last, sep=" | ", flush=True)
+        cells = [_cell(shares(scenario, tasks, draws)) for tasks in SIZES]
+        cells.append(_cell(tuple(coverage(scenario, tasks, draws) for tasks in SIZES)))
+        cells.append(_cell((watched(scenario, draws // 5), advice(scenario, draws // 5))))
+        print(f"{name:56}", *cells, sep=" | ", flush=True)
+    real(draws)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 A label joins a pair only if that pair still has the answers that the person saw.
 """
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from ..model.codec import DamagedDataError, Pair
-from ..model.errors import InputError, MissingFileError, SaveError
+from ..model.errors import InputError, SaveError
 from ..model.labels import Label, case_fields, latest, pair_digest
 from ..model.provenance import ComparatorInfo
 from ..storage.label_file import read_label_file
@@ -22,9 +23,13 @@ from .rows import Cell, Decided, Row, Winner
 from .stored import stored_pairs
 from .table import Table
 
+logger = logging.getLogger(__name__)
+
 MEASURES = "Which answer people preferred."
 NOTE_PREFIX = "Labels "
 """Begins each of a result's notes on a sheet."""
+
+_UNREADABLE = InputError, DamagedDataError, SaveError
 
 Owner = tuple[str, str | None]
 """Of a key of labels: the person, and the name of the criterion."""
@@ -51,7 +56,7 @@ def with_stored_labels(result: PairwiseResult, file: Path) -> PairwiseResult:
     result.given_labels = GivenLabels(file)
     try:
         return with_labels(result, labels) if (labels := read_label_file(file)) else result
-    except (InputError, MissingFileError, DamagedDataError, SaveError) as error:
+    except _UNREADABLE as error:
         result.given_labels = GivenLabels(file, problem=str(error))
         return result
 
@@ -61,10 +66,16 @@ def with_labels_kept(result: PairwiseResult, earlier: PairwiseResult | None) -> 
     labelled = result
     if result.given_labels.file is not None:
         labelled = with_stored_labels(result, result.given_labels.file)
-    if earlier is not None and not labelled.given_labels.problem and set(earlier.keys) - set(result.keys):
-        notes = [note for note in earlier.facts.inputs.notes if note.startswith(NOTE_PREFIX)]
-        labelled = with_labels(labelled, _only_in_json(earlier, result))
-        labelled.add_notes(notes)
+    if earlier is not None and (keys := [key for key in earlier.keys if key not in result.keys]):
+        given = labelled.given_labels
+        try:
+            labelled = with_labels(labelled, _only_in_json(earlier, result))
+        except _UNREADABLE as error:  # The run itself must still be saved.
+            logger.warning("The labels under %s must be added to the run again. %s", ", ".join(keys), error)
+        else:
+            labelled.add_notes(note for note in earlier.facts.inputs.notes if note.startswith(NOTE_PREFIX))
+        if given.problem:  # Nothing is written to a file that cannot be read.
+            labelled.given_labels = given
     if labelled is not result:
         labelled.ask(labelled.facts.question)
     return labelled
@@ -88,8 +99,8 @@ def with_labels(result: PairwiseResult, added: Iterable[Label], cleared: Collect
             columns.setdefault(owner, _Column(info)).cells[position] = _case(label) if label.is_vote else None
 
     kept = {owner: column for owner, column in columns.items() if any(map(_is_label, column.cells.values()))}
-    named = _named(kept, criteria, result.keys)
     own = [key for key in result.keys if key not in result.table.label_keys]
+    named = _named(kept, criteria, own)
     keys = (*(key for key in result.keys if key in own or key in named), *(k for k in named if k not in result.keys))
     table = Table(keys, _rows(result.table, keys, named), in_memory=result.table.in_memory)
     labelled = _with_table(result, table, {key: column.info for key, column in named.items()})

@@ -1,6 +1,7 @@
 """The blind page behind a labelling link. Nothing that it sends names the run, a variant, a task or a verdict."""
 
-from functools import lru_cache
+from functools import partial
+from math import inf
 from pathlib import Path
 from typing import cast, get_args
 
@@ -10,14 +11,15 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from ..model.errors import InputError, RunError
 from ..model.labels import case_fields
+from ..model.progress import progress
 from ..report.task_view import Answer as Said, Image, Transcript, transcript
 from ..results.criteria import Criterion, criteria_to_ask
-from ..results.loading import load_result
-from ..storage.label_file import label_file_path
+from .index_folders import stamp_of
 from .label_queue import Answer, LabelQueue
 from .links import LINK_PREFIX
-from .web import form_of, link_of, page, store_of
+from .web import form_of, link_of, page, patience_of, store_of
 
 _VIEWS = ("raw", "diff")
 
@@ -80,15 +82,19 @@ def _without_addresses(shown: Transcript) -> Transcript:
 
 
 def _queue_of(request: Request) -> tuple[LabelQueue, list[Criterion]]:
-    link = link_of(request)
-    path = store_of(request).result_path(link.run_id)
-    queue = _queue(path, path.stat().st_mtime_ns)
+    link, store = link_of(request), store_of(request)
+    path = store.result_path(link.run_id)
+    job = store.jobs.job(("label queue", path), stamp_of(path), partial(_queue, path), keep=inf)
+    queue: LabelQueue = job.outcome(patience_of(request))
     return queue, criteria_to_ask(queue.criteria, link.criterion)
 
 
-@lru_cache(8)
-def _queue(path: Path, _version: object) -> LabelQueue:
-    return LabelQueue(load_result(path), label_file_path(path))
+def _queue(path: Path) -> LabelQueue:
+    try:
+        with progress("Drawing a sample", None):
+            return LabelQueue(path)
+    except InputError as error:  # The cause may be in another of the run's files, so it must be tried again.
+        raise RunError(str(error)) from error
 
 
 ROUTES = [

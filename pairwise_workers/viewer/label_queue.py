@@ -13,15 +13,16 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..model.codec import Pair
+from ..model.errors import InputError
 from ..model.labels import Label, pair_digest, time_after, winner_of
 from ..model.outcome import Side
 from ..report.blinding import blinded, hides_thinking
 from ..results.criteria import Criterion, criteria_of
 from ..results.labelling import owner_of
-from ..results.result import PairwiseResult
-from ..results.stored import open_pairs
-from ..storage.label_file import changing_label_file, read_label_file
-from ..storage.pairs import StoredPairs
+from ..results.loading import load_result
+from ..sources.stored_run import find_stored
+from ..storage.label_file import changing_label_file, label_file_path, read_label_file
+from .transcripts import kept_open
 
 MAX_PAIRS = 10_000
 """Only the start of the order is held. It is weeks of one person's work."""
@@ -51,11 +52,16 @@ class Progress(NamedTuple):
 
 
 class LabelQueue:
-    def __init__(self, result: PairwiseResult, file: Path) -> None:
-        with open_pairs(result), changing_label_file(file) as labels:  # A run with no answers gets no label file.
+    def __init__(self, path: Path) -> None:
+        """It reads the whole result, and keeps little of it."""
+        result, stored = load_result(path), find_stored(str(path))
+        if stored is None:
+            raise InputError(f"{path} has no answers to label.")
+        self._stored, self._file, stop = stored, label_file_path(path), result.facts.stopped_at
+        with changing_label_file(self._file) as labels:
             self._salt = labels.salt
         self.criteria = criteria_of(result.table, result.facts)
-        self._result, self._file, stop = result, file, result.facts.stopped_at
+        self._hides_thinking = hides_thinking(result)
         pairs = ((task_id, at) for task_id, _, at, *_ in result.table.pair_values if stop is None or at < stop)
         self._order = heapq.nsmallest(MAX_PAIRS, pairs, key=lambda pair: (self._drawn("order", pair[0]), pair[1]))
         self._digests: dict[int, str | None] = {}
@@ -70,11 +76,10 @@ class LabelQueue:
         }
         done = {subject: label for subject, label in own.items() if label.choice != "withdrawn"}
         last = max((label for label in done.values() if label.source == "page"), key=lambda one: one.at, default=None)
-        with open_pairs(self._result) as pairs:
-            for place, criterion in self._undone(pairs, criteria, done):
-                item = self._item(pairs, person, place, criterion)
-                if item and (criterion.name, item.task_id, item.digest) not in done:
-                    return Progress(item, len(done), last)
+        for place, criterion in self._undone(criteria, done):
+            item = self._item(person, place, criterion)
+            if item and (criterion.name, item.task_id, item.digest) not in done:
+                return Progress(item, len(done), last)
         return Progress(None, len(done), last)
 
     def save(self, person: str, criteria: Sequence[Criterion], item_id: str, answer: Answer) -> bool:
@@ -82,8 +87,7 @@ class LabelQueue:
         place = item_id.partition("-")[0]
         if not (place.isascii() and place.isdigit() and len(place) < 9 and int(place) < len(self._order)):
             return False
-        with open_pairs(self._result) as pairs:
-            items = [self._item(pairs, person, int(place), criterion) for criterion in criteria]
+        items = (self._item(person, int(place), criterion) for criterion in criteria)
         if (item := next((item for item in items if item and item.id == item_id), None)) is None:
             return False
         choice: Literal["a", "b", "tie", "skipped"] = "skipped" if answer == "skip" else winner_of(answer, item.first)
@@ -100,25 +104,28 @@ class LabelQueue:
             file.add(label._replace(choice="withdrawn", at=time_after(own)) for label in named)
 
     def _undone(
-        self, pairs: StoredPairs, criteria: Sequence[Criterion], done: dict[tuple[str | None, str, str], Label]
+        self, criteria: Sequence[Criterion], done: dict[tuple[str | None, str, str], Label]
     ) -> Iterator[tuple[int, Criterion]]:
         for place, (task_id, position) in enumerate(self._order):
             if position not in self._digests:
-                self._digests[position] = pair_digest(pairs.at(position))
+                self._digests[position] = pair_digest(self._pair(position))
             if (digest := self._digests[position]) is not None:
                 yield from ((place, one) for one in criteria if (one.name, task_id, digest) not in done)
 
-    def _item(self, pairs: StoredPairs, person: str, place: int, criterion: Criterion) -> Item | None:
+    def _item(self, person: str, place: int, criterion: Criterion) -> Item | None:
         task_id, position = self._order[place]
-        pair = pairs.at(position)
+        pair = self._pair(position)
         digest = self._digests[position] = pair_digest(pair)
         if digest is None or pair.a is None or pair.b is None:
             return None
         first: Side = "a" if self._drawn("side", person, task_id, digest)[0] % 2 else "b"
         traces = (pair.a, pair.b) if first == "a" else (pair.b, pair.a)
-        one, two = (blinded(trace, hides_thinking(self._result)) for trace in traces)
+        one, two = (blinded(trace, self._hides_thinking) for trace in traces)
         name = self._drawn("item", person, task_id, digest, criterion.name)[:12].hex()
         return Item(f"{place}-{name}", criterion, task_id, digest, first, replace(pair, a=one, b=two))
+
+    def _pair(self, position: int) -> Pair:
+        return kept_open(self._stored)[0].at(position)
 
     def _drawn(self, *about: str | None) -> bytes:
         return hmac.digest(self._salt, json.dumps(about).encode(), "sha256")

@@ -29,7 +29,7 @@ class Transcripts:
         """Differs whenever the file does."""
         self._pairs: StoredPairs | None = None
         try:
-            self._pairs, self.version = _open(StoredSide(result_path, head, None))
+            self._pairs, self.version = kept_open(StoredSide(result_path, head, None))
         except (MissingFileError, DamagedDataError) as error:
             self.problem = str(error)
 
@@ -46,7 +46,7 @@ class Transcripts:
         return searchable(without_labels(task, outline), self.pairs_of(task), MAX_TEXT)
 
 
-def _open(stored: StoredSide) -> tuple[StoredPairs, str]:
+def kept_open(stored: StoredSide) -> tuple[StoredPairs, str]:
     key = stored.path, repr(stored.head)
     found = _opened.get(key)
     if found is None or stamp_of(found[0].path) != found[1]:

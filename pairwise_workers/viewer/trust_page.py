@@ -1,7 +1,6 @@
 """A run's page on labels: whether its judges can stand in for people, and the links that people label through."""
 
 import unicodedata
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from starlette.routing import Route
 from ..model.codec import DamagedDataError
 from ..model.errors import InputError, MissingFileError
 from ..model.labels import folded
+from ..model.progress import progress
 from ..report.filters import Links
 from ..results import trust_wording
 from ..results.cautions import label_cautions
@@ -22,9 +22,12 @@ from ..results.loading import load_result
 from ..results.people import labelled_criteria
 from ..results.stored import open_pairs
 from ..storage.label_file import label_file_path
-from .web import access_of, form_of, full_url, page, run_path, store_of, templates
+from .background import Busy
+from .index_folders import stamp_of
+from .web import access_of, form_of, full_url, page, patience_of, run_path, store_of, templates
 
 _MAX_NAME = 60
+_KEPT_SECONDS, _PATIENCE = 120, 5
 
 
 class _Findings(NamedTuple):
@@ -35,6 +38,10 @@ class _Findings(NamedTuple):
     people: list[str]
     no_answers: str | None
     """Why there is nothing to label."""
+    is_behind: bool = False
+
+
+_earlier: dict[Path, _Findings] = {}
 
 
 def trust(request: Request) -> Response:
@@ -91,12 +98,26 @@ def _page(request: Request, status: int = 200, made: tuple[str, str] | None = No
 
 
 def _findings_of(request: Request) -> _Findings:
-    path = store_of(request).result_path(request.path_params["run_id"])
-    return _findings(path, tuple(p.exists() and p.stat().st_mtime_ns for p in (path, label_file_path(path))))
+    """Labels can come faster than a large result is read, so its page makes do with the findings before."""
+    store = store_of(request)
+    path = store.result_path(request.path_params["run_id"])
+
+    def work() -> _Findings:
+        with progress("Reading the result", None):
+            found = _earlier[path] = _findings(path)
+        return found
+
+    job = store.jobs.job(("trust", path), (stamp_of(path), stamp_of(label_file_path(path))), work, keep=_KEPT_SECONDS)
+    try:
+        found: _Findings = job.outcome(_PATIENCE if path in _earlier else patience_of(request))
+    except Busy:
+        if path not in _earlier:
+            raise
+        return _earlier[path]._replace(is_behind=True)
+    return found
 
 
-@lru_cache(8)
-def _findings(path: Path, _version: object) -> _Findings:
+def _findings(path: Path) -> _Findings:
     result, no_answers = load_result(path), None
     try:
         with open_pairs(result):

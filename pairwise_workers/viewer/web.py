@@ -59,6 +59,8 @@ def number_in(request: Request, parameter: str) -> int:
 
 def patience_of(request: Request) -> float:
     """Seconds to wait for slow work. A browser then gets a page of progress, which is of no use to a script."""
+    if request.method == "POST":  # That page would drop what was sent.
+        return 3600
     return 2 if "text/html" in request.headers.get("accept", "") else 60
 
 
