@@ -7,7 +7,7 @@ import typer
 
 from ..model.errors import InputError
 from .exits import Exit
-from .flags import JSON, JUDGE_MODEL, LIMITS, PLACE, RUN, START, Flags, with_flags
+from .flags import EXPLAINING, JSON, Flags, with_flags
 
 if TYPE_CHECKING:
     from ag2.config import ModelConfig
@@ -17,11 +17,8 @@ if TYPE_CHECKING:
     from ..results.result import PairwiseResult
     from .choices import Command
 
-_LIMITS = {name: LIMITS[name] for name in ("timeout", "rpm", "tpm", "max_tokens", "max_cost", "price", "cache")}
-_RUN = {"config": PLACE["config"], "concurrency": RUN["concurrency"], "dry_run": START["dry_run"]}
 
-
-@with_flags(JUDGE_MODEL, _RUN, _LIMITS, JSON)
+@with_flags(EXPLAINING, JSON)
 def explain(
     flags: Flags,
     result: Annotated[
@@ -33,7 +30,7 @@ def explain(
         typer.Option("--size", "-n", help="The most wins of each side to read. Default: 300.", show_default=False),
     ] = None,
 ) -> None:
-    """Have a model group the judge's reasons into themes: why each side won. By default it is the run's own judge."""
+    """Find out why each side won: a model groups the judge's reasons into themes."""
     import asyncio
 
     from ..api import Explainer, ExplainRequest, estimate_themes
@@ -106,17 +103,17 @@ def _print(explainer: "Explainer", only: str | None, *, as_json: bool) -> None:
 
 
 def _print_themes(result: "PairwiseResult", key: str, console: "Console") -> None:
-    from ..results.theme_wording import examples, origin_sentence, side_reports
+    from ..results.theme_wording import origin_sentence, side_reports
     from .summary import new_table, plain
 
     console.print(plain(f"\n{key}: ", "bold") + plain(origin_sentence(result, key)), end="\n\n", soft_wrap=True)
     for side in side_reports(result, key):
         console.print(plain(f"{side.heading}. ", "bold") + plain(side.basis), soft_wrap=True)
-        table = new_table("Theme", "Such as", "Wins", "Share", text_columns=2)
+        table = new_table("Theme", "Wins", "Share")
         for theme in side.themes:
             name = plain(theme.name, "" if theme.kind == "named" else "italic")
             name += plain(theme.description and f"\n{theme.description}", "dim")
-            table.add_row(name, *map(plain, (examples(result, theme), f"{theme.size:,}", side.share(theme))))
+            table.add_row(name, plain(f"{theme.size:,}"), plain(side.share(theme)))
         console.print(table if side.themes else "")
 
 

@@ -45,9 +45,6 @@ COMPARATORS = _group(
     swap=(bool, None, "Judge both orders, the default; or one, drawn for each task.", "--swap/--no-swap"),
     judge_trace=(bool, None, "Show the judge the tool calls too."),
 )
-JUDGE_MODEL = _group(
-    "Comparators", judge_model=(str, "MODEL", "The model that finds the themes. Default: the run's own judge.")
-) | {name: COMPARATORS[name] for name in ("judge_url", "judge_provider", "judge_key_env")}
 VARIANTS = _group(
     "Variants",
     model=(str, "PROVIDER/MODEL", "The model for variants that are prompt files, such as openai/gpt-4o-mini."),
@@ -95,6 +92,20 @@ START = DETACH | _group(
     retry_failed=(bool, None, "If this run id has ended with failures, redo them."),
 )
 JSON = _group("Output", json=(bool, None, "Print JSON alone on stdout."))
+EXPLAINING = (
+    _group("Comparators", judge_model=(str, "MODEL", "The model that finds the themes. Default: the run's own judge."))
+    | {name: COMPARATORS[name] for name in ("judge_url", "judge_provider", "judge_key_env")}
+    | _group(
+        "Limits and budgets",
+        max_tokens=(int, "N", "Stop once this command has used this many tokens."),
+        max_cost=(float, "USD", "Stop once it has cost this much."),
+        concurrency=(int, "N", "The most calls in flight. Default: 4."),
+        timeout=(float, "SECONDS", "For one reply. Default: 600."),
+        cache=(bool, None, "With --no-cache, the themes are made anew.", "--cache/--no-cache"),
+    )
+    | {name: LIMITS[name] for name in ("rpm", "tpm", "price")}
+    | {"config": PLACE["config"], "dry_run": START["dry_run"]}
+)
 OUTPUT = JSON | _group(
     "Output",
     gate=(list[str], "[KEY=]RULE", "Exit with 1 unless B is better, or not-worse. Repeatable, for each comparator."),

@@ -88,7 +88,9 @@ def _themes(result: PairwiseResult, key: str) -> Iterator[str]:
             lines = (
                 [
                     ": ".join(filter(None, (theme.name, theme.description))),
-                    *(theme_wording.examples(result, theme), f"{theme.size:,}", side.share(theme)),
+                    ", ".join(shorten(task_id, 80) for task_id in result.task_ids_of(theme)[:2]),
+                    f"{theme.size:,}",
+                    side.share(theme),
                 ]
                 for theme in side.themes
             )

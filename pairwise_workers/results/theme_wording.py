@@ -9,8 +9,6 @@ from .data import ResultData
 from .themes import SIDES, Explanation, Theme
 from .wording import count, side_name, usage_sentence
 
-_LONGEST_EXAMPLE = 80
-
 
 class SideReport(NamedTuple):
     side: Side
@@ -22,7 +20,14 @@ class SideReport(NamedTuple):
     covered: int
     """The wins that the counts are of."""
 
+    @property
+    def is_unfinished(self) -> bool:
+        return any(theme.kind in ("failed", "unread") for theme in self.themes)
+
     def share(self, theme: Theme) -> str:
+        """While some reasons have no place yet, a theme's share can only grow."""
+        if theme.kind in ("named", "other") and self.is_unfinished:
+            return f"{theme.size * 100 // self.covered}%+"
         return "<1%" if theme.size * 200 <= self.covered else f"{theme.size / self.covered:.0%}"
 
 
@@ -65,12 +70,8 @@ def leading_themes(result: ResultData, key: str) -> Iterator[str]:
     """A line for each side that has a named theme, for a summary."""
     for side in side_reports(result, key):
         if named := [f"{theme.name} ({theme.size:,})" for theme in side.themes if theme.kind == "named"]:
-            yield f"{side.heading}, model-labelled: {'; '.join(named[:3])}. {side.basis}"
-
-
-def examples(result: ResultData, theme: Theme) -> str:
-    """For where a count cannot be a link."""
-    return ", ".join(task_id for task_id in result.task_ids_of(theme)[:3] if len(task_id) <= _LONGEST_EXAMPLE)
+            rest = " Some of these have yet to be placed." * side.is_unfinished
+            yield f"{side.heading}, model-labelled: {'; '.join(named[:3])}. {side.basis}{rest}"
 
 
 def origin_sentence(result: ResultData, key: str) -> str:

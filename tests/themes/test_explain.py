@@ -138,6 +138,7 @@ async def test_an_interruption_keeps_the_reply_that_was_on_its_way(compare, expl
         await task
     kept = saved(result).themes.by_key["judge"]
     assert (kept.placed, kept.count("unread"), kept.usage.calls, kept.cause) == (20, 16, 3, "It was interrupted.")
+    assert markdown(result).count("%+ |") == 3
 
 
 def placing(change):

@@ -46,7 +46,7 @@ async def test_a_themes_count_leads_to_its_cases_and_its_name_stays_text(compare
     await explained(result)
 
     text = write_report(result, tmp_path / "report.md").read_text()
-    some = ", ".join(result.task_ids_of(result.themes.listed[0])[:3])
+    some = ", ".join(result.task_ids_of(result.themes.listed[0])[:2])
     assert f"| More detailed: It is detailed. | {some} | 12 | 50% |" in text and "Theme (model-labelled)" in text
     assert r"&lt;img src=x onerror=alert(1)&gt; \| \[link\]" in text and "\x1b" not in text + result.summary()
 
