@@ -96,7 +96,7 @@ def measure(command, cwd, env=None, meanwhile=None):
         if pid:
             break
         for _ in range(10):
-            peak = max(peak, _peak_megabytes(process.pid))
+            peak = max(peak, peak_megabytes(process.pid))
             time.sleep(0.05)
         meanwhile()
     process.returncode = os.waitstatus_to_exitcode(status)
@@ -104,7 +104,7 @@ def measure(command, cwd, env=None, meanwhile=None):
     return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak)
 
 
-def _peak_megabytes(pid):
+def peak_megabytes(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0)
 

@@ -1,5 +1,10 @@
 """`pairwise demo`."""
 
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
 from .flags import JSON, PLACE, Flags, with_flags
 
 
@@ -37,3 +42,13 @@ def demo(flags: Flags) -> None:
     close_with(result, command)
     report = write_report(result, command.folder / f"{result.run_id}.html")
     typer.echo(printable(f"Report {short_path(report)}"), err=command.as_json)
+    view = shlex.join([_own_command(), "view", str(short_path(command.folder.absolute()))])
+    typer.echo(printable(f"To read every case in your browser: {view}"), err=command.as_json)
+
+
+def _own_command() -> str:
+    """After `make demo`, the command is in a virtual environment that the reader has not activated."""
+    from .closing import short_path
+
+    installed = Path(sys.executable).with_name("pairwise")
+    return "pairwise" if shutil.which("pairwise") or not installed.exists() else str(short_path(installed))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from time import monotonic
 from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
@@ -16,6 +15,7 @@ from starlette.routing import Route
 
 from ..model.errors import PairwiseError
 from ..model.secrets import redact
+from ..model.text import printable
 from ..results.ranking import Ranking, load_ranking
 from ..runs.watching import Progress
 from .background import Busy, Job
@@ -27,6 +27,9 @@ from .web import number_in, page, patience_of, ranking_path, run_path, store_of
 
 PAGE = 100
 """Runs."""
+
+_REDIS_SECONDS = 5
+"""The longest that even a script waits for the live runs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +53,9 @@ class Entry:
 
 def runs(request: Request) -> Response:
     store, patience, search = store_of(request), patience_of(request), request.query_params.get("q", "")
-    with suppress(Busy):
+    with suppress(Busy, PairwiseError):
         store.watched(0)  # Redis answers while the files are read.
-    stored, (live, outage) = _stored(store, patience), _live(store, patience)
+    stored, (live, outage) = _stored(store, patience), _live(store, min(patience, _REDIS_SECONDS))
     running = {entry.name for entry in live}
     entries = [*live, *(entry for entry in stored if entry.name not in running)]
     entries = [entry for entry in entries if entry.has_words(search)]
@@ -78,7 +81,9 @@ def runs(request: Request) -> Response:
 
 def history(request: Request) -> Response:
     label, stored = request.query_params.get("label", ""), _stored(store_of(request), patience_of(request))
-    entries = sorted((entry for entry in stored if entry.label == label), key=lambda entry: entry.when)
+    entries = sorted(
+        (entry for entry in stored if entry.label and printable(entry.label) == label), key=lambda entry: entry.when
+    )
     unread = sum(not (entry.summary or entry.ranking or entry.problem) for entry in stored)
     if not entries and not unread:
         raise HTTPException(404, f"No stored run has the label {label!r}.")
@@ -89,13 +94,13 @@ def history(request: Request) -> Response:
 
 def _stored(store: Store, patience: float) -> list[Entry]:
     """The meetings of a ranking are reached through it, and have no rows of their own."""
-    names, deadline = store.names(), monotonic() + patience
+    names = store.names()
     store.indexes.folders.drop_unused(names)
     rankings = [_ranking(store.folder / f"{name}.json") for name in names if name.endswith(RANKING)]
     meetings = {run.run_id for entry in rankings if entry.ranking for run in entry.ranking.runs}
     paths = [store.folder / f"{name}.json" for name in names if name not in meetings and not name.endswith(RANKING)]
     found = [(path, store.indexes.summary(path)) for path in sorted(paths, key=_changed_at, reverse=True)]
-    return [*rankings, *(_result(path, summary, patience * (monotonic() < deadline)) for path, summary in found)]
+    return [*rankings, *(_result(path, summary, patience) for path, summary in found)]
 
 
 def _result(path: Path, found: Summary | Job, patience: float) -> Entry:

@@ -55,7 +55,7 @@ def write_summary(path: Path, result: PairwiseResult, version: Version) -> Summa
 
 
 def _summary_of(result: PairwiseResult, version: Version) -> Summary:
-    gate, keys = result.last_gate, [key for key in result.keys if key not in result.table.label_keys] or result.keys
+    gate, keys = result.last_gate, result.judged_keys
     cautions = [*run_cautions(result), *(caution for key in keys for caution in key_cautions(result, key))]
     return Summary(
         version=version,

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from ..model.text import printable
 from ..report.templates import environment
 from .access import Access
 from .links import Link
@@ -51,6 +52,10 @@ def ranking_path(ranking_id: str) -> str:
     return "/rankings" + run_path(ranking_id).removeprefix("/runs")
 
 
+def history_path(label: str) -> str:
+    return f"/history?label={quote(printable(label), safe='')}"
+
+
 def number_in(request: Request, parameter: str) -> int:
     """0 unless the address has a whole number there."""
     text = request.query_params.get(parameter, "")
@@ -73,5 +78,5 @@ def page(request: Request, template: str, status: int = 200, **context: Any) -> 
 @cache
 def templates() -> Environment:
     found = environment(PackageLoader(__package__))
-    found.globals["run_path"] = run_path
+    found.globals.update(run_path=run_path, ranking_path=ranking_path, history_path=history_path)
     return found
