@@ -185,6 +185,8 @@ def test_a_search_finds_an_id_a_phrase_and_a_kind_of_failure(browser, url):
     page.expect(".row mark", "the moon pulls", "The **Moon** pulls")
     page.click(".row", "long")
     page.expect(".answer.b mark", "The", "Moon", "pulls")
+    assert page.texts(".expand") == ["Show all"]
+    page.open(url + "#q=end&task=long").expect(".expand", "Show less")
 
 
 def test_the_script_and_python_read_a_search_alike(browser, url):

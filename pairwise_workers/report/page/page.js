@@ -62,7 +62,10 @@ window.pairwise = (() => {
       for (const { pattern } of wanted) highlightIn(block, pattern);
     }
     for (const node of root.querySelectorAll(".task details:has(mark)")) node.open = true;
-    for (const node of root.querySelectorAll(".clamp:has(mark) > .expand input")) node.checked = true;
+    for (const folded of root.querySelectorAll(".clamp:has(mark)")) {
+      const [mark, expand] = ["mark", ".expand"].map((part) => folded.querySelector(part).getBoundingClientRect());
+      folded.querySelector(".expand input").checked = mark.bottom > expand.top - 48;
+    }
   }
 
   function showView() {
