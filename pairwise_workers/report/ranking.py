@@ -1,7 +1,9 @@
 """What every report of a ranking needs, and the part of a page that is about the ranking as a whole."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from markupsafe import Markup
@@ -13,16 +15,16 @@ from ..results.result import PairwiseResult
 from .filters import Links
 from .templates import render
 
-_OPENING = re.compile(rb'\s*\{\s*"format_version":\s*\d+,\s*"ranking_id"')
+_OPENING = re.compile(r'\s*\{\s*"format_version":\s*\d+,\s*"ranking_id"')
 
 
 def is_ranking(path: Path) -> bool:
     """By its name, or else by its first fields: what `pairwise rank --json` prints may be saved under any name."""
-    try:
-        with path.open("rb") as file:
-            return path.name.endswith(".ranking.json") or _OPENING.match(file.read(200)) is not None
-    except OSError:
-        return path.name.endswith(".ranking.json")
+    opening = b""
+    with suppress(OSError), path.open("rb") as file:  # Whichever loader comes next names the cause.
+        opening = file.read(400)
+    text = opening.decode(json.detect_encoding(opening), errors="ignore")
+    return path.name.endswith(".ranking.json") or _OPENING.match(text) is not None
 
 
 def results_of(ranking: Ranking, folder: Path | None) -> tuple[dict[str, PairwiseResult], list[str]]:

@@ -39,7 +39,8 @@ def test_the_page_has_the_leaderboard_and_a_matrix_that_leads_to_the_cases(brows
 def test_markdown_and_csv_come_from_the_command(cli, released):
     ranking = load_ranking(released)
     [board] = ranking.leaderboards.values()
-    renamed = released.rename(released.with_name("printed.json"))
+    renamed = released.with_name("printed.json")
+    renamed.write_text(released.read_text(), encoding="utf-16")  # As PowerShell saves what a command prints.
     assert [cli("report", renamed, "-o", name).returncode for name in ("r.md", "r.csv")] == [0, 0]
     for place, standing in enumerate(board.standings, 1):
         assert f"| {place} | {standing.variant} | {standing.rating:.0f} |" in Path("r.md").read_text()
