@@ -18,7 +18,6 @@ from ..model.options import RunOptions
 from ..model.settings import Settings
 from ..model.threads import in_thread
 from ..model.usage import Spend, total
-from ..results.files import write_json
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
 from ..results.theme_wording import left_undone
@@ -69,6 +68,8 @@ async def explain(
     await explainer.run(ExplainRequest(choose, key, size, concurrency, options or RunOptions()), settings or Settings())
     if explainer.shortfall:
         logger.warning("%s", explainer.shortfall)
+    if explainer.path is None and explainer.spent.calls:
+        logger.warning("This result has no file in a store folder. To keep its themes, call its save().")
     return explainer.result
 
 
@@ -132,7 +133,7 @@ class Explainer:
                     spent = usage_sentence(self.spent) or ""
                     raise SaveError(f"{self.path} now holds another run, so the themes were not saved. {spent}")
                 saved.set_themes(_merged(saved.themes, made))
-            write_json(self.path, saved.document())
+            saved.write(self.path)
 
 
 def _file_of(result: PairwiseResult) -> Path | None:

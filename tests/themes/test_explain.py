@@ -3,6 +3,7 @@ import json
 import shutil
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from pairwise_workers import (
@@ -241,6 +242,13 @@ async def test_the_runs_judge_keeps_its_settings_and_gets_room_to_reply(compare,
     result = await explained(await compare(3, comparators=[judge, model.judge(), "shorter"]), key="tight")
     assert list(result.themes.by_key) == ["tight"]
     assert {(call.body["seed"], call.body["max_tokens"]) for call in model.asked()} == {(7, 1024)}
+
+
+async def test_a_model_that_is_reached_through_ag2_and_a_result_with_no_file(compare, explained, model, caplog):
+    async with httpx2.AsyncClient(trust_env=False) as client:
+        result = await explained(await compare(6, store_dir=None), model.config(api_key="k", http_client=client))
+    assert grouped(result) == expected(range(6)) and result.themes.by_key["judge"].usage.calls == 4
+    assert "call its save()" in caplog.text
 
 
 async def test_a_result_from_elsewhere_needs_its_model_named_and_leaves_a_store_that_works(

@@ -1,8 +1,10 @@
 import json
+import re
 
 from pairwise_workers import write_report
 from tests.support.browser import PHONE
 from tests.support.provider import Error
+from tests.support.viewer import viewing
 from tests.themes.conftest import expected, groups
 
 HOSTILE = "<img src=x onerror=alert(1)> | [link](https://example.com) \x1b[2J"
@@ -37,6 +39,26 @@ def test_the_command_fails_when_reasons_are_left(cli, model):
     model.groups = lambda call: Error(400, "Not today.")
     failed = cli("explain", path, "--judge-model", "another", "--judge-url", model.url)
     assert failed.returncode == 3 and "Not today." in failed.stderr
+
+
+def test_a_ranking_names_its_results_and_each_is_explained_by_its_judge(cli, model, tmp_path):
+    (tmp_path / "c.jsonl").write_text((tmp_path / "b.jsonl").read_text().replace("xxxxx", "xxxxxxx"))
+    judge = "--judge-model", "test-model", "--judge-url", model.url, "--criterion", "Better?"
+    assert cli("rank", "a.jsonl", "b.jsonl", "c.jsonl", *judge, "--run-id", "themed").returncode == 0
+    refused = cli("explain", "runs/themed.ranking.json")
+    assert refused.returncode == 2 and "is a ranking" in refused.stderr
+    done = cli("explain", "runs/" + re.search(r"'(themed.+?)'", refused.stderr)[1])
+    assert done.returncode == 0 and "More detailed" in done.stdout
+
+
+async def test_a_viewer_that_is_open_gets_the_themes_and_lists_the_cases_of_each(compare, explained, tmp_path):
+    result = await compare(12)
+    with viewing(tmp_path) as viewer:
+        assert "pairwise explain" in viewer.get(f"/runs/{result.run_id}").text
+        await explained(result)
+        links = re.findall(r'class="theme \w+" href="([^"]+)"', viewer.get(f"/runs/{result.run_id}").text)
+        listed = [set(re.findall(r"/tasks/(t\d+)", viewer.get(link).text)) for link in links]
+    assert sorted(map(sorted, listed)) == sorted(map(sorted, expected(range(12)).values()))
 
 
 async def test_a_themes_count_leads_to_its_cases_and_its_name_stays_text(compare, explained, model, browser, tmp_path):
