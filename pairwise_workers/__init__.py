@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         rank as rank,
         run_pairwise as run_pairwise,
         submit as submit,
+        submit_ranking as submit_ranking,
         submit_suite as submit_suite,
     )
     from .comparators.free import (
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
     from .variants.prompt import prompt_variant as prompt_variant
 
 _EXPORTS = {
-    ".api": ("attach", "evaluate_pairwise", "explain", "rank", "run_pairwise", "submit", "submit_suite"),
+    ".api": ("attach", "evaluate_pairwise", "explain", "rank", "run_pairwise", "submit", "submit_ranking", "submit_suite"),
     ".comparators.free": ("Contains", "ExactMatch", "Faster", "FewerTokens", "NoErrors", "Shorter"),
     ".comparators.judge": ("pairwise_judge",),
     ".llm.keys": ("key_from",),

@@ -25,20 +25,23 @@ from .model.refs import Ref
 from .model.settings import Settings
 from .model.status import RunStatus
 from .model.threads import in_thread
+from .results.ranking import Ranking
 from .results.result import PairwiseResult
 from .runs.cluster import Cluster
-from .runs.handle import OnStatus as OnStatus, Run as Run
+from .runs.handle import OnStatus as OnStatus, Run as Run, ids_to_try
 from .runs.status import statuses
+from .sources import ReadOptions
 from .submission.estimate import Estimate as Estimate, estimate as estimate
 from .submission.examine import examine as examine
 from .submission.execute import detach as detach, execute as execute
+from .submission.lineup import Sources
 from .submission.prepare import (
     Request as Request,
     Submission as Submission,
     prepare_comparison as prepare_comparison,
     prepare_suite as prepare_suite,
 )
-from .submission.ranking import rank as rank
+from .submission.ranking import prepare_ranking as prepare_ranking
 from .submission.savings import savings_after as savings_after
 from .submission.sides import (
     Shared as Shared,
@@ -180,11 +183,76 @@ async def submit_suite(
     )
 
 
-async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Settings | None = None) -> Run:
-    """The handle on an existing run. For an embedded one, name its `store_dir`, and close the handle when done."""
+async def rank(
+    sources: Sources,
+    *,
+    comparators: Iterable[ComparatorLike],
+    store_dir: PathLike | None,
+    baseline: str | None = None,
+    best: bool = False,
+    suite: SuiteLike | None = None,
+    model_config: ModelConfig | dict[str, ModelConfig] | None = None,
+    repeats: int = 1,
+    concurrency: int | None = None,
+    run_id: str | None = None,
+    label: str | None = None,
+    stream: Stream | None = None,
+    options: RunOptions | None = None,
+    settings: Settings | None = None,
+    read_options: ReadOptions | None = None,
+    on_status: OnStatus | None = None,
+) -> Ranking:
+    """Compare variants two by two in one run, and put them on one scale. The rest is as for `evaluate_pairwise`.
+
+    Args:
+        sources: Variants in any of `run_pairwise`'s forms: by name, or in a list, where each goes by its own name.
+            Or one file that holds them all.
+        baseline: Compare each of the others with this variant only.
+        best: Look only for the best variant, and drop the others as soon as they are out. It also ends once those
+            that are left are within `RunOptions.margin` of the leader.
+        suite, model_config, repeats: As for `run_pairwise`. Answers that exist need no suite.
+        run_id: Reusing one resumes the ranking. With more variants, only their pairs are paid for.
+        stream: Receives the events of each two variants' meeting, under the run id of its result.
+        options: The budgets are for the whole ranking. It has no gate and no `stop_early`.
+        read_options: How to read the sources that are paths.
+        on_status: Called with the run's progress.
+    """
+    settings = settings or Settings()
+    request = Request(comparators, store_dir, concurrency=concurrency, run_id=run_id, label=label, options=options)
+    submission = await prepare_ranking(sources, request, baseline, best, suite, model_config, repeats, read_options)
+    return await execute(submission, settings, stream, on_status)
+
+
+async def submit_ranking(
+    sources: Sources,
+    *,
+    comparators: Iterable[ComparatorLike],
+    store_dir: PathLike | None = None,
+    baseline: str | None = None,
+    best: bool = False,
+    suite: SuiteLike | None = None,
+    model_config: ModelConfig | dict[str, ModelConfig] | None = None,
+    repeats: int = 1,
+    concurrency: int | None = None,
+    run_id: str | None = None,
+    label: str | None = None,
+    stream: Stream | None = None,
+    options: RunOptions | None = None,
+    settings: Settings | None = None,
+    read_options: ReadOptions | None = None,
+) -> Run[Ranking]:
+    """`rank`, returning as soon as the fleet has the run."""
+    settings = settings or Settings()
+    request = Request(comparators, store_dir, concurrency=concurrency, run_id=run_id, label=label, options=options)
+    submission = await prepare_ranking(sources, request, baseline, best, suite, model_config, repeats, read_options)
+    return await detach(submission, settings, stream)
+
+
+async def attach(run_id: str, *, store_dir: PathLike | None = None, settings: Settings | None = None) -> Run[Any]:
+    """The handle on an existing run or ranking. For an embedded one, name its `store_dir`, and close the handle."""
     check_run_id(run_id)
     folder = None if store_dir is None else Path(store_dir).absolute()
-    cluster = await in_thread(lambda: next(Cluster.visit(settings or Settings(), folder, run_id)))
+    cluster = await in_thread(lambda: next(Cluster.visit(settings or Settings(), folder, *ids_to_try(run_id))))
     try:
         return await in_thread(Run.find, cluster, run_id, folder)
     except InputError:

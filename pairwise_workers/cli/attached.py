@@ -5,21 +5,24 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import TypeVar, cast
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import typer
-from ag2.eval.events import PairwiseCompleted
 from rich.console import Console
 
 from ..api import OnStatus, Run, attach, list_runs
 from ..model.errors import Disconnected, InputError, UnknownRunError
 from ..model.status import RunStatus
+from ..model.text import sample
 from ..results.loading import load_result
+from ..results.ranking import SECOND_ID, Ranking, load_ranking, ranking_path
 from ..results.result import PairwiseResult
-from .choices import Choices
+from .choices import Choices, Command
 from .closing import close_with
 from .launching import print_detached
 from .progress import describe_progress, showing_progress
+from .ranking_summary import close_with_ranking
 from .summary import new_table, plain
 
 T = TypeVar("T")
@@ -46,15 +49,32 @@ def with_run(choices: Choices, run_id: str, action: Callable[[Run, OnStatus], Aw
         return asyncio.run(go())
 
 
-def result_of(choices: Choices, run_id: str, *, partial: bool) -> PairwiseResult:
+class Ending(NamedTuple):
+    result: PairwiseResult | Ranking
+    folder: Path
+
+    def close(self, command: Command, *, quiet: bool = False) -> None:
+        if isinstance(self.result, Ranking):
+            close_with_ranking(self.result, self.folder, command, quiet=quiet)
+        else:
+            close_with(self.result, command, quiet=quiet)
+
+
+async def _ending(run: Run[Any], on_status: OnStatus, *, partial: bool = False) -> Ending:
+    return Ending(await run.result(partial=partial, on_status=on_status), Path(run.store_dir or ""))
+
+
+def result_of(choices: Choices, run_id: str, *, partial: bool) -> Ending:
     """From Redis, or from the store folder once Redis has forgotten the run."""
     try:
-        return with_run(choices, run_id, lambda run, on_status: run.result(partial=partial, on_status=on_status))
+        return with_run(choices, run_id, lambda run, on_status: _ending(run, on_status, partial=partial))
     except UnknownRunError:
-        path = choices.command.folder / f"{run_id}.json"
-        if not path.exists():
-            raise
-        return load_result(path)
+        folder = choices.command.folder
+        if (path := folder / f"{run_id}.json").exists() and not run_id.endswith(SECOND_ID):
+            return Ending(load_result(path), folder)
+        if (path := ranking_path(folder, run_id.removesuffix(SECOND_ID))).exists():
+            return Ending(load_ranking(path), folder)
+        raise
 
 
 async def cancel_run(run: Run, on_status: OnStatus) -> RunStatus:
@@ -62,10 +82,10 @@ async def cancel_run(run: Run, on_status: OnStatus) -> RunStatus:
     return await run.status()
 
 
-def watch_events(choices: Choices, run_id: str) -> PairwiseResult:
+def watch_events(choices: Choices, run_id: str) -> Ending:
     printed: Counter[str] = Counter()
 
-    async def action(run: Run, on_status: OnStatus) -> PairwiseResult:
+    async def action(run: Run[Any], on_status: OnStatus) -> Ending:
         seen: Counter[str] = Counter()  # A second call starts from the first event again.
         async for event in run.events(on_status=on_status):
             fields = {name: value for name, value in vars(event).items() if name not in ("created_at", "result")}
@@ -74,7 +94,7 @@ def watch_events(choices: Choices, run_id: str) -> PairwiseResult:
             if seen[line] > printed[line]:
                 printed[line] += 1
                 print(line, file=sys.__stdout__, flush=True)
-        return cast(PairwiseResult, cast(PairwiseCompleted, event).result)
+        return Ending(run.last_result, Path(run.store_dir or ""))
 
     return with_run(choices, run_id, action)
 
@@ -86,19 +106,21 @@ def restart(choices: Choices, run_id: str, how: Callable[[Run], Awaitable[None]]
             "--detach needs a fleet, because an embedded run ends with its controller. Set PAIRWISE_REDIS_URL."
         )
 
-    async def action(run: Run, on_status: OnStatus) -> PairwiseResult | None:
+    async def action(run: Run, on_status: OnStatus) -> Ending | None:
         await how(run)
-        return None if command.detach else await run.result(on_status=on_status)
+        return None if command.detach else await _ending(run, on_status)
 
-    result = with_run(choices, run_id, action)
-    if result is None:
+    ending = with_run(choices, run_id, action)
+    if ending is None:
         print_detached(run_id, command.as_json)
     else:
-        close_with(result, command)
+        ending.close(command)
 
 
 def describe_status(status: RunStatus) -> str:
     lines = [f"{status.run_id}: {status.status}. {status.cause or ''}".strip(), describe_progress(status)]
+    if status.variants:
+        lines.insert(1, f"A ranking of {sample(status.variants, 20)}")
     if not status.status.ended:
         lines.append(f"{status.in_flight} in flight on {status.workers} worker(s)")
     return "\n".join([*lines, *map(str, status.batches)])

@@ -54,6 +54,7 @@ class Command(Frozen):
     model_url: str | None = None
     prompt: str | None = None
     repeat: int = Field(1, ge=1)
+    best: bool = False
     name_a: str | None = None
     name_b: str | None = None
     comparator: list[str | RefTable] = []

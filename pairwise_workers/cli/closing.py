@@ -2,14 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import typer
 from rich.console import Console
 
 from ..model.errors import InputError, SaveError
 from ..model.question import DEFAULT_MARGIN
-from ..model.status import Status
 from ..model.text import printable
 from ..results.cautions import regression
 from ..results.files import json_pieces
@@ -18,7 +16,7 @@ from ..results.result import PairwiseResult
 from ..results.wording import ended_at, replay_sentence, sentence
 from .choices import Command
 from .exits import Exit
-from .summary import plain, print_summary
+from .summary import plain, print_summary, short_path, to_go_on
 
 
 def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False, savings: Sequence[str] = ()) -> None:
@@ -47,10 +45,8 @@ def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False,
     elif command.gate_key or command.gate_slices or (command.gate_margin is not None and not result.facts.stop_early):
         unused = "No gate was applied: --gate-key, --gate-margin and --gate-slices need --gate."
         console.print(plain(unused, "yellow"), soft_wrap=True)
-    cut_short = result.status in (Status.FAILED, Status.CANCELLED, Status.BUDGET_EXHAUSTED)
-    if cut_short:
-        more = " with a larger --max-tokens or --max-cost" if result.status is Status.BUDGET_EXHAUSTED else ""
-        console.print(plain(f"To go on: pairwise resume {result.run_id}{more}"), soft_wrap=True)
+    if cut_short := result.status.is_cut_short:
+        console.print(plain(to_go_on(result.run_id, result.status)), soft_wrap=True)
     has_nothing = any(verdict.reason in ("no_cases", "no_answers") for verdict in result.verdicts.values())
     if cut_short or (result.status.ended and has_nothing):
         raise typer.Exit(Exit.RUN_FAILED)
@@ -86,7 +82,3 @@ def _print_json(result: PairwiseResult, console: Console) -> None:
         console.print(plain(replay_sentence(result), "yellow"), soft_wrap=True)
     if silent := [key for key, verdict in result.verdicts.items() if verdict.reason == "no_answers"]:
         console.print(plain(sentence(result, silent[0]), "yellow"), soft_wrap=True)
-
-
-def short_path(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -23,8 +23,9 @@ def demo(flags: Flags) -> None:
     from ..results.result import PairwiseResult
     from ..variants import demo as agents
     from .choices import Command
-    from .closing import close_with, short_path
+    from .closing import close_with
     from .progress import showing_progress
+    from .summary import short_path
 
     command = Command(**flags)
     settings = Settings(redis_url=None, workers=2, worker_concurrency=4)  # Embedded, even where a fleet is set.

@@ -1,4 +1,4 @@
-"""What `compare` and `run` do once they have a submission."""
+"""What `compare`, `run` and `rank` do once they have a submission."""
 
 import asyncio
 import json
@@ -11,12 +11,14 @@ from rich.console import Console
 from ..api import Estimate, Request, Submission, detach, estimate, execute, savings_after
 from ..model.errors import InputError
 from ..model.usage import Usage
+from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.wording import usage_sentence
 from .choices import Choices
 from .closing import close_with
 from .comparators import comparators_of
 from .progress import showing_progress
+from .ranking_summary import close_with_ranking
 from .summary import new_table, plain
 
 
@@ -44,7 +46,7 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
     if "sample" in choices.given and not command.dry_run:
         raise InputError("--sample runs a few tasks for an estimate, so it goes with --dry-run.")
 
-    async def go() -> tuple[PairwiseResult, list[str]] | Estimate | str:
+    async def go() -> tuple[PairwiseResult | Ranking, list[str]] | Estimate | str:
         with showing_progress(choices.settings) as on_status:
             submission = await prepare()
             if command.gate_key not in (None, *submission.spec.keys):
@@ -58,7 +60,9 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
             return result, savings_after(submission, result, choices.options.question)
 
     match asyncio.run(go()):
-        case (result, savings):
+        case (Ranking() as ranking, savings):
+            close_with_ranking(ranking, command.folder.absolute(), command, savings=savings)
+        case (PairwiseResult() as result, savings):
             close_with(result, command, savings=savings)
         case Estimate() as estimated:
             print_estimate(estimated, command.as_json)
@@ -77,7 +81,9 @@ def print_estimate(estimated: Estimate, as_json: bool) -> None:
         typer.echo(json.dumps(asdict(estimated), indent=2, default=Usage.model_dump))
         return
     table = new_table("", "Calls", "Input tokens", "Output tokens", "Cost")
-    variants = {f"variant {side.upper()}": spend for side, spend in usage.by_variant.items()}
+    variants = {
+        f"variant {side if estimated.variants else side.upper()}": spend for side, spend in usage.by_variant.items()
+    }
     for name, spend in (*variants.items(), *usage.by_comparator.items(), ("total", usage)):
         dollars = "no known price" if spend.cost_usd is None else f"${spend.cost_usd:,.4f}"
         table.add_row(
@@ -86,7 +92,10 @@ def print_estimate(estimated: Estimate, as_json: bool) -> None:
     console = Console()
     spent = estimated.spent and usage_sentence(estimated.spent)
     paid = f"The sample took {spent}" if spent else "Nothing was spent." if estimated.spent is None else ""
-    console.print(plain(f"Estimate for {estimated.pairs:,} pairs, {estimated.cases:,} cases. {paid}", "bold"), table)
+    ranked = f"{len(estimated.variants)} variants, " if estimated.variants else ""
+    console.print(
+        plain(f"Estimate for {ranked}{estimated.pairs:,} pairs, {estimated.cases:,} cases. {paid}", "bold"), table
+    )
     if usage.cached_calls:
         console.print(plain(f"The cache has the replies of {usage.cached_calls:,} more calls, which cost nothing."))
     for line in (*(outlook.text for outlook in estimated.gate), *estimated.savings):

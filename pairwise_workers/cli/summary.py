@@ -1,6 +1,7 @@
 """The closing table. Everything goes to rich as `Text`, so that nothing a user wrote is read as markup."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..model.status import Status
 from ..model.text import printable
 
 if TYPE_CHECKING:
@@ -51,3 +53,12 @@ def _print_cautions(cautions: Iterable["Caution"], console: Console, indent: int
     for caution in cautions:
         topic = plain(f"{caution.topic}: ", "yellow" if caution.serious else "dim")
         console.print(Text.assemble(" " * indent, topic, plain(caution.text)), soft_wrap=True)
+
+
+def to_go_on(run_id: str, status: Status) -> str:
+    more = " with a larger --max-tokens or --max-cost" if status is Status.BUDGET_EXHAUSTED else ""
+    return f"To go on: pairwise resume {run_id}{more}"
+
+
+def short_path(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

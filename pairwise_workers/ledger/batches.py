@@ -147,13 +147,13 @@ class Journal(RunKeys):
             return int(fields.get(name, 0))
 
         budgets = {what: number(f"max_{what}") or float("inf") for what in ("cost", "tokens")}
-        lanes = {"fleet": "f", "local": "l"}
+        lanes, planned = {"fleet": "f", "local": "l"}, number("planned" if "planned" in fields else "total")
         return BatchState(
             now=now,
             revision=number("batch_revision"),
             generation=number("generation"),
             kinds=fields.get("batch", ""),
-            horizon=number("total") if "closing" in fields else min(number("horizon"), number("total")),
+            horizon=number("total") if "closing" in fields else min(number("horizon"), planned),
             finished=number("decided") + number("failed") + number("traces"),
             is_idle=number("cursor") >= number("total") and not number("open_waves") and "again" not in fields,
             may_send=fields.get("status") == Status.RUNNING,

@@ -17,13 +17,23 @@ _WAVE_UNITS = 256
 _PRODUCING_WAVE_PAIRS = 64
 # Early stopping is decided when a wave closes, so a wave is what a run may pay for after it is certain.
 _WATCHED_WAVE_PAIRS = 16
-_FIRST_BATCH_PAIRS = 32
+FIRST_BATCH_TASKS = 32
+PLANNED_WAVE_TASKS = 4
+"""A ranking that looks for the best plans so many tasks at a time."""
+# A script reads all the marks of a wave, also where a ranking has few units among them.
+_WAVE_MARKS = 2**18
 
 
 def wave_pairs(spec: RunSpec) -> int:
     if spec.options.stop_early:
-        return _WATCHED_WAVE_PAIRS
-    return max(1, min(_WAVE_UNITS // spec.width, _PRODUCING_WAVE_PAIRS if spec.variants else _WAVE_UNITS))
+        return PLANNED_WAVE_TASKS * spec.repeats if spec.ranking else _WATCHED_WAVE_PAIRS
+    most = min(_WAVE_MARKS // spec.width, _PRODUCING_WAVE_PAIRS if spec.variants else _WAVE_UNITS)
+    return max(1, min(_WAVE_UNITS // units_a_row(spec), most))
+
+
+def units_a_row(spec: RunSpec) -> int:
+    """On average, rounded up."""
+    return -(-(spec.cases + spec.traces) // spec.pairs) if spec.pairs else spec.width
 
 
 def first_horizon(spec: RunSpec) -> int:
@@ -35,8 +45,8 @@ def first_horizon(spec: RunSpec) -> int:
     options = spec.options
     has_budget = options.max_cost is not None or options.max_tokens is not None
     if options.stop_early:
-        return _FIRST_BATCH_PAIRS * spec.repeats  # Its test counts tasks.
-    return _FIRST_BATCH_PAIRS if has_budget and spec.variants else spec.pairs
+        return FIRST_BATCH_TASKS * spec.repeats  # Its test counts tasks.
+    return FIRST_BATCH_TASKS if has_budget and spec.variants else spec.pairs
 
 
 def unit_of(number: int, spec: RunSpec) -> Unit:

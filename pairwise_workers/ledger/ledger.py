@@ -22,6 +22,7 @@ _CLOSE_WAVE = run_script("schedule", "close_wave")
 _SWEEP = run_script("schedule", "sweep")
 _HALT = run_script("schedule", "halt")
 _NOTE = run_script("note")
+_PLAN = run_script("schedule", "plan")
 
 Closer = Literal["callback", "reconciler"]
 
@@ -72,7 +73,8 @@ class Ledger(RunKeys):
         self, lease: Lease, spec: RunSpec, outcome: Outcome, before: Sequence[Command] = ()
     ) -> tuple[bool, Dispatch | None]:
         """Returns whether the unit's chord should count it, and what to dispatch. None if this was not recorded."""
-        case = {"task_id": outcome.pair.task_id, "key": spec.columns[outcome.unit.column].key}
+        case = {"task_id": outcome.pair.task_id, "key": spec.column(outcome.unit.column).key}
+        case |= zip(("variant_a", "variant_b"), spec.rivals_in(outcome.unit.column), strict=False)
         fault = kind = ""
         if outcome.mark is Mark.FAILED:
             kind = str(outcome.kind)
@@ -130,12 +132,27 @@ class Ledger(RunKeys):
         prefix = Prefix(*json.loads(stored)) if stored else Prefix(0, [[0, 0, 0] for _ in spec.keys])
         if is_retry:
             return prefix, []
-        start, width, sides = prefix.pairs * spec.width, spec.width, len(spec.variants)
-        marks = self.redis.call("GETRANGE", self.key("marks"), start, start + pairs * width - 1).decode()
+        marks, width, sides = self.marks_of(spec, prefix.pairs, pairs), spec.width, len(spec.variants)
         return prefix, [marks[row + sides : row + width] for row in range(0, len(marks), width)]
 
     def save_prefix(self, generation: int, prefix: Prefix) -> None:
         self.evaluate(_NOTE, generation, "prefix", json.dumps(prefix))
+
+    def marks_of(self, spec: RunSpec, start: int, rows: int) -> str:
+        marks: bytes = self.redis.call(
+            "GETRANGE", self.key("marks"), start * spec.width, (start + rows) * spec.width - 1
+        )
+        return marks.decode()
+
+    def planner_state(self) -> str | None:
+        """What `plan` last left, or "" at the start. None if the run is not waiting for a planner."""
+        status, planned, state = self.redis.call("HMGET", self.key("state"), "status", "planned", "prefix")
+        return (state or b"").decode() if planned is not None and status == Status.RUNNING.encode() else None
+
+    def plan(self, generation: int, before: str, after: str, plan: str, *end: object) -> Dispatch | None:
+        """See `plan.lua`."""
+        reply = self.evaluate(_PLAN, generation, before, after, plan, *end)
+        return None if reply is None else Dispatch.read(reply)
 
     @property
     def _lease_ms(self) -> int:

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from ..model.outcome import Mark
 from ..model.packing import pack, pack_small, unpack, unpack_small
-from ..model.spec import Inputs, RunSpec, Unit, Wave
+from ..model.spec import Inputs, RankingInputs, RunSpec, Unit, Wave
 from .batches import server_id
 from .connection import Connection
 from .dispatch import Dispatch
@@ -34,6 +34,8 @@ class Restored(NamedTuple):
     marks: Marks
     counters: Mapping[str, int]
     """What they cost."""
+    excused: int = 0
+    """How many of the failures are no fault."""
 
 
 class RunRecord(RunKeys):
@@ -63,6 +65,7 @@ class RunRecord(RunKeys):
             "generation": restored.generation,
             "decided": marks.count(Mark.A, Mark.B, Mark.TIE),
             "failed": marks.count(Mark.FAILED),
+            "excused": restored.excused,
             "traces": marks.count(Mark.PRODUCED, Mark.FAILED, traces=True),
             **usage_fields(restored.counters),
             **self._fields(spec),
@@ -86,10 +89,10 @@ class RunRecord(RunKeys):
 
     def start(self, spec: RunSpec, redo: Redo) -> Dispatch | None:
         """Begin a generation, unless the run is running. None if Redis lacks the run, or it is not uploaded."""
-        names = {"variant_a": spec.variant_a, "variant_b": spec.variant_b}
+        names = {"variants": spec.names} if spec.ranking else {"variant_a": spec.variant_a, "variant_b": spec.variant_b}
         started = event_json(spec, "PairwiseStarted", **names, total=spec.pairs)
         batch = (first_horizon(spec), server_id(self.redis)) if spec.options.batch else ()
-        reply = self.evaluate(_START, redo, started, wave_pairs(spec), *batch)
+        reply = self.evaluate(_START, redo, started, wave_pairs(spec), int(spec.finds_best), *batch)
         return None if reply is None else Dispatch.read(reply)
 
     def free_traces(self) -> None:
@@ -113,7 +116,8 @@ class RunRecord(RunKeys):
 
     def inputs(self) -> Inputs:
         stored = self.redis.call("GET", self.key("inputs"))
-        return Inputs() if stored is None else Inputs.model_validate(unpack_small(stored))
+        fields = {} if stored is None else unpack_small(stored)
+        return (RankingInputs if "meetings" in fields else Inputs).model_validate(fields)
 
     def marks(self, spec: RunSpec) -> Marks:
         return Marks(spec, self.redis.call("GET", self.key("marks")))

@@ -1,7 +1,7 @@
 """Recording what a run spends, as counters named `<column>:<counter>`."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ..model.ids import new_token
@@ -48,17 +48,26 @@ def spends_of(counters: Mapping[str, int], width: int) -> list[Spend]:
     return spends
 
 
-def usage_of(counters: Mapping[str, int], spec: RunSpec) -> Usage:
-    spends = spends_of(counters, spec.width)
+def usage_of(counters: Mapping[str, int], spec: RunSpec, meeting: int | None = None) -> Usage:
+    """A meeting has only its comparators' part, since it shares the answers with the others."""
+    by_member = Counter[str]()
+    for field, amount in counters.items():
+        number, _, counter = field.partition(":")
+        if meeting is None or int(number) in spec.columns_of(meeting):
+            by_member[f"{spec.member_of(int(number))}:{counter}"] += amount
+    spends = spends_of(by_member, len(spec.members))
     by_comparator = dict(zip(spec.keys, spends[len(spec.variants) :], strict=True))
-    return Usage.of(by_comparator, {column.key: spend for column, spend in zip(spec.variants, spends, strict=False)})
+    by_variant = {column.key: spend for column, spend in zip(spec.variants, spends, strict=False)}
+    return Usage.of(by_comparator, by_variant if meeting is None else {})
 
 
-def counters_of(usage: Usage, spec: RunSpec) -> dict[str, int]:
+def counters_of(usage: Usage, spec: RunSpec, meeting: int | None = None) -> dict[str, int]:
     """The inverse of `usage_of`."""
     counters: dict[str, int] = {}
-    for number, column in enumerate(spec.columns):
-        spend = (usage.by_comparator if spec.is_case(number) else usage.by_variant).get(column.key, Spend())
+    for number in range(spec.width) if meeting is None else spec.columns_of(meeting):
+        spend = (usage.by_comparator if spec.is_case(number) else usage.by_variant).get(
+            spec.column(number).key, Spend()
+        )
         counters |= {f"{number}:{name}": amount for name, amount in amounts_of(spend).items()}
     return counters
 

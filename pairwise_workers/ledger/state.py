@@ -30,6 +30,9 @@ class RunState:
     decided: int
     failed: int
     traces: int
+    skipped: int
+    skipped_traces: int
+    """The cases and traces that a ranking does not need to find the best."""
     in_flight: int
     resting_seconds: float
     """How long the run will send nothing, because of a rate limit or a backoff."""
@@ -86,6 +89,8 @@ def read_state(run: RunKeys) -> RunState | None:
         decided=number("decided"),
         failed=number("failed"),
         traces=number("traces"),
+        skipped=number("skipped"),
+        skipped_traces=number("skipped_traces"),
         in_flight=number("leased"),
         resting_seconds=max(0, max(number("hold"), float(due)) - now) / 1000 if is_resting else 0,
         paused_seconds=max(0, number("waits_until") - now) / 1000,

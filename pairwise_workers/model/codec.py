@@ -1,5 +1,6 @@
 """Traces and pairs as bytes, for Redis and the store folder. `values` encodes what is inside them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -54,7 +55,11 @@ class EncodedPair(NamedTuple):
     """Counts the pairs of one task."""
     task: bytes
     traces: list[bytes | None]
-    """By variant."""
+    """A's and B's. For a row of a ranking, see `seating`."""
+
+    def with_traces(self, by_place: Mapping[int, bytes | None]) -> "EncodedPair":
+        traces = dict(enumerate(self.traces)) | dict(by_place)
+        return self._replace(traces=[traces.get(place) for place in range(max(traces, default=-1) + 1)])
 
     def to_bytes(self) -> bytes:
         return pack(self)
@@ -65,6 +70,18 @@ class EncodedPair(NamedTuple):
             return cls(*unpack(data))
         except (ValueError, TypeError) as error:
             raise DamagedDataError(f"A stored pair cannot be read: {describe(error)}") from error
+
+
+class Content(NamedTuple):
+    """A pair without what differs between two loads of one file. Packed, it is fit for a fingerprint."""
+
+    order: int
+    task: Any
+    carried: Any
+    a: Any
+    b: Any
+    problem: str | None
+    config: Any
 
 
 def encode_trace(trace: Trace) -> bytes:
@@ -80,11 +97,8 @@ def decode_trace(data: bytes) -> Trace:
         raise DamagedDataError(f"A stored trace cannot be read: {describe(error)}") from error
 
 
-def encode_pair(pair: Pair) -> tuple[EncodedPair, bytes]:
-    """It is compressed as it enters the run's file, which another thread can do.
-
-    Also returns its content alone: equal for two loads of one file, and so fit for a fingerprint.
-    """
+def encode_pair(pair: Pair) -> tuple[EncodedPair, Content]:
+    """It is compressed as it enters the run's file, which another thread can do."""
     encoder, traces, bodies = Encoder(), list[bytes | None](), []
     task, carried = _task_out(encoder, pair.task), pair.carried and _task_out(encoder, pair.carried)
     about = pack([FORMAT, [task, carried, pair.problem, pair.config], encoder.incidentals])
@@ -92,7 +106,7 @@ def encode_pair(pair: Pair) -> tuple[EncodedPair, bytes]:
         encoder = Encoder()
         bodies.append(trace and _trace_out(encoder, trace))
         traces.append(None if trace is None else pack([FORMAT, bodies[-1], encoder.incidentals]))
-    content = pack([pair.index, task, carried, *bodies, pair.problem, pair.config])
+    content = Content(pair.index, task, carried, bodies[0], bodies[1], pair.problem, pair.config)
     return EncodedPair(pair.index, pair.task.task_id, pair.sample, about, traces), content
 
 

@@ -34,6 +34,10 @@ class Mark(StrEnum):
     """It has no outcome yet."""
     TO_REDO = "r"
     """It failed, and a resume has set it to run again."""
+    ABSENT = "x"
+    """In a ranking: there is no such unit, since a variant lacks the task."""
+    SKIPPED = "s"
+    """In a ranking: it is not needed to find the best."""
 
 
 class FailureKind(StrEnum):

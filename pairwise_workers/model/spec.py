@@ -3,9 +3,12 @@
 A run is a grid of *units*. Each row is one sample of a task, with a trace from each variant, at its *position* in the
 run's shuffled order. Each *column* is a job to do for that row: first the variants, if the run produces its own traces,
 then the comparators. A unit in a comparator's column is a case. One Celery task carries one unit.
+
+A *ranking* is a run with any number of variants. It has the comparators' columns once for each *meeting* of two.
 """
 
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -19,6 +22,8 @@ T = TypeVar("T")
 
 FINGERPRINT_PREFIX = "2-"
 """The fingerprints of release 0.1 have none."""
+
+_FileName = Annotated[str, Field(pattern=r"^\w[^/\x00]*$")]
 
 Lane = Literal["fleet", "local"]
 """Who may run a column: any worker, or only the controller that holds its live object."""
@@ -70,7 +75,7 @@ class Column(Frozen):
     """How a worker gets a comparator or a variant."""
 
     key: str
-    """A comparator's key, or "a" or "b" for a variant."""
+    """A comparator's key. For a variant "a" or "b", or in a ranking its name."""
     kind: str
     """The name of a built-in, or "ref", or "live" for an object in the controller."""
     ref: Ref | None = None
@@ -97,6 +102,48 @@ class Inputs(Frozen):
     """Of the shuffled order."""
 
 
+class RankingInputs(Inputs):
+    """Its provenance has the variants by name."""
+
+    meetings: list[Inputs]
+
+
+class MeetingSpec(Frozen):
+    """Two variants of a ranking. Their result is that of an ordinary run with this id and fingerprint."""
+
+    run_id: str
+    fingerprint: str
+    a: int
+    b: int
+    """Places among the names."""
+    pairs: int
+    variants: tuple[int, ...]
+    """The columns of those of the two whose traces the run produces."""
+
+
+class RankingSpec(Frozen):
+    ranking_id: str
+    """Also the run's id, unless an ordinary run has that."""
+    names: tuple[str, ...]
+    baseline: str | None
+    meetings: tuple[MeetingSpec, ...]
+    traces: int
+    """How many the variants are to produce."""
+    has_like_samples: bool
+    """Every task has `repeats` rows."""
+
+
+class InRanking(Frozen):
+    """What a meeting's result records of the ranking, whose file has its questions and answers."""
+
+    ranking_id: _FileName
+    run_id: _FileName
+    fingerprint: _FileName
+    meeting: int = Field(ge=0)
+    pairs: int = Field(ge=0)
+    """How many pairs the verdicts are to rest on. The positions are the ranking's, so they do not tell."""
+
+
 class StorageSpec(Frozen):
     """Where a run's traces and closed waves are."""
 
@@ -118,6 +165,7 @@ class RunSpec(Frozen):
     variant_a: str
     variant_b: str
     pairs: int
+    """The rows of the grid."""
     repeats: int = 1
     """The samples of each task. They are neighbours, in A's order and in the shuffled one."""
     variants: tuple[Column, ...]
@@ -140,14 +188,43 @@ class RunSpec(Frozen):
     """It had `stop_early` before it was resumed. It keeps the stricter test, or it would get a second chance."""
     store_dir: str | None = None
     """Where the submitter wants the result file."""
+    ranking: RankingSpec | None = None
+    """A ranking has no `variant_a` and `variant_b`. With `stop_early` it looks for the best."""
 
     @property
-    def columns(self) -> tuple[Column, ...]:
+    def names(self) -> tuple[str, ...]:
+        return self.ranking.names if self.ranking else (self.variant_a, self.variant_b)
+
+    @property
+    def meetings(self) -> tuple[MeetingSpec, ...]:
+        """None in an ordinary run."""
+        return self.ranking.meetings if self.ranking else ()
+
+    @property
+    def finds_best(self) -> bool:
+        return self.ranking is not None and self.options.stop_early
+
+    @property
+    def members(self) -> tuple[Column, ...]:
+        """Each variant and comparator once."""
         return self.variants + self.comparators
 
     @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.variants + self.comparators * (len(self.meetings) or 1)
+
+    @property
     def width(self) -> int:
-        return len(self.variants) + len(self.comparators)
+        return len(self.variants) + len(self.comparators) * (len(self.meetings) or 1)
+
+    @property
+    def cases(self) -> int:
+        return len(self.comparators) * (sum(meeting.pairs for meeting in self.meetings) if self.ranking else self.pairs)
+
+    @property
+    def traces(self) -> int:
+        """How many the variants are to produce."""
+        return self.ranking.traces if self.ranking else self.pairs * len(self.variants)
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -155,11 +232,46 @@ class RunSpec(Frozen):
 
     @property
     def lanes(self) -> frozenset[Lane]:
-        return frozenset(column.lane for column in self.columns)
+        return frozenset(column.lane for column in self.members)
 
     def side_of(self, column: int) -> int:
-        """For a variant's column, the place of its trace in a pair."""
-        return "ab".index(self.variants[column].key)
+        """For a variant's column, the place of its trace in a row."""
+        return column if self.ranking else "ab".index(self.variants[column].key)
 
     def is_case(self, column: int) -> bool:
         return column >= len(self.variants)
+
+    def member_of(self, column: int) -> int:
+        """Its place among `members`."""
+        first = len(self.variants)
+        return column if column < first else first + (column - first) % len(self.comparators)
+
+    def column(self, number: int) -> Column:
+        return self.members[self.member_of(number)]
+
+    def meeting_of(self, column: int) -> int:
+        """For a case's column. An ordinary run counts as meeting 0."""
+        return (column - len(self.variants)) // len(self.comparators)
+
+    def columns_of(self, meeting: int) -> range:
+        first = len(self.variants) + meeting * len(self.comparators)
+        return range(first, first + len(self.comparators))
+
+    def variants_for(self, column: int) -> Sequence[int]:
+        """The columns whose traces a unit of this column needs."""
+        if not self.is_case(column):
+            return ()
+        return self.meetings[self.meeting_of(column)].variants if self.ranking else range(len(self.variants))
+
+    def rivals_in(self, column: int) -> tuple[str, ...]:
+        """The names of A and B, if this is the column of a case of a ranking."""
+        if self.ranking is None or not self.is_case(column):
+            return ()
+        meeting = self.meetings[self.meeting_of(column)]
+        return self.names[meeting.a], self.names[meeting.b]
+
+    def of_meeting(self, number: int) -> "RunSpec":
+        """A meeting as a run of its own, with the comparators as its only columns."""
+        meeting, (a, b) = self.meetings[number], self.rivals_in(self.columns_of(number)[0])
+        own = {name: getattr(meeting, name) for name in ("run_id", "fingerprint", "pairs")}
+        return self.model_copy(update={**own, "variant_a": a, "variant_b": b, "variants": (), "ranking": None})

@@ -22,6 +22,10 @@ class Status(StrEnum):
     """A provider refused the run, or nearly every case was failing."""
 
     @property
+    def is_cut_short(self) -> bool:
+        return self in (Status.FAILED, Status.CANCELLED, Status.BUDGET_EXHAUSTED)
+
+    @property
     def ended(self) -> bool:
         return self not in (Status.UPLOADING, Status.WAITING_FOR_WORKERS, Status.RUNNING)
 

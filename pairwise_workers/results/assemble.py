@@ -79,12 +79,24 @@ def _decided(outcome: Outcome, key: str) -> Decided:
 
 def decided_outcomes(result: PairwiseResult, spec: RunSpec, orders: Sequence[int]) -> Iterator[Outcome]:
     """A saved result's decided cases as ledger outcomes. `orders` gives each position's place in A's order."""
-    table, width, offset = result.table, spec.width, len(spec.variants)
+    places = ((Unit(pair.position, len(spec.variants)), orders[pair.position]) for pair in result.table.pairs())
+    return (outcome for outcome in outcomes_of(result, places, len(spec.keys)) if outcome.mark is not Mark.FAILED)
+
+
+def outcomes_of(result: PairwiseResult, places: Iterable[tuple[Unit, int] | None], keys: int) -> Iterator[Outcome]:
+    """`places` has each pair's first unit and its place in A's order. People's labels come after the run's `keys`."""
+    table = result.table
     lists = (sides.get(side, ()) for sides in (result.facts.variant_errors, result.facts.thinking) for side in "ab")
-    for row, flags in zip(table.rows(), zip(*map(table.listed_in, lists), strict=True), strict=True):
-        pair = PairFacts(orders[row.position], row.task_id, row.tags, row.length_a, row.length_b, *flags)
-        # People's labels may have been added as further keys.
-        for column, cell in enumerate(row.cells[: width - offset], start=offset):
+    for row, place, flags in zip(table.rows(), places, zip(*map(table.listed_in, lists), strict=True), strict=True):
+        if place is None:
+            continue
+        (position, first), order = place
+        pair = PairFacts(order, row.task_id, row.tags, row.length_a, row.length_b, *flags)
+        for column, cell in enumerate(row.cells[:keys], start=first):
+            unit = Unit(position, column)
             if isinstance(cell, Decided):
-                unit, mark, detail = Unit(row.position, column), mark_of(cell), json.dumps(cell.detail)
+                mark, detail = mark_of(cell), json.dumps(cell.detail)
                 yield Outcome(unit, mark, pair, cell.reasoning, detail, cell.swapped_reasoning, judging=cell.judging)
+            elif cell is not None:
+                failure = Outcome(unit, Mark.FAILED, pair, cell.message, attempts=cell.attempts, kind=cell.kind)
+                yield failure._replace(traceback=cell.traceback)

@@ -7,7 +7,7 @@ from pydantic import PlainSerializer
 
 from ..model.frozen import Frozen
 from ..model.question import Question
-from ..model.spec import Inputs
+from ..model.spec import Inputs, InRanking
 from ..model.status import Status
 from ..model.usage import Usage
 from .themes import Themes
@@ -35,6 +35,8 @@ class RunFacts(Frozen):
     """How many pairs of the shuffled order the decision to stop rested on."""
     ended_at: str | None = None
     """When it ended, as an ISO time."""
+    ranking: InRanking | None = None
+    """If these are two variants of a ranking."""
     themes: Themes | None = None
     """As `explain` made them. Read `result.themes`, which leaves out the cases that have changed since."""
 

@@ -1,46 +1,114 @@
-"""From the results of runs between pairs of variants to a ranking."""
+"""From the results of a ranking's meetings to its leaderboards."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from math import exp, log
 
-from ..model.status import Status
-from ..model.usage import Usage, total
+from ..model.spec import RunSpec
+from ..model.status import RunStatus, Status
 from ..stats.bradley_terry import Game, NeverMet, fit_strengths
 from ..stats.decision import Method, decide
-from .cautions import key_cautions, run_cautions
-from .ranking import Leaderboard, Meeting, RankedRun, Ranking, Standing
+from ..stats.race import Race
+from .cautions import Caution, key_cautions, run_cautions
+from .contest import Contest
+from .findings import listed
+from .ranking import Dropped, Leaderboard, Meeting, RankedRun, Ranking, Standing
 from .result import PairwiseResult
 from .sample import SCORES
-from .wording import count, lettered, sentence
+from .wording import CUT_SHORT, count, lettered, percent, points, sentence
+
+_ALIKE_CAUTIONS = 3
+_FEW_GAMES = 10
+_ONLY_THE_BEST = (
+    "This ranking looked only for the best. The variants met on few tasks, chosen by how they were doing, so the "
+    "ratings and win rates are rough and tend to overstate leads."
+)
 
 
-def ranking_of(
-    results: Sequence[PairwiseResult], variants: Sequence[str], ranking_id: str, baseline: str | None, planned: int
-) -> Ranking:
-    """The results are the first of `planned` runs. They have the same keys, and their variants are in `variants`."""
-    status = next((result.status for result in results if result.status is not Status.COMPLETE), Status.COMPLETE)
-    cautions = [f"{_name(r)}: {caution.text}" for r in results for caution in run_cautions(r) if caution.serious]
-    if replays := sum(result.replayed and result.usage.calls > 0 for result in results):
-        cautions.append(f"The usage includes what was spent earlier on {count(replays, 'replayed run')}.")
-    if len(results) < planned:
-        status = Status.BUDGET_EXHAUSTED if status is Status.COMPLETE else status
-        cautions.insert(0, f"Only {len(results)} of {planned} runs began. Use the run id {ranking_id} to go on.")
+def ranking_of(spec: RunSpec, status: RunStatus, results: Sequence[PairwiseResult], contest: Contest | None) -> Ranking:
+    """There is a result for each meeting."""
+    assert spec.ranking is not None
+    # Each meeting is as far as the ranking is, so that is said once.
+    cautions = _serious((r, caution) for r in results for caution in run_cautions(r) if caution.topic != "Incomplete")
+    if status.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+        what, done = CUT_SHORT.get(status.status, "is not finished,"), status.done + status.failed
+        to_go_on = f" Use the run id {spec.ranking.ranking_id} to go on." * status.status.ended
+        cautions.insert(0, f"The ranking {what} with {done:,} of {count(status.total, 'case')} done.{to_go_on}")
+    boards = {key: _leaderboard(results, spec.names, key) for key in spec.keys}
+    if contest is not None:
+        boards = {key: _with_race(boards[key], race, spec, status) for key, race in contest.races.items()}
+        cautions += [_ONLY_THE_BEST] * any(result.status is Status.STOPPED_EARLY for result in results)
     return Ranking(
-        ranking_id=ranking_id,
-        status=status,
-        variants=tuple(variants),
-        baseline=baseline,
-        leaderboards={key: _leaderboard(results, variants, key) for key in results[0].keys},
+        ranking_id=spec.ranking.ranking_id,
+        label=spec.label,
+        created_at=spec.created_at,
+        status=status.status,
+        cause=status.cause,
+        variants=spec.names,
+        baseline=spec.ranking.baseline,
+        leaderboards=boards,
         runs=tuple(
             RankedRun(run_id=r.run_id, variant_a=r.variant_a, variant_b=r.variant_b, status=r.status) for r in results
         ),
-        usage=Usage(**total(result.usage for result in results).model_dump()),
+        usage=status.usage,
         cautions=tuple(cautions),
     )
 
 
+def _serious(cautions: Iterable[tuple[PairwiseResult, Caution]]) -> list[str]:
+    """A few of each topic. One weak judge or one crashing variant would otherwise fill the page."""
+    texts, topics = [], Counter[str]()
+    for result, caution in cautions:
+        topics[caution.topic] += caution.serious
+        if caution.serious and topics[caution.topic] <= _ALIKE_CAUTIONS:
+            texts.append(f"{_name(result)}: {caution.text}")
+    more = ((topic, number - _ALIKE_CAUTIONS) for topic, number in topics.items() if number > _ALIKE_CAUTIONS)
+    return texts + [
+        f"{topic}: the meetings' own results have {count(number, 'more caution')}." for topic, number in more
+    ]
+
+
+def _with_race(board: Leaderboard, race: Race, spec: RunSpec, status: RunStatus) -> Leaderboard:
+    """The race's own test says who is out, so the findings are its own too."""
+    names, order = spec.names, board.order
+    leader = names[race.leader]
+    best = sorted((names[variant] for variant in race.left), key=lambda name: (name != leader, order.index(name)))
+    dropped = [Dropped(variant=names[drop.variant], by=names[drop.by], tasks=drop.tasks) for drop in race.drops]
+    tasks, others = count(race.tasks, "task"), best[1:]
+    if not others:
+        findings = [f"{leader} is the best, after {tasks}."]
+    elif race.is_over:
+        margin, verb = points(spec.options.question.tolerance), "are" if len(others) > 1 else "is"
+        findings = [
+            f"{listed(best)} share the lead: after {tasks}, {listed(others)} {verb} within {margin} of {leader}."
+        ]
+    elif status.status is Status.COMPLETE:
+        findings = [f"The best is one of {listed(best)}, which cannot be told apart on {tasks}."]
+    else:
+        findings = [f"After {tasks}, {listed(best)} are still in the race."]
+    if dropped:
+        beaten = (f"{drop.variant}, beaten by {drop.by} after {count(drop.tasks, 'task')}" for drop in dropped)
+        findings.append(f"Dropped: {'; '.join(beaten)}.")
+    for drop in dropped:
+        met = board.matrix[drop.variant][leader]
+        if met.n >= _FEW_GAMES and (met.win_rate or 0) > 0.5:
+            findings.append(
+                f"{drop.variant} was ahead of {leader} when it was dropped ({percent(met.win_rate)} over "
+                f"{count(met.n, 'task')}). If preferences go round in a circle, no variant is the best. A full ranking "
+                "would show that."
+            )
+    standings = sorted(board.standings, key=lambda s: best.index(s.variant) if s.variant in best else len(best))
+    update: dict[str, Sequence[object]] = {
+        "best": best,
+        "dropped": dropped,
+        "findings": findings,
+        "standings": standings,
+    }
+    return board.model_copy(update={name: tuple(items) for name, items in update.items()})
+
+
 def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key: str) -> Leaderboard:
-    cautions = [f"{_name(r)}: {caution.text}" for r in results for caution in key_cautions(r, key) if caution.serious]
+    cautions = _serious((r, caution) for r in results for caution in key_cautions(r, key))
     cautions += (f"{_name(r)}: {sentence(r, key)}" for r in results if r.verdicts[key].reason == "no_answers")
     matrix = _matrix(results, variants, key)
     try:

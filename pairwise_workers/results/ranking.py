@@ -15,6 +15,8 @@ from .files import write_json
 from .findings import Records, what_stands_apart
 
 FORMAT_VERSION = 2
+SECOND_ID = ".ranking"
+"""Ends the id of a ranking's run, if an ordinary run has the ranking's own id."""
 
 
 class Standing(Frozen):

@@ -139,6 +139,7 @@ class PairwiseResult(ResultData):
             "flips": {key: self.flips(key) for key in self.keys},
             "usage": facts.usage.model_dump(),
             "fingerprint": facts.fingerprint,
+            **({"ranking": facts.ranking.model_dump()} if facts.ranking else {}),
             "stop_early": facts.stop_early,
             "question": facts.question.model_dump(),
             "stopped_at": facts.stopped_at,

@@ -65,13 +65,16 @@ def sample_of(table: Table, facts: RunFacts, n_pairs: int) -> Sample:
     flight are unknown, like failures, because slow cases may differ from quick ones.
     """
     pairs, missing, repeats = DiskList(_pairs(table, facts)), len(facts.inputs.unmatched.a), facts.inputs.repeats
-    if facts.stopped_at is not None:
+    if facts.ranking is not None:
+        size = facts.ranking.pairs
+    elif facts.stopped_at is not None:
         size = facts.stopped_at
-        missing = missing_among(size // repeats, n_pairs // repeats, missing)
     elif facts.status is Status.COMPLETE:
         size = n_pairs
     else:
         size = max((position + 1 for _, _, position, *_ in table.pair_values), default=0)
+    if facts.stopped_at is not None:
+        missing = missing_among(size // repeats, n_pairs // repeats, missing)
     is_fixed = facts.status is Status.COMPLETE and not facts.stop_early and facts.stopped_at is None
     method = Method.FIXED if is_fixed else Method.SEQUENTIAL
     if repeats == 1 and not table.repeats:

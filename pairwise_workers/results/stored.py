@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..model.codec import Pair
 from ..model.errors import MissingFileError
-from ..storage.pairs import StoredPairs
+from ..storage.pairs import StoredPairs, pairs_of_meeting
 from ..storage.run_file import run_file_path
 from .result import PairwiseResult
 
@@ -12,6 +12,8 @@ from .result import PairwiseResult
 def open_pairs(result: PairwiseResult) -> StoredPairs:
     if result.store_dir is None:
         raise MissingFileError("The run had no store_dir, so its questions and answers were not kept.")
+    if result.facts.ranking is not None:
+        return pairs_of_meeting(result.store_dir, result.facts.ranking)
     return StoredPairs(run_file_path(result.store_dir, result.run_id), result.facts.fingerprint)
 
 

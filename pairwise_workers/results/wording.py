@@ -12,7 +12,7 @@ from .verdict import Estimate, Verdict
 UNDEFINED = "n/a"
 DECISIONS = {"a": "A is better", "b": "B is better", "inconclusive": "inconclusive"}
 COLUMNS = ("Verdict", "B wins", "Ties", "A wins", "Failed", "B's win rate", "95% interval", "p")
-_CUT_SHORT = {Status.BUDGET_EXHAUSTED: "ran out of budget", Status.CANCELLED: "was cancelled", Status.FAILED: "failed"}
+CUT_SHORT = {Status.BUDGET_EXHAUSTED: "ran out of budget", Status.CANCELLED: "was cancelled", Status.FAILED: "failed"}
 
 
 def percent(rate: float | None) -> str:
@@ -152,12 +152,14 @@ def stopped_early(result: ResultData) -> bool:
 def status_sentence(result: ResultData) -> str:
     """How the run ended."""
     total, stopped_at = count(result.n_pairs, "pair"), result.facts.stopped_at
+    if stopped_early(result) and result.facts.ranking:
+        return f"To find the best, the ranking needed {result.facts.ranking.pairs:,} of {total} of these two."
     if stopped_early(result):
         what = "the gate was settled" if result.facts.question.rules else "the answer was certain"
         return f"The run stopped early: {what} after {stopped_at or len(result.table):,} of {total}."
     if result.status is Status.COMPLETE:
         return f"The run is complete, with {total}."
-    what, cause = _CUT_SHORT.get(result.status, "is not finished,"), (result.cause or "").rstrip(".")
+    what, cause = CUT_SHORT.get(result.status, "is not finished,"), (result.cause or "").rstrip(".")
     cause = "" if cause in ("", f"It {what}") else f" {cause}."
     return f"The run {what} with {len(result.table):,} of {total} reached.{cause}"
 

@@ -26,7 +26,7 @@ class Case:
     unit: Unit
     is_trace: bool
     key: str
-    """The comparator's, or the variant's side."""
+    """The comparator's, or the variant's. A ranking's case also names its two variants."""
     task_id: str | None
     """None if it was not asked for, the storage cannot be read, or the run's tasks have been freed."""
     outcome: Outcome | None
@@ -66,9 +66,10 @@ class Cases:
         cases = []
         for unit, task_id, lease in zip(units, task_ids, self._record.lease_ends(spec, units), strict=True):
             outcome = failures.get(unit)
-            if outcome is None and marks[unit] not in (Mark.TO_DO, Mark.TO_REDO):
+            if outcome is None and marks[unit] not in (Mark.TO_DO, Mark.TO_REDO, Mark.ABSENT, Mark.SKIPPED):
                 outcome = Outcome(unit, marks[unit], PairFacts(0, task_id))
-            is_trace, key = not spec.is_case(unit.column), spec.columns[unit.column].key
+            is_trace, key = not spec.is_case(unit.column), spec.column(unit.column).key
+            key += f" ({' and '.join(rivals)})" if (rivals := spec.rivals_in(unit.column)) else ""
             cases.append(Case(number_of(unit, spec), unit, is_trace, key, task_id or None, outcome, lease))
         return cases
 
@@ -91,4 +92,5 @@ class Cases:
         if not (rate := state.units_a_second):
             return None, None
         # Traces take their share of the time, so they count towards the cases that they are for.
-        return rate * len(spec.comparators) / spec.width, (spec.pairs * spec.width - finished - state.traces) / rate
+        left = spec.cases + spec.traces - state.skipped - state.skipped_traces - finished - state.traces
+        return rate * spec.cases / (spec.cases + spec.traces), left / rate

@@ -69,8 +69,8 @@ class Cluster:
             self.redis.check()
 
     @classmethod
-    def visit(cls, settings: Settings, store_dir: Path | None, run_id: str | None = None) -> Iterator["Cluster"]:
-        """The fleet, or else the embedded cluster that has this run, or each of them. The caller closes them."""
+    def visit(cls, settings: Settings, store_dir: Path | None, *run_ids: str) -> Iterator["Cluster"]:
+        """The fleet, or else the embedded cluster that has one of these runs, or each. The caller closes them."""
         if settings.redis_url is not None:
             yield cls(settings, store_dir)
             return
@@ -79,7 +79,8 @@ class Cluster:
             raise UnknownRunError(
                 f"PAIRWISE_REDIS_URL is not set, and {where}. Set it, or name the run's store folder."
             )
-        for data in folders if run_id is None else [data_folders.home_of(store_dir, run_id) or folders[0]]:
+        homes = filter(None, (data_folders.home_of(store_dir, run_id) for run_id in run_ids))
+        for data in [next(homes, folders[0])] if run_ids else folders:
             yield cls(settings, store_dir, visit=data)
 
     def _embed(self, settings: Settings, run_id: str, visit: Path | None) -> Settings:

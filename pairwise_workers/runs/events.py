@@ -19,11 +19,10 @@ def started(run: _Named, pairs: int) -> EvalEvent:
     )
 
 
-def of_outcome(spec: RunSpec, outcome: Outcome) -> EvalEvent:
-    key = spec.columns[outcome.unit.column].key
+def of_outcome(run: RunSpec, key: str, outcome: Outcome) -> EvalEvent:
     if outcome.mark is Mark.FAILED:
-        return _failed(spec, outcome.failure(key))
-    return _compared(spec, outcome.pair.task_id, key, outcome.winner)
+        return _failed(run, outcome.failure(key))
+    return _compared(run, outcome.pair.task_id, key, outcome.winner)
 
 
 def replay(result: PairwiseResult) -> Iterator[EvalEvent]:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..model.codec import DamagedDataError
@@ -12,7 +12,7 @@ from ..model.question import Question
 from ..model.spec import RunSpec
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
-from ..storage.run_file import RunFile, run_file_path
+from ..storage.run_file import RunFile, run_file_path, set_aside_path
 
 WHAT_DIFFERS = "(An edited prompt or criterion is another input. So is a Task made in Python with no task_id.)"
 
@@ -35,10 +35,10 @@ def ask_again(result: PairwiseResult, question: Question | None) -> PairwiseResu
     return result
 
 
-def check_same_inputs(saved: PairwiseResult, spec: RunSpec) -> None:
+def check_same_inputs(saved: PairwiseResult, fingerprint: str | None) -> None:
     """Another run's file under the same name is refused, and never overwritten."""
-    if saved.facts.fingerprint != spec.fingerprint:
-        raise _taken(Path(saved.store_dir or "", f"{spec.run_id}.json"))
+    if saved.facts.fingerprint != fingerprint:
+        raise _taken(Path(saved.store_dir or "", f"{saved.run_id}.json"))
 
 
 def _taken(path: Path) -> InputError:
@@ -65,9 +65,30 @@ def publish(file: RunFile, folder: Path, spec: RunSpec) -> RunFile:
         return file
     with locked(folder, spec.run_id):
         if (existing := published_file(folder, spec)) is None:
+            _set_aside(folder, spec)
             file.publish(run_file_path(folder, spec.run_id))
             return file
     return existing
+
+
+def ranking_in(path: Path) -> RunSpec | None:
+    """None if the file is missing, or is not that of a ranking."""
+    with suppress(DamagedDataError), closing(RunFile(path)) as file:
+        return file.ranking() if path.is_file() else None
+    return None
+
+
+def set_aside(folder: Path, spec: RunSpec) -> None:
+    """Free the name of this run's file, if another ranking's file has it."""
+    if run_file_path(folder, spec.run_id).exists():
+        with locked(folder, spec.run_id):
+            _set_aside(folder, spec)
+
+
+def _set_aside(folder: Path, spec: RunSpec) -> None:
+    path = run_file_path(folder, spec.run_id)
+    if (other := ranking_in(path)) is not None and other.ranking is not None and other.fingerprint != spec.fingerprint:
+        path.replace(set_aside_path(folder, other.ranking.ranking_id, other.fingerprint))
 
 
 @contextmanager

@@ -14,12 +14,11 @@ from ..model.errors import RunLostError, SaveError, StorageError, StorageNotSetE
 from ..model.outcome import Mark, Outcome
 from ..model.spec import RunSpec
 from ..model.status import RunStatus, Status
-from ..results.result import PairwiseResult
 from ..storage.run_file import RunFile
 from .cluster import Cluster
 from .collector import Collector
 from .launch import LoadedRun, launch
-from .saving import fetch_result
+from .saving import Fetched, fetch_result
 from .status import status_of
 
 logger = logging.getLogger(__name__)
@@ -86,7 +85,7 @@ class Follower:
             time.sleep(1 if trouble else max(0, pause - (time.monotonic() - began)))
         return Step([outcome for outcome in found if self._is_new(outcome)], status, caught_up and state.status.ended)
 
-    def result(self, *, partial: bool, replayed: bool) -> PairwiseResult | None:
+    def result(self, *, partial: bool, replayed: bool) -> Fetched | None:
         """The result as it stands, saved. None if the run has changed meanwhile, or has not ended as it must."""
         state = self._state() if partial else self._record.state()
         if state is None or not (partial or state.status.ended):

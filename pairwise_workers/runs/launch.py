@@ -1,6 +1,7 @@
 """Putting a run into Redis and starting it: a new one, or more of one that exists."""
 
 import logging
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,8 @@ from .status import check_fleet, status_of
 from .upload import NO_ROOM_CURE, check_fits, download, upload
 
 logger = logging.getLogger(__name__)
+
+NEEDS_EVERY_MEETING = "To find the best, any two variants must be able to meet: with no baseline, and on shared tasks."
 
 _WAIT_FOR_A_WORKER, _WAIT_FOR_THE_PROVIDER = 5.0, 60.0  # Seconds, in which to begin cancelling a run's batches.
 
@@ -87,9 +90,10 @@ def what_to_redo(status: Status, failures: int, *, stop_is_void: bool, rest: boo
 
 def stop_is_void(state: RunState, stored: RunSpec, options: RunOptions, store_dir: Path | None) -> bool:
     """Whether the run stopped early, and that is not enough for these options. Its saved result can show that it is."""
-    if state.stopped_at is None:
+    if state.stopped_at is None and not state.skipped:
         return False
-    if (saved := saved_result(store_dir, stored.run_id)) is not None and saved.facts.stopped_at == state.stopped_at:
+    saved = None if stored.ranking else saved_result(store_dir, stored.run_id)
+    if saved is not None and saved.facts.stopped_at == state.stopped_at:
         return not stop_stands(saved, options)
     return not options.stop_early or options.question != stored.options.question
 
@@ -118,6 +122,7 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     record, spec = RunRecord(cluster.redis, run.spec.run_id), run.spec
     before = settled_state(cluster, record, spec)
     _check_batch_option(record, spec, before)
+    check_ranking(spec)
     if spec.options.stop_early:
         spec.options.question.check_keys(spec.keys)
     if redo != "new" and (stored := record.spec()) and (stored.was_watched or stored.options.stop_early):
@@ -134,6 +139,7 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     if (dispatch := record.start(spec, redo)) is None:
         raise RunLostError(f"Redis no longer has all of run {spec.run_id!r}. Submit it again with this run_id.")
     cluster.waves.carry_out(spec, dispatch)
+    cluster.waves.plan(spec, dispatch.generation)
     # Workers review only live runs, so this one could not be checked before. One that was running goes on waiting.
     if redo != "new" and (before.status.ended or before.format == 1):
         try:
@@ -142,6 +148,21 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
             Ledger(cluster.redis, spec.run_id).halt(dispatch.generation, Status.CANCELLED, str(error))
             raise
     return run
+
+
+def check_ranking(spec: RunSpec) -> None:
+    """The options that it is submitted or resumed with."""
+    if spec.ranking is None:
+        return
+    if spec.options.gate:
+        raise InputError("A ranking has no gate. Apply one to the result of two of its variants.")
+    if spec.finds_best and len(spec.meetings) < math.comb(len(spec.names), 2):
+        raise InputError(NEEDS_EVERY_MEETING)
+    if spec.finds_best and not spec.ranking.has_like_samples:
+        raise InputError(
+            "To find the best, every task needs the same number of answers, and some have more than others. Remove "
+            "the repeats, or rank in full."
+        )
 
 
 def _check_batch_option(record: RunRecord, spec: RunSpec, state: RunState) -> None:
@@ -157,6 +178,8 @@ def _check_batch_option(record: RunRecord, spec: RunSpec, state: RunState) -> No
 def _check_question(record: RunRecord, spec: RunSpec, state: RunState) -> None:
     """A worker could be stopping the run for the old question at this very moment."""
     stored = (record.spec() or spec).options
+    if spec.ranking and state.status is Status.RUNNING and stored.stop_early != spec.options.stop_early:
+        raise InputError(f"Ranking {spec.run_id!r} is running, so --best cannot change. Cancel it first.")
     is_watched = state.status is Status.RUNNING and state.format > 1 and stored.stop_early
     if is_watched and stored.question != spec.options.question:
         raise InputError(

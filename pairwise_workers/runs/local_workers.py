@@ -103,5 +103,5 @@ class LocalWorkers:
 
 def _modules_of(spec: RunSpec) -> set[str]:
     """What a worker must include to run it."""
-    refs = [column.ref for column in spec.columns if column.ref is not None]
+    refs = [column.ref for column in spec.members if column.ref is not None]
     return {module for target in refs for module in (target.module, home_module(target.load())) if module}

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, islice
 
+from ..ledger.layout import units_a_row
 from ..ledger.marks import Marks
 from ..ledger.record import Restored
 from ..ledger.spending import counters_of
 from ..model.errors import PairwiseError
-from ..model.outcome import Mark, Outcome, PairFacts
+from ..model.outcome import FailureKind, Mark, Outcome, PairFacts
 from ..model.spec import RunSpec, Unit, Wave
 from ..results.assemble import decided_outcomes
 from ..results.result import PairwiseResult
@@ -19,7 +20,9 @@ from ..storage.run_file import RunFile, run_file_path
 
 IMPORTED = 1
 """The generation of outcomes that come from a result file, or from format 1."""
+DECIDED = (Mark.A, Mark.B, Mark.TIE)
 _PAGE = 64
+_PAGE_UNITS = 4096
 
 
 def take_over(file: RunFile, saved: PairwiseResult | None, spec: RunSpec) -> None:
@@ -32,7 +35,7 @@ def take_over(file: RunFile, saved: PairwiseResult | None, spec: RunSpec) -> Non
                 file.set({"saved": False, "counters": {}, "batches": None})
         return
     own_cases = sum(sum(saved.tally(key)) for key in spec.keys)
-    if not file.is_draft and file.count_decided() >= own_cases:
+    if not file.is_draft and file.count(*DECIDED).total() >= own_cases:
         return
     orders = array("I", bytes(4 * spec.pairs))
     for order, position in enumerate(file.positions()):
@@ -59,21 +62,38 @@ def _format_1_traces(saved: PairwiseResult, spec: RunSpec, orders: "array[int]")
 
 
 def restore(file: RunFile, spec: RunSpec, storage: Storage, wanted: Marks | None) -> Restored:
-    """Copy the file's outcomes to the storage: those with the `wanted` marks, or else all but the failures."""
-    last, marks, waves = file.last_generation(), Marks(spec), []
-    for start in range(0, spec.pairs if last else 0, _PAGE):
+    """Copy the file's outcomes to the storage: those with the `wanted` marks, or else all but the failures.
+
+    A ranking keeps those too, unless it is to retry them, since it has no other way to replay a result.
+    """
+    last, marks, waves, excused = file.last_generation(), _unplayed(file, spec), [], 0
+    dropped = None if spec.ranking and not spec.options.retry_failed else Mark.FAILED
+    page = max(1, min(_PAGE, _PAGE_UNITS // units_a_row(spec)))
+    for start in range(0, spec.pairs if last else 0, page):
         found = [
             outcome
-            for outcome in file.outcomes_at(start, _PAGE)
-            if (outcome.mark is not Mark.FAILED if wanted is None else outcome.mark is wanted[outcome.unit])
+            for outcome in file.outcomes_at(start, page)
+            if (outcome.mark is not dropped if wanted is None else outcome.mark is wanted[outcome.unit])
+            and marks[outcome.unit] is not Mark.ABSENT
         ]
         rows = (list(row) for _, row in groupby(found, key=lambda outcome: outcome.unit.position))
         if outcomes := [outcome for row in rows for outcome in _restored_row(row, file, spec, storage)]:
-            waves.append(Wave(last + 1, start, _PAGE))
+            waves.append(Wave(last + 1, start, page))
             storage.write_wave(waves[-1], [outcome.to_bytes() for outcome in outcomes])
             for outcome in outcomes:
                 marks[outcome.unit] = outcome.mark
-    return Restored(last + 1, waves, marks, file.get("counters") or {})
+                excused += outcome.kind == FailureKind.MISSING_DATA
+    return Restored(last + 1, waves, marks, file.get("counters") or {}, excused)
+
+
+def _unplayed(file: RunFile, spec: RunSpec) -> Marks:
+    if spec.ranking is None:
+        return Marks(spec)
+    marks = Marks(spec, Mark.ABSENT.encode() * (spec.pairs * spec.width))
+    for position, _, _, seating in file.seatings():
+        for column in seating.columns(spec):
+            marks[Unit(position, column)] = Mark.TO_DO
+    return marks
 
 
 def _restored_row(row: list[Outcome], file: RunFile, spec: RunSpec, storage: Storage) -> list[Outcome]:
@@ -83,10 +103,9 @@ def _restored_row(row: list[Outcome], file: RunFile, spec: RunSpec, storage: Sto
     for outcome in row[: len(row) - len(cases)]:
         if (trace := file.trace_of(outcome)) is not None or outcome.mark is Mark.FAILED:
             traces[outcome.unit.column] = storage.with_trace(outcome, trace)
-    if len(traces) == len(spec.variants):
-        return [*traces.values(), *cases]
-    if sum(case.mark is not Mark.FAILED for case in cases) < len(spec.comparators):
-        return list(traces.values())
+    backed = [case for case in cases if all(column in traces for column in spec.variants_for(case.unit.column))]
+    if backed or spec.ranking or sum(case.mark is not Mark.FAILED for case in cases) < len(spec.comparators):
+        return [*traces.values(), *backed]
     position, facts = row[0].unit.position, cases[0].pair
     lost = (
         Outcome(Unit(position, c), Mark.PRODUCED, facts, variant=spec.side_of(c)) for c in range(len(spec.variants))

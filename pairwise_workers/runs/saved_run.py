@@ -15,6 +15,7 @@ from .follower import Identity
 from .handle import OnStatus, Run
 from .launch import LoadedRun
 from .local_workers import LocalWorkers
+from .saving import Fetched
 
 
 class SavedRun(Run):
@@ -27,6 +28,7 @@ class SavedRun(Run):
         self.replayed = True
         self._saved: PairwiseResult | None = saved
         self._begin = begin
+        self._fetched = Fetched([saved], None)
 
     async def status(self) -> RunStatus:
         if (saved := self._saved) is None:

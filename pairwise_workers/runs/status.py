@@ -95,16 +95,17 @@ def status_of(redis: Connection, spec: RunSpec, state: RunState) -> RunStatus:
         created_at=spec.created_at,
         status=status,
         cause=cause,
-        total=spec.pairs * len(spec.comparators),
+        total=spec.cases - state.skipped,
         done=state.decided,
         failed=state.failed,
         in_flight=state.in_flight,
-        traces_total=spec.pairs * len(spec.variants),
+        traces_total=spec.traces - state.skipped_traces,
         traces_done=state.traces,
         workers=workers,
         waiting=waiting,
         usage=usage_of(state.counters, spec),
         batches=list(map(_batch_status, state.batches)),
+        variants=list(spec.names) if spec.ranking else [],
     )
 
 

@@ -43,7 +43,7 @@ def check_fits(redis: Connection, spec: RunSpec, stored_bytes: int) -> None:
     """A run that filled Redis would hold up every other."""
     info = redis.info() if spec.storage.kind == "redis" else {}
     limit, used = int(info.get("maxmemory", 0)), int(info.get("used_memory", 0))
-    needed = _OVERHEAD * stored_bytes + _BYTES_A_UNIT * spec.pairs * spec.width
+    needed = _OVERHEAD * stored_bytes + _BYTES_A_UNIT * (spec.cases + spec.traces) + spec.pairs * spec.width
     if limit and needed > 0.9 * limit - used:  # The rest is for work in flight.
         raise NoRoomError(
             f"The run needs about {_megabytes(needed)} in Redis, which has {_megabytes(0.9 * limit - used)} to spare "

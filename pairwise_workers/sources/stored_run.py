@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ag2.eval import Task, Trace
+from pydantic import ValidationError
 
 from ..model.answers import questions
 from ..model.codec import DamagedDataError, EncodedPair, Pair, decode_pair, encode_pair
@@ -17,8 +19,8 @@ from ..model.images import task_images
 from ..model.json_cursor import BadJson, JsonCursor
 from ..model.packing import compressor
 from ..model.provenance import Provenance, VariantInfo
-from ..model.spec import FINGERPRINT_PREFIX
-from ..storage.pairs import StoredPairs
+from ..model.spec import FINGERPRINT_PREFIX, InRanking
+from ..storage.pairs import StoredPairs, pairs_of_meeting
 from ..storage.run_file import run_file_path
 from .chat import Chat, is_messages
 from .context import Context
@@ -42,6 +44,8 @@ class StoredSide(NamedTuple):
 
     def open_pairs(self) -> StoredPairs:
         """Someone who keeps a run as a baseline may well have renamed both of its files."""
+        with suppress(ValidationError):
+            return pairs_of_meeting(self.path.parent, InRanking.model_validate(self.head.get("ranking")))
         own, renamed = run_file_path(self.path.parent, str(self.head["run_id"])), self.path.with_suffix(".pairs")
         return StoredPairs(renamed if renamed.is_file() else own, self.head.get("fingerprint"))
 

@@ -80,7 +80,7 @@ class Race:
         return [number for number, both in enumerate(self._meetings) if leader in both and left.issuperset(both)]
 
     def _fit(self) -> None:
-        """Bradley-Terry strengths, by Zermelo's iteration. Each variant also has a win and a loss against strength 1."""
+        """Bradley-Terry strengths, by Zermelo's iteration, with a win and a loss each against strength 1."""
         met = [(both, counts) for both, counts in zip(self._meetings, self._counts, strict=True) if any(counts)]
         for _ in range(_FITTING_STEPS):
             strengths = self._strengths

@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
@@ -22,7 +23,8 @@ from ..model.codec import DamagedDataError, EncodedPair
 from ..model.errors import InputError, SaveError
 from ..model.outcome import Mark, Outcome
 from ..model.packing import compressor, pack, unpack
-from ..model.spec import Wave
+from ..model.seating import Seating
+from ..model.spec import RunSpec, Wave
 from .base import Storage
 
 FORMAT = 2
@@ -30,7 +32,7 @@ FORMAT = 2
 _SCHEMA = f"""
 PRAGMA user_version = {FORMAT};
 CREATE TABLE meta (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID;
--- One sample of a task. `id` is its place in A's order, and `position` in the shuffled one.
+-- One sample of a task. `id` is its place in A's order, and `position` in the shuffled one. A ranking's are equal.
 CREATE TABLE tasks (id INTEGER PRIMARY KEY, position INTEGER, task_id TEXT, sample INTEGER, data BLOB);
 -- `generation` is 0 for a trace that the sources had.
 CREATE TABLE traces (task INTEGER, variant INTEGER, generation INTEGER, data BLOB, UNIQUE (task, variant));
@@ -51,6 +53,16 @@ class NotARunFileError(DamagedDataError):
 
 def run_file_path(store_dir: Path, run_id: str) -> Path:
     return store_dir / f"{run_id}.pairs"
+
+
+def as_stored(task_id: str) -> str:
+    """SQLite takes no lone surrogate."""
+    return task_id.encode(errors="backslashreplace").decode()
+
+
+def set_aside_path(store_dir: Path, ranking_id: str, fingerprint: str) -> Path:
+    """Where a ranking's file goes when its variants change. The results of its meetings still need it."""
+    return run_file_path(store_dir, f"{ranking_id}.{fingerprint[-12:]}")
 
 
 def trace_name(outcome: Outcome) -> str:
@@ -106,12 +118,18 @@ class RunFile(Storage):
         with self.transaction() as db:
             db.executemany("REPLACE INTO meta VALUES (?, ?)", [(name, pack(value)) for name, value in values.items()])
 
+    def belong_to(self, spec: RunSpec) -> None:
+        """A ranking's file also records what its columns are, for a later ranking with other variants."""
+        self.set({"fingerprint": spec.fingerprint} | ({"ranking": spec.model_dump()} if spec.ranking else {}))
+
+    def ranking(self) -> RunSpec | None:
+        return None if (stored := self.get("ranking")) is None else RunSpec.model_validate(stored)
+
     def add_pairs(self, pairs: Iterable[tuple[int, EncodedPair]]) -> None:
         """Each with its position. Call `finish_pairs` after the last."""
         tasks, traces, compress = [], [], compressor()
         for position, pair in pairs:
-            task_id = pair.task_id.encode(errors="backslashreplace").decode()
-            tasks.append((pair.order, position, task_id, pair.sample, compress(pair.task)))
+            tasks.append((pair.order, position, as_stored(pair.task_id), pair.sample, compress(pair.task)))
             traces += [(pair.order, variant, compress(data)) for variant, data in enumerate(pair.traces) if data]
         with self.transaction() as db:
             db.executemany("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?)", tasks)
@@ -140,6 +158,15 @@ class RunFile(Storage):
             after = rows[-1][0]
             yield from (position for _, position in rows)
 
+    def seatings(self) -> Iterator[tuple[int, str, int, Seating]]:
+        """Of a ranking: the position, task id, sample and seating of each row, by position."""
+        query, after = "SELECT position, task_id, sample, data FROM tasks WHERE position > ? ORDER BY 1 LIMIT ?", -1
+        while rows := self._select(query, after, _PAGE):
+            after = rows[-1][0]
+            yield from (
+                (position, task_id, sample, Seating.from_bytes(data)) for position, task_id, sample, data in rows
+            )
+
     def read_pair(self, position: int) -> EncodedPair:
         for pair in self.read_pairs(position, 1):
             return pair
@@ -155,8 +182,9 @@ class RunFile(Storage):
             *(start, start + count - 1),
         )
         for (order, task_id, sample, task), group in groupby(rows, key=lambda row: row[:4]):
-            traces = dict(row[4:] for row in group)
-            yield EncodedPair(order, task_id, sample, task, [traces.get(variant) for variant in range(_SIDES)])
+            traces = {variant: data for *_, variant, data in group if variant is not None}
+            width = max(_SIDES, max(traces, default=0) + 1)
+            yield EncodedPair(order, task_id, sample, task, [traces.get(variant) for variant in range(width)])
 
     def write_pairs(self, start: int, pairs: Sequence[EncodedPair]) -> None:
         self.add_pairs(enumerate(pairs, start))
@@ -221,11 +249,14 @@ class RunFile(Storage):
         query = 'SELECT data FROM outcomes WHERE position BETWEEN ? AND ? ORDER BY position, "column"'
         return [Outcome.from_bytes(row[0]) for row in self._select(query, start, start + count - 1)]
 
-    def outcomes_in_order(self) -> Iterator[Outcome]:
-        """In A's order. They are sorted on disk into a private table first, so a slow reader locks nobody out."""
-        table = f"sorted_{uuid4().hex}"
+    def cases_in_order(self, spec: RunSpec) -> Iterator[Outcome]:
+        """By meeting, then in A's order. They are sorted into a private table, so a slow reader locks nobody out."""
+        table, first = f"sorted_{uuid4().hex}", len(spec.variants)
         with self._using() as db:
-            db.execute(f'CREATE TEMP TABLE {table} AS SELECT data FROM outcomes ORDER BY task, "column"')
+            db.execute(
+                f'CREATE TEMP TABLE {table} AS SELECT data FROM outcomes WHERE "column" >= {first} '
+                f'ORDER BY ("column" - {first}) / {len(spec.comparators)}, task, "column"'
+            )
         try:
             start = 0
             while rows := self._select(f"SELECT data FROM {table} WHERE rowid > ? LIMIT ?", start, _PAGE):
@@ -235,9 +266,10 @@ class RunFile(Storage):
             with suppress(SaveError), self._using() as db:
                 db.execute(f"DROP TABLE IF EXISTS {table}")
 
-    def count_decided(self) -> int:
-        query = "SELECT count(*) FROM outcomes WHERE mark IN (?, ?, ?)"
-        return int(self._select(query, *(mark.value for mark in (Mark.A, Mark.B, Mark.TIE)))[0][0])
+    def count(self, *marks: Mark) -> Counter[int]:
+        """The outcomes with these marks, by column."""
+        query = 'SELECT "column", count(*) FROM outcomes WHERE instr(?, mark) GROUP BY 1'
+        return Counter(dict(self._select(query, "".join(marks))))
 
     def last_generation(self) -> int:
         return int(self._select("SELECT max(generation) FROM outcomes")[0][0] or 0)
@@ -246,6 +278,10 @@ class RunFile(Storage):
         with self.transaction() as db:
             db.execute("DELETE FROM outcomes")
             db.execute("DELETE FROM traces WHERE generation > 0")
+
+    def drop_outcomes(self, columns: Iterable[int]) -> None:
+        with self.transaction() as db:
+            db.execute(f'DELETE FROM outcomes WHERE "column" IN ({_listed(columns)})')
 
     def stored_bytes(self) -> int:
         """About what its pairs take in another storage."""

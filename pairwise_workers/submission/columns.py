@@ -13,6 +13,7 @@ from ..comparators.registry import by_name, from_object, from_ref, local_reason
 from ..llm import configs
 from ..llm.endpoint import endpoint_of, is_model_config
 from ..model.errors import InputError
+from ..model.ids import id_text
 from ..model.refs import Ref
 from ..model.spec import Column
 from ..model.text import sample
@@ -35,8 +36,10 @@ class Member:
 
     @property
     def title(self) -> str:
-        is_variant = isinstance(self.component, Variant)
-        return f"variant {self.column.key.upper()}" if is_variant else f"comparator {self.column.key!r}"
+        key = self.column.key
+        if isinstance(self.component, Variant):
+            return f"variant {key.upper() if key in ('a', 'b') else repr(key)}"
+        return f"comparator {key!r}"
 
 
 def comparator_members(comparators: Iterable[Any]) -> list[Member]:
@@ -63,6 +66,17 @@ def _comparator(candidate: Any) -> Member:
     return _member(comparator, comparator.column())
 
 
+def by_task_id(model_config: ModelConfigs) -> ModelConfigs:
+    return (
+        {id_text(name): one for name, one in model_config.items()} if isinstance(model_config, dict) else model_config
+    )
+
+
+def travelling(variants: Iterable[Member], model_config: ModelConfigs) -> ModelConfigs:
+    """Workers get it only if they run a variant."""
+    return model_config if any(member.local_reason is None for member in variants) else None
+
+
 def variant_members(by_side: dict[str, Variant], model_config: ModelConfigs, tasks: list[Task]) -> list[Member]:
     given = listed(model_config)
     if not all(is_model_config(config) for config in given):
@@ -80,9 +94,10 @@ def variant_members(by_side: dict[str, Variant], model_config: ModelConfigs, tas
         for config in variant.model_configs(())
         if config not in variant.model_configs(given)
     }
-    if given and len(own) == 2:
+    if given and len(own) > 1:
         logger.warning(
-            "model_config overrides the variants' own models (%s), so both use the same.", " and ".join(map(str, own))
+            "model_config overrides the variants' own models (%s), so they all use the same.",
+            " and ".join(map(str, own)),
         )
     return members
 

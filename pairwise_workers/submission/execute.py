@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from operator import eq
-from pathlib import Path
+from typing import Any, cast
 
 from ag2.context import ConversationContext
 from ag2.stream import Stream
@@ -21,6 +20,7 @@ from ..model.settings import Settings
 from ..model.spec import FINGERPRINT_PREFIX
 from ..model.status import Status
 from ..model.threads import in_thread
+from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.settled import stop_stands
 from ..runs.cluster import Cluster
@@ -35,44 +35,30 @@ from ..runs.restore import take_over
 from ..runs.saved_run import SavedRun
 from ..runs.status import optional_keys
 from ..worker.plan import check_keys, configs_in
-from .prepare import Submission
+from .earlier_rankings import make_way_for_a_run, match_earlier_ranking
+from .prepare import R, Submission
 
 logger = logging.getLogger(__name__)
 
 
-@asynccontextmanager
-async def open_cluster(settings: Settings, store_dir: Path | None, run_id: str) -> AsyncIterator[Cluster]:
-    cluster = await in_thread(Cluster, settings, store_dir, run_id)
-    try:
-        yield cluster
-    finally:
-        await in_thread(cluster.close)
-
-
 async def execute(
-    submission: Submission,
+    submission: Submission[R],
     settings: Settings,
     stream: Stream | None = None,
     on_status: OnStatus | None = None,
     *,
     flower: bool = False,
-) -> PairwiseResult:
+) -> R:
     check_own_keys(submission, settings)
-    async with (
-        open_cluster(settings, submission.store_dir, submission.spec.run_id) as cluster,
-        dashboard(cluster.settings) if flower else nullcontext(),
-    ):
-        return await execute_at(cluster, submission, stream, on_status)
-
-
-async def execute_at(
-    cluster: Cluster, submission: Submission, stream: Stream | None = None, on_status: OnStatus | None = None
-) -> PairwiseResult:
-    """Several runs in a row can share a cluster, and so its worker processes."""
-    with closing(submission.file):
-        submission, saved = await _match_earlier(cluster, submission)
-        with closing(submission.file):
-            return await _see_through(cluster, submission, saved, stream, on_status)
+    cluster = await in_thread(Cluster, settings, submission.store_dir, submission.spec.run_id)
+    try:
+        async with dashboard(cluster.settings) if flower else nullcontext():
+            with closing(submission.file):
+                submission, saved = await _match_earlier(cluster, submission)
+                with closing(submission.file):
+                    return cast(R, await _see_through(cluster, submission, saved, stream, on_status))
+    finally:
+        await in_thread(cluster.close)
 
 
 async def _see_through(
@@ -81,7 +67,7 @@ async def _see_through(
     saved: PairwiseResult | None,
     stream: Stream | None,
     on_status: OnStatus | None,
-) -> PairwiseResult:
+) -> PairwiseResult | Ranking:
     if saved is not None and saved.replayed:
         if stream is not None:
             for event in replay(saved):
@@ -91,7 +77,7 @@ async def _see_through(
     try:
         run = await in_thread(_begin, local, submission, saved, asyncio.get_running_loop())
         run.stream = stream
-        result = await run.result(on_status=on_status)
+        result: PairwiseResult | Ranking = await run.result(on_status=on_status)
         refused = result.status is Status.FAILED and await run.was_refused()
     except asyncio.CancelledError:
         logger.warning("%s", how_to_go_on(submission, embedded=cluster.embedded))
@@ -101,12 +87,15 @@ async def _see_through(
     finally:
         await local.close()
     if refused:
-        raise RunRefusedError(f"{result.cause} Mend that, and use the run id {result.run_id} to go on.", result)
-    _report(result)
+        cut_short = next((each for each in run.results if each.status is Status.FAILED), run.results[0])
+        raise RunRefusedError(
+            f"{result.cause} Mend that, and use the run id {submission.given_id} to go on.", cut_short
+        )
+    _report(submission.given_id, result, run.results)
     return result
 
 
-async def detach(submission: Submission, settings: Settings, stream: Stream | None = None) -> Run:
+async def detach(submission: Submission[R], settings: Settings, stream: Stream | None = None) -> Run[R]:
     """Hand the run to the fleet, which needs no controller to finish it."""
     if settings.redis_url is None:
         raise InputError(
@@ -128,7 +117,7 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
             return _begin(local, replace(submission, spec=spec), saved, loop)
 
         if saved is not None and saved.replayed:
-            run: Run = await in_thread(SavedRun, local, submission, saved, begin)
+            run: Run[Any] = await in_thread(SavedRun, local, submission, saved, begin)
         else:
             run = await in_thread(begin, submission.spec.options)
     except BaseException:
@@ -140,7 +129,7 @@ async def detach(submission: Submission, settings: Settings, stream: Stream | No
 
 
 def how_to_go_on(submission: Submission, *, embedded: bool) -> str:
-    run_id = submission.spec.run_id
+    run_id = submission.given_id
     if submission.local_reasons:
         return f"Run {run_id} is interrupted. To go on, run it again with this run_id and RunOptions(resume=True)."
     if not embedded:
@@ -161,12 +150,15 @@ def check_own_keys(submission: Submission, settings: Settings) -> None:
 
 async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Submission, PairwiseResult | None]:
     """The submission as it goes on from any earlier run of its id, and that run's file if Redis no longer has it."""
+    if submission.spec.ranking is not None:
+        return await match_earlier_ranking(cluster, submission), None
+    await make_way_for_a_run(cluster, submission.spec.run_id, submission.store_dir)
     found = await in_thread(find_to_go_on, cluster, submission.spec.run_id)
     saved = await in_thread(saved_result, submission.store_dir, submission.spec.run_id)
     fingerprint = found[1].fingerprint if found else saved.facts.fingerprint if saved else None
     if fingerprint and not fingerprint.startswith(FINGERPRINT_PREFIX) and submission.as_first_release is not None:
         submission.file.close()
-        submission = await submission.as_first_release()
+        submission = await submission.as_first_release([submission.spec.run_id])
         if submission.spec.fingerprint != fingerprint:
             submission.file.close()
             raise InputError(
@@ -176,7 +168,7 @@ async def _match_earlier(cluster: Cluster, submission: Submission) -> tuple[Subm
             )
     submission = replace(submission, as_first_release=None)
     if saved is not None:
-        check_same_inputs(saved, submission.spec)
+        check_same_inputs(saved, submission.spec.fingerprint)
     submission = await in_thread(_in_earlier_order, cluster, submission, saved)
     return await in_thread(_go_on_from_files, submission, saved, in_redis=bool(found and found[0].uploaded))
 
@@ -206,7 +198,7 @@ def _go_on_from_files(
         submission.file.close()
         submission = replace(submission, file=file)
     else:
-        submission.file.set({"fingerprint": spec.fingerprint})
+        submission.file.belong_to(spec)
     if in_redis:
         return submission, None
     if saved is not None:
@@ -226,17 +218,19 @@ def _go_on_from_files(
 
 def _begin(
     local: LocalWorkers, submission: Submission, saved: PairwiseResult | None, loop: asyncio.AbstractEventLoop
-) -> Run:
+) -> Run[Any]:
     cluster, spec = local.cluster, submission.spec
     local.check_own_code(spec)
     local.start_processes(spec)
-    if (state := RunRecord(cluster.redis, spec.run_id).state()) is None or not state.uploaded:
+    if not spec.ranking and ((state := RunRecord(cluster.redis, spec.run_id).state()) is None or not state.uploaded):
+        if saved is not None and saved.facts.ranking is not None:
+            raise InputError(f"{spec.run_id} is part of ranking {saved.facts.ranking.ranking_id}. Go on with that.")
         take_over(submission.file, saved, spec)
     travelling = [member.component for member in submission.members if member.local_reason is None]
     keys = optional_keys(cluster.redis, map(endpoint_of, configs_in(travelling, submission.model_config)))
     loaded, state, replayed = launch(cluster, replace(submission, spec=spec.model_copy(update={"api_keys": keys})))
     spec = loaded.spec
-    run = Run(local, Identity(cluster, spec, state.creator), submission.store_dir, loaded)
+    run = Run[Any](local, Identity(cluster, spec, state.creator), submission.store_dir, loaded)
     run.replayed, run.question = replayed, submission.spec.options.question
     if replayed:
         warn_of_replay(spec.run_id, state.ended_at or spec.created_at)
@@ -247,13 +241,15 @@ def _begin(
     in_controller = cluster.controller_is_the_fleet or spec.lanes == {"local"}
     cap = spec.concurrency or (CONTROLLER_SLOTS if in_controller else None)
     limit = f"at most {cap} at a time" if cap else "on all the slots of the fleet"
-    logger.info("Run %s: %d pairs, %d cases, %s.", spec.run_id, spec.pairs, spec.pairs * len(spec.keys), limit)
+    size = f"{len(spec.names)} variants" if spec.ranking else f"{spec.pairs} pairs"
+    logger.info("Run %s: %s, %s%d cases, %s.", spec.run_id, size, "up to " * spec.finds_best, spec.cases, limit)
     return run
 
 
-def _report(result: PairwiseResult) -> None:
+def _report(run_id: str, whole: PairwiseResult | Ranking, results: list[PairwiseResult]) -> None:
     """A script that reads only `win_rate` must still hear that it does not rest on every pair."""
-    if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
-        logger.warning("Run %s ended as %s. %s", result.run_id, result.status, result.cause or "")
-    elif first := next(result.iter_failures(), None):
-        logger.warning("%d case(s) failed, and are not counted. The first: %s", result.n_failures, first.message)
+    if whole.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+        logger.warning("Run %s ended as %s. %s", run_id, whole.status, whole.cause or "")
+    elif first := next((failure for result in results for failure in result.iter_failures()), None):
+        failures = sum(result.n_failures for result in results)
+        logger.warning("%d case(s) failed, and are not counted. The first: %s", failures, first.message)

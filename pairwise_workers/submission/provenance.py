@@ -1,6 +1,7 @@
 """Recording what a run compares."""
 
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,13 +21,13 @@ def provenance_of(
     members: list[Member],
     code: dict[str, Digests],
     model_config: ModelConfigs,
-    sources: tuple[object, ...],
+    sides: Mapping[str, object],
     suite: FileSuite | None,
 ) -> Provenance:
     comparators = {}
     variants = {
         side: _origin(source).model_copy(update={"file": _file_name(source.path)})
-        for side, source in zip("ab", sources, strict=False)
+        for side, source in sides.items()
         if isinstance(source, FileSource)
     }
     for member in members:

@@ -1,11 +1,14 @@
-"""What --stop-early, --no-swap and --batch would save on a run, where they would save anything."""
+"""What --stop-early, --best, --no-swap and --batch would save on a run, where they would save anything."""
 
 from collections.abc import Iterator
+from math import ceil, comb
 
 from ..llm.batch.api import PRICE_SHARE, BatchApi
 from ..model.question import Question, Rule
+from ..model.spec import RunSpec
 from ..model.status import Status
 from ..model.usage import Spend, Usage, total
+from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.sample import majority
 from ..results.wording import count
@@ -25,13 +28,18 @@ def savings_before(submission: Submission, usage: Usage) -> list[str]:
     """For a dry run, with its estimate."""
     if usage.calls < _FEW_CALLS:
         return []
-    return [*_stop_forecast(submission, usage), *_one_order(submission, usage, ()), *_batch(submission, usage)]
+    stop = _only_the_best(submission.spec) if submission.spec.ranking else _stop_forecast(submission, usage)
+    return [*stop, *_one_order(submission, usage, ()), *_batch(submission, usage)]
 
 
-def savings_after(submission: Submission, result: PairwiseResult, question: Question) -> list[str]:
+def savings_after(submission: Submission, result: PairwiseResult | Ranking, question: Question) -> list[str]:
     """For the next run like this one."""
     usage = result.usage
-    if result.replayed or usage.calls < _FEW_CALLS or result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if usage.calls < _FEW_CALLS or result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+        return []
+    if isinstance(result, Ranking):
+        return [*(() if submission.spec.finds_best else _only_the_best(submission.spec)), *_batch(submission, usage)]
+    if result.replayed:
         return []
     biased = tuple(key for key, verdict in result.verdicts.items() if verdict.position and verdict.position.favours)
     return [
@@ -39,6 +47,15 @@ def savings_after(submission: Submission, result: PairwiseResult, question: Ques
         *_one_order(submission, usage, biased),
         *_batch(submission, usage),
     ]
+
+
+def _only_the_best(spec: RunSpec) -> Iterator[str]:
+    """On each task, each comparator's leader meets the others."""
+    names = len(spec.names)
+    share = len(spec.keys) * (names - 1) / len(spec.meetings)
+    if len(spec.meetings) == comb(names, 2) and share <= _WORTH_SAYING:
+        what = "--best judges" if spec.finds_best else "To find only the best, --best would judge"
+        yield f"{what} at most {ceil(100 * share)}% of these cases, and fewer as variants are dropped."
 
 
 def _stop_forecast(submission: Submission, usage: Usage) -> Iterator[str]:

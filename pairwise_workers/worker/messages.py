@@ -45,8 +45,9 @@ def unit_message(task_id: str) -> UnitMessage | None:
 
 def unit_arguments(spec: RunSpec, unit: Unit, task_id: str) -> str:
     """What Flower shows in place of a unit's message."""
-    column = argument("key" if spec.is_case(unit.column) else "variant", spec.columns[unit.column].key)
-    return f"run={spec.run_id} {argument('task', task_id)} {column}"
+    column = argument("key" if spec.is_case(unit.column) else "variant", spec.column(unit.column).key)
+    rivals = (argument("variant", name) for name in spec.rivals_in(unit.column))
+    return " ".join((f"run={spec.run_id}", argument("task", task_id), column, *rivals))
 
 
 def argument(name: str, value: str) -> str:

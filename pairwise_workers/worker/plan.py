@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from ag2.config import ModelConfig
 
@@ -23,6 +24,8 @@ from ..model.text import sample
 from ..variants import registry as variants
 from ..variants.variant import Variant
 
+T = TypeVar("T")
+
 Component = Comparator | Variant
 ModelConfigs = ModelConfig | dict[str, ModelConfig] | None
 
@@ -32,7 +35,7 @@ class LiveObjects:
     """What cannot travel, and so stays in the controller."""
 
     components: dict[int, Component] = field(default_factory=dict)
-    """By column."""
+    """By their place among the spec's members."""
     model_config: ModelConfigs = None
 
 
@@ -40,20 +43,25 @@ class LiveObjects:
 class Plan:
     spec: RunSpec
     revision: str
-    components: dict[int, Component]
-    """By column: those that this worker can run."""
+    members: dict[int, Component]
+    """Those that this worker can run, by their place among the spec's members."""
     model_config: ModelConfigs = None
     refusal: str | None = None
     allowance: Allowance = field(default_factory=Allowance)
 
     @property
     def lanes(self) -> list[Lane]:
-        return sorted({self.spec.columns[column].lane for column in self.components})
+        return sorted({self.spec.members[member].lane for member in self.members})
+
+    @cached_property
+    def components(self) -> dict[int, Component]:
+        """The members, by column."""
+        return self._by_column(self.members)
 
     @cached_property
     def reads_durations(self) -> bool:
         """Whether any of the run's comparators does, as far as this worker can tell."""
-        built = (component for component in self.components.values() if isinstance(component, Comparator))
+        built = (component for component in self.members.values() if isinstance(component, Comparator))
         named = map(comparators.reads_durations, self.spec.comparators)
         return any(named) or any(comparator.reads_durations for comparator in built)
 
@@ -61,13 +69,17 @@ class Plan:
     def batch_apis(self) -> dict[int, BatchApi]:
         """By column: those of its components whose calls go out in batches."""
         found = {
-            column: batch_api(
+            member: batch_api(
                 component, self.model_config, is_timed=self.reads_durations and isinstance(component, Variant)
             )
-            for column, component in self.components.items()
+            for member, component in self.members.items()
             if self.spec.options.batch
         }
-        return {column: api for column, api in found.items() if isinstance(api, BatchApi)}
+        return self._by_column({member: api for member, api in found.items() if isinstance(api, BatchApi)})
+
+    def _by_column(self, by_member: dict[int, T]) -> dict[int, T]:
+        members = enumerate(map(self.spec.member_of, range(self.spec.width)))
+        return {column: by_member[member] for column, member in members if member in by_member}
 
     def config_for(self, pair: Pair) -> ModelConfig | None:
         if pair.config is not None:
@@ -95,7 +107,7 @@ def make_plan(
                 model_config = sent
             fleet = _build_with_same_code(spec, include)
             for number, component in fleet.items():
-                if spec.columns[number].ref is None:  # A ref's configs are the worker's own.
+                if spec.members[number].ref is None:  # A ref's configs are the worker's own.
                     _check_allowed(component, allowance)
             check_keys(fleet.values(), model_config)
             if absent := [name for name in spec.api_keys if not os.environ.get(name)]:
@@ -131,7 +143,7 @@ def _build_with_same_code(spec: RunSpec, include: Collection[str] | None) -> dic
 
 def _build_fleet_lane(spec: RunSpec, include: Collection[str] | None) -> dict[int, Component]:
     built: dict[int, Component] = {}
-    for number, column in enumerate(spec.columns):
+    for number, column in enumerate(spec.members):
         if column.lane != "fleet":
             continue
         if spec.is_case(number):

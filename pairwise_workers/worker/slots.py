@@ -23,6 +23,7 @@ from ..model.component import RunsOn
 from ..model.errors import Disconnected, StorageError
 from ..model.ids import new_token
 from ..model.outcome import CaseFailed, FailureKind, Mark, Outcome, PairFacts
+from ..model.seating import pair_for
 from ..model.secrets import describe
 from ..model.spec import Lane, RunSpec, Unit
 from ..model.status import Status
@@ -93,15 +94,16 @@ class Slots:
 
     def _run(self, recorder: "_Recorder", plan: Plan, job: Job, claim: Claim) -> Ending:
         spec, unit, storages = plan.spec, claim.unit, self._waves.storages
-        component, column = plan.components[unit.column], spec.columns[unit.column]
+        component, column = plan.components[unit.column], spec.column(unit.column)
         loop = self._loops.choose(component.runs_on, column.lane)
         kind = BatchMeter if unit.column in plan.batch_apis else RunMeter
         meter = job.meter = kind(recorder.ledger, spec.options, unit.column, claim.attempts, loop.clients, loop.batcher)
         if isinstance(meter, BatchMeter):
             meter.use(storages.replies_of(spec).of(unit))
         produced = [
-            outcome or storages.outcomes_of(spec).earlier(Unit(unit.position, variant), job.lease.generation)
-            for variant, outcome in enumerate(claim.produced)
+            claim.produced[variant]
+            or storages.outcomes_of(spec).earlier(Unit(unit.position, variant), job.lease.generation)
+            for variant in spec.variants_for(unit.column)
         ]
         pair = pair_of(spec, storages.of(spec), unit, claim.pair, produced)
         facts = work.facts_of(pair)
@@ -161,7 +163,7 @@ class _Recorder:
 
     def settle(self, spec: RunSpec, meter: RunMeter, outcome: Outcome) -> Ending:
         if outcome.mark is Mark.FAILED:
-            key = spec.columns[outcome.unit.column].key
+            key = spec.column(outcome.unit.column).key
             where = {"run": self._job.run_id, "task_id": outcome.pair.task_id, "key": key}
             logger.info("Failed (%s): %s", outcome.kind, outcome.text, extra=where)
         counts, dispatch = self.ledger.settle(self._job.lease, spec, outcome, meter.take_writes(final=True))
@@ -234,7 +236,7 @@ def _retrying(meter: RunMeter, key: str, attempt: Callable[[], Any]) -> Any:
 def _one_side_at_a_time(plan: Plan, column: int, job: Job, loop: Loop) -> AbstractContextManager[None]:
     """The policy for timing: if durations are compared, A and B take turns on the loop. `side_lock` says why."""
     if plan.reads_durations and not plan.spec.is_case(column):
-        return loop.side_lock.turn(plan.spec.columns[column].key, job)
+        return loop.side_lock.turn(plan.spec.column(column).key, job)
     return nullcontext()
 
 
@@ -243,13 +245,12 @@ def pair_of(spec: RunSpec, storage: Storage, unit: Unit, row: bytes | None, prod
     stored = storage.read_pair(unit.position) if row is None else EncodedPair.from_bytes(row)
     if None in produced:
         raise DamagedDataError("A variant's trace is no longer stored. If Redis evicts keys, set it to noeviction.")
-    traces = list(stored.traces)
-    for column, outcome in enumerate(produced):
-        traces[spec.side_of(column)] = outcome and storage.trace_of(outcome)
-    return work.as_compared(decode_pair(stored._replace(traces=traces)), spec.keep_thinking)
+    made = {spec.side_of(outcome.unit.column): storage.trace_of(outcome) for outcome in produced if outcome}
+    return work.as_compared(decode_pair(pair_for(spec, stored.with_traces(made), unit.column)), spec.keep_thinking)
 
 
 def _inherited(unit: Unit, facts: PairFacts, plan: Plan, cause: Outcome) -> Outcome:
     """A variant that could not be run fails its pair's cases. It does not lose them."""
-    side = plan.spec.columns[cause.unit.column].key.upper()
+    key = plan.spec.column(cause.unit.column).key
+    side = repr(key) if plan.spec.ranking else key.upper()
     return cause._replace(unit=unit, pair=facts, variant=None, text=f"Variant {side} gave no trace. {cause.text}")

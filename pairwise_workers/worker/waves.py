@@ -18,6 +18,7 @@ from ..storage.opening import Storages
 from .early_stop import stop_if_settled
 from .internals import App, Publisher
 from .messages import CLOSE_WAVE, COMPARE, PRODUCE, chord_id, unit_arguments, unit_task_id
+from .planner import plan_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,13 @@ class Waves:
 
     def sweep(self, spec: RunSpec, *, is_host: bool = False) -> None:
         """Send what has come due, and recover what has been lost."""
-        self.carry_out(spec, Ledger(self._redis, spec.run_id).sweep(is_host=is_host))
+        self.carry_out(spec, dispatch := Ledger(self._redis, spec.run_id).sweep(is_host=is_host))
+        self.plan(spec, dispatch.generation)
+
+    def plan(self, spec: RunSpec, generation: int) -> None:
+        """A ranking that looks for the best runs nothing until this is called."""
+        if spec.finds_best and (dispatch := plan_ahead(Ledger(self._redis, spec.run_id), spec, generation)):
+            self.carry_out(spec, dispatch)
 
     def call_back(self, spec: RunSpec, wave: Wave) -> bool:
         """What a wave's chord callback does. False if the wave was not there to close, or could not be stored."""
@@ -67,7 +74,8 @@ class Waves:
         except (StorageError, DamagedDataError) as error:
             self.storage_failed(spec.run_id, StorageError(str(error)))
             return False
-        if spec.options.stop_early:
+        self.plan(spec, wave.generation)
+        if spec.options.stop_early and not spec.ranking:
             stop_if_settled(ledger, spec, wave.generation, storage)
         self.carry_out(spec, ledger.close_wave(wave, by))
         return True
@@ -95,7 +103,7 @@ class Waves:
                 self._publisher.send(
                     COMPARE if spec.is_case(unit.column) else PRODUCE,
                     unit_task_id(run_id, generation, number),
-                    queue_name(run_id, spec.columns[unit.column].lane, first=first),
+                    queue_name(run_id, spec.column(unit.column).lane, first=first),
                     args=[{"run_id": run_id, "generation": generation, "unit": number}],
                     argsrepr=unit_arguments(spec, unit, task_id),
                     group_id=chord_id(run_id, wave),

@@ -31,7 +31,7 @@ _MARKS = {"a": Mark.A, "b": Mark.B, "tie": Mark.TIE}
 
 async def perform(plan: Plan, component: Component, pair: Pair, meter: RunMeter) -> Any:
     """A variant's trace, or whatever a comparator returns."""
-    name_unit(plan.spec.run_id, pair.task.task_id, plan.spec.columns[meter.column].key)
+    name_unit(plan.spec.run_id, pair.task.task_id, plan.spec.column(meter.column).key)
     if component.metering is Metering.UNMETERED:
         meter.count_unknown()
     if isinstance(component, Variant):

@@ -60,7 +60,7 @@ async def test_every_decided_case_says_how_it_was_decided(fleet, provider, tmp_p
     sides = source("short", "same"), source("much longer", "same")
     result = await evaluate_pairwise(*sides, comparators=comparators, store_dir=tmp_path, settings=fleet.settings)
     assert result.failures == ()
-    outcomes = RunFile(tmp_path / f"{result.run_id}.pairs").outcomes_in_order()
+    outcomes = RunFile(tmp_path / f"{result.run_id}.pairs").outcomes_at(0, result.n_pairs)
     found = {(o.pair.task_id, result.keys[o.unit.column]): o.judging for o in outcomes}
 
     assert found["t0", "both"] == found["t0", "wrapper"] == Judging(Decider.JUDGE, "a", ("second", "first"))

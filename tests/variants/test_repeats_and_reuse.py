@@ -8,7 +8,6 @@ from collections import Counter
 import pytest
 
 from pairwise_workers import (
-    InputError,
     RunOptions,
     changes_between,
     evaluate_pairwise,
@@ -222,8 +221,8 @@ async def test_a_ranking_judges_what_a_run_would(fleet, models, tmp_path):
 
     warm_and_cold = [models.config("m", temperature=warmth) for warmth in (0, 1)]
     assert (await ranked(warm_and_cold, store_dir=None, run_id="unkept")).variants == ("openai/m (1)", "openai/m (2)")
-    with pytest.raises(InputError, match="had no store_dir"):
-        await ranked(warm_and_cold, store_dir=None, run_id="unkept")
+    models.calls.clear()
+    assert (await ranked(warm_and_cold, store_dir=None, run_id="unkept")).status == "complete" and not models.calls
 
 
 async def test_tasks_that_reused_answers_of_b_lack_count_against_it(fleet, tmp_path):

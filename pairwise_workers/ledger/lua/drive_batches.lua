@@ -78,7 +78,7 @@ function steps.done()
   if closing == 'budget_exhausted' and not is_over_budget() then  -- The batches cost less than was reserved.
     set('closing', false)
     set('cause', false)
-  elseif closing or number('horizon') >= number('total') then
+  elseif closing or horizon() >= number('total') then
     set('stop', closing)
     finish('driver')
     return true

@@ -9,7 +9,7 @@ if ARGV[3] == 'all' then
   changed = {}
   call('ZREM', NS .. 'runs', RUN)
   call('HDEL', NS .. 'live', RUN)
-elseif state.status == 'complete' and number('failed') == 0 then
+elseif state.status == 'complete' and number('failed') + number('skipped') == 0 then
   call('UNLINK', P .. 'rows', P .. 'row_ids', P .. 'traces', P .. 'pairs', P .. 'ids', P .. 'produced')
   set('freed', 1)
 end

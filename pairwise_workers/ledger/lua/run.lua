@@ -35,6 +35,11 @@
 --                          lost_since:<lane>  from when on the provider may have batches that the run does not know
 --                          closing        the status to end with, once the batches have been collected
 --
+-- Only in a ranking that looks for the best:
+--
+--   state          also    planned        how many units `plan.lua` has decided on. No other may run
+--                          skipped, skipped_traces  how many of those it left out
+--
 -- Only where Redis is also the run's storage (storage/in_redis.py):
 --
 --   rows, row_ids  hash    position -> the encoded pair; position -> its task id

@@ -2,6 +2,7 @@
 
 local LANES = {'fleet', 'local'}
 local UPLOAD_SECONDS = 600
+local MOST_ARGUMENTS = 4000  -- Lua's stack holds 8,000.
 local RECORD = {'state', 'spec', 'inputs', 'marks', 'results', 'held', 'tries', 'rows', 'row_ids', 'traces', 'closed'}
 local BATCH_SECONDS = 30 * 24 * 3600  -- For so long a provider keeps a batch's replies.
 
@@ -10,7 +11,7 @@ local running, generation, lanes, width, variants, wave_pairs, batch
 local function load_run(...)
   load('status', 'format', 'generation', 'stop', 'lanes', 'variants', 'total', 'wave_pairs', 'cursor', 'cap', 'hold',
        'leased', 'queued:fleet', 'queued:local', 'ready:fleet', 'ready:local', 'open_waves', 'tried', 'batch',
-       'batch_revision', ...)
+       'batch_revision', 'planned', ...)
   running = state.status == 'running' and state.format == '2'
   generation, lanes, batch = state.generation or '', state.lanes or '', state.batch
   width, variants, wave_pairs = #lanes, number('variants'), number('wave_pairs')
@@ -31,6 +32,20 @@ local function is_open(mark) return mark == '-' or mark == 'r' end
 
 -- A retry of failures leaves alone what never ran.
 local function is_wanted(mark) return mark == 'r' or (mark == '-' and not get('fallback')) end
+
+-- The offsets of the wanted units among these marks. A ranking's row can be very wide, and have few of them.
+local function wanted_in(marks)
+  local offsets = {}
+  for place, mark in marks:gmatch('()([-r])') do
+    if is_wanted(mark) then offsets[#offsets + 1] = place - 1 end
+  end
+  return offsets
+end
+
+local function planned() return tonumber(state.planned) or number('total') end
+
+-- In a batch run, how many units may run so far.
+local function horizon() return math.min(number('horizon'), planned()) end
 
 local function publish(event) call('PUBLISH', NS .. RUN .. ':events', event) end
 
@@ -77,7 +92,10 @@ local function make_ready(units)
     list[#list + 1] = unit
   end
   for lane, list in pairs(by_lane) do
-    if #list > 0 then add('ready:' .. lane, call('ZADD', P .. 'ready:' .. lane, unpack(list))) end
+    for from = 1, #list, MOST_ARGUMENTS do
+      local to = math.min(#list, from + MOST_ARGUMENTS - 1)
+      add('ready:' .. lane, call('ZADD', P .. 'ready:' .. lane, unpack(list, from, to)))
+    end
   end
 end
 
@@ -151,17 +169,15 @@ local function open_wave()
   local start, size, ready = number('cursor'), 0, {}
   local marks = call('GETRANGE', MARKS, start, start + wave_pairs * width - 1)
   local released = batch and call('GETRANGE', P .. 'released', start, start + #marks - 1)
-  for offset = 0, #marks - 1 do
-    if is_wanted(marks:sub(offset + 1, offset + 1)) then
-      local column = offset % width
-      local may_run = column < variants or not marks:sub(offset - column + 1, offset - column + variants):find('[-r]')
-      if batch and may_run then
-        may_run = released:sub(offset + 1, offset + 1) == '1' or
-                  batch:sub(column + 1, column + 1) == 'd' and start + offset < number('horizon') and not get('closing')
-      end
-      if may_run then ready[#ready + 1] = start + offset end
-      if may_run or not batch then size = size + 1 end
+  for _, offset in ipairs(wanted_in(marks)) do
+    local column = offset % width
+    local may_run = column < variants or not marks:sub(offset - column + 1, offset - column + variants):find('[-r]')
+    if batch and may_run then
+      may_run = released:sub(offset + 1, offset + 1) == '1' or
+                batch:sub(column + 1, column + 1) == 'd' and start + offset < horizon() and not get('closing')
     end
+    if may_run then ready[#ready + 1] = start + offset end
+    if may_run or not batch then size = size + 1 end
   end
   add('cursor', wave_pairs * width)
   if size > 0 then
@@ -176,7 +192,8 @@ end
 -- park from pouring into Redis.
 local function may_open_wave()
   local spare = 8 + number('leased') - number('open_waves')
-  return number('cursor') < number('total') and (spare > 0 or spare + math.min(call('ZCARD', P .. 'parked'), 1000) > 0)
+  local has_more = number('cursor') < (batch and number('total') or planned())
+  return has_more and (spare > 0 or spare + math.min(call('ZCARD', P .. 'parked'), 1000) > 0)
 end
 
 -- Keep each lane's queue half as deep as the run is wide at this moment. That fills any number of slots without

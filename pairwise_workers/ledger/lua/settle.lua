@@ -52,9 +52,7 @@ if unit % width < variants then
   if batch then
     set('again', 1)
   elseif not row:sub(1, variants):find('[-r]') then
-    for column = variants, width - 1 do
-      if is_wanted(row:sub(column + 1, column + 1)) then cases[#cases + 1] = start + column end
-    end
+    for place, column in ipairs(wanted_in(row)) do cases[place] = start + column end
     make_ready(cases)
   end
   return {1, advance('worker')}

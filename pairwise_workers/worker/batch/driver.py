@@ -241,7 +241,7 @@ class Driver:
     def _rehearse(self, unit: Unit, account: Account, outcomes: Outcomes, state: BatchState) -> list[Call]:
         """The calls that the unit lacks. If it comes to a failure, recording that is up to its Celery task."""
         plan, spec = self._plan, self._plan.spec
-        sides = range(len(spec.variants) if spec.is_case(unit.column) else 0)
+        sides = spec.variants_for(unit.column)
         produced = [outcomes.earlier(Unit(unit.position, side), state.generation) for side in sides]
         if any(outcome and outcome.mark is Mark.FAILED for outcome in produced):
             return []
