@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from .tally import ALPHA, Interval
 
 Floats = NDArray[np.float64]
+
+_CELLS_AT_ONCE = 2**18
+_MOST_STEPS, _TOLERANCE = 500, 1e-9
 
 
 class Game(NamedTuple):
@@ -51,17 +54,24 @@ def fit_strengths(games: Sequence[Game], players: int, resamples: int = 1000) ->
         raise NeverMet([np.flatnonzero(groups == group).tolist() for group in range(count)])
 
     smoothed = not _is_bounded(wins)
-    estimate = _maximise(wins + met if smoothed else wins, np.zeros(players), 1e-11)
+    estimate = _maximise((wins + met if smoothed else wins)[None], np.zeros(players))[0]
 
     rows = np.unique(tasks, return_inverse=True)[1]
     by_task = sparse.csr_array((points, (np.tile(rows, 2), places)), shape=(rows.max() + 1, players**2))
     if not _is_bounded(np.bincount(places, points == 1, players**2).reshape(players, players)):
         # Resampling cannot show an outcome that never happened, and would give an interval of no width.
         by_task = sparse.vstack((by_task, sparse.eye_array(players**2, format="csr")[np.flatnonzero(met)]))
-    rng, size, draws = np.random.default_rng(0), by_task.shape[0], []
-    for _ in range(resamples):
-        drawn = (np.bincount(rng.integers(size, size=size), minlength=size) @ by_task).reshape(players, players)
-        draws.append(_maximise(drawn if _is_bounded(drawn) else drawn + met, estimate, 1e-7))
+    rng, size, at_once = np.random.default_rng(0), by_task.shape[0], max(1, _CELLS_AT_ONCE // players**2)
+    by_place = by_task.T.tocsr()
+
+    def resampled() -> Floats:
+        drawn: Floats = (by_place @ np.bincount(rng.integers(size, size=size), minlength=size)).reshape(
+            players, players
+        )
+        return drawn if _is_bounded(drawn) else drawn + met
+
+    counts = (min(at_once, resamples - done) for done in range(0, resamples, at_once))
+    draws = np.concatenate([_maximise(np.array([resampled() for _ in range(count)]), estimate) for count in counts])
     low, high = np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     ends = zip(np.minimum(low, estimate).tolist(), np.maximum(high, estimate).tolist(), strict=True)
     return Fit(estimate.tolist(), list(ends), smoothed)
@@ -69,25 +79,29 @@ def fit_strengths(games: Sequence[Game], players: int, resamples: int = 1000) ->
 
 def _is_bounded(wins: NDArray[np.number]) -> bool:
     """The likelihood has a maximum only if a chain of wins leads from every player to every other."""
-    return bool(wins[~np.eye(len(wins), dtype=bool)].all() or connected_components(wins, connection="strong")[0] == 1)
+    reach = (wins > 0) + np.eye(len(wins))
+    for _ in range(len(wins).bit_length()):
+        reach = np.sign(reach @ reach)
+    return bool(reach.all())
 
 
-def _maximise(wins: NDArray[np.number], start: Floats, tolerance: float) -> Floats:
-    """`wins[i, j]` is i's points against j. The term in sum(theta) fixes the scale, which the games leave free."""
-    shares = wins / wins.sum()
+def _maximise(wins: NDArray[np.number], start: Floats) -> Floats:
+    """`wins[n, i, j]` is i's points against j in the nth table. Returns the log strengths for each table.
 
-    def loss(theta: Floats) -> tuple[float, Floats]:
-        gaps = theta[:, None] - theta
-        upsets = shares * special.expit(-gaps)
-        value = theta.sum() ** 2 / 2 - (shares * special.log_expit(gaps)).sum()
-        return value, theta.sum() + upsets.sum(axis=0) - upsets.sum(axis=1)
-
-    def curvature(theta: Floats) -> Floats:
-        chances = special.expit(theta[:, None] - theta)
-        weights = (shares + shares.T) * chances * chances.T
-        matrix: Floats = 1 + np.diag(weights.sum(axis=1)) - weights
-        return matrix
-
-    best = optimize.minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=tolerance).x
-    centred: Floats = best - best.mean()
+    Newton's method on all the tables at once, which is many times quicker than an optimiser's call for each. No step
+    is longer than 1, so none overshoots. The term in sum(theta) fixes the scale, which the games leave free.
+    """
+    shares = wins / wins.sum(axis=(1, 2), keepdims=True)
+    theta, diagonal = np.tile(start, (len(wins), 1)), np.eye(len(start))
+    for _ in range(_MOST_STEPS):
+        chances = special.expit(theta[:, :, None] - theta[:, None, :])
+        upsets = shares * chances.swapaxes(1, 2)
+        slope = theta.sum(axis=1, keepdims=True) + upsets.sum(axis=1) - upsets.sum(axis=2)
+        weights = (shares + shares.swapaxes(1, 2)) * chances * chances.swapaxes(1, 2)
+        step = np.linalg.solve(1 + diagonal * weights.sum(axis=2, keepdims=True) - weights, slope[:, :, None])[:, :, 0]
+        length = np.ptp(step, axis=1, keepdims=True)
+        theta -= step / np.maximum(1, length)
+        if length.max() < _TOLERANCE:
+            break
+    centred: Floats = theta - theta.mean(axis=1, keepdims=True)
     return centred

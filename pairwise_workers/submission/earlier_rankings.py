@@ -130,7 +130,7 @@ def _go_on_from_files(submission: Submission, folder: Path, in_redis: bool) -> S
     }
     if _is_replay(spec, results):
         warn_of_replay(spec.run_id, max(result.facts.ended_at or result.created_at for result in results.values()))
-        changes["created_at"] = min(result.created_at for result in results.values())
+        changes["created_at"] = max(result.created_at for result in results.values())
     return replace(submission, spec=spec.model_copy(update=changes))
 
 

@@ -28,7 +28,7 @@ if is_planned_anew and (get('skipped') or get('skipped_traces')) then
   set('skipped', false)
   set('skipped_traces', false)
 end
-if what ~= 'rest' and what ~= 'recall' then
+if what == 'failures' or what == 'all' then
   remark('f', 'r', -1)
   set('excused', false)
 end

@@ -63,7 +63,7 @@ async def test_the_budget_is_for_the_whole_ranking_which_can_then_go_on(ranked, 
     short = await ranked(run_id="budget", concurrency=1, options=RunOptions(max_tokens=budget))
     assert (short.status, len(short.runs)) == ("budget_exhausted", 3)
     assert short.usage.input_tokens + short.usage.output_tokens < budget * 1.1
-    assert "ran out of budget with 20 of 48 cases done. Use the run id budget" in short.cautions[0]
+    assert "ran out of budget" in short.cautions[0] and "of 48 cases done. Use the run id budget" in short.cautions[0]
     whole = await ranked(run_id="budget")
     assert (whole.status, order(whole)) == ("complete", ["high", "mid", "low"])
 

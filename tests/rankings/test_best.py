@@ -1,0 +1,95 @@
+"""`best=True`: finding the best variant, and paying for little else."""
+
+import random
+
+import pytest
+
+from benchmarks.best import simulate, strengths
+from pairwise_workers import InputError, RunOptions, submit_ranking
+from tests.support.league import assert_shows_what_was_judged, every_pair, expire, results_of
+
+
+def a_clear_order(x, y):
+    """`a` is hopeless, and `d` only somewhat better than the others."""
+    return (0, 1) if x == "a" else (0.2, 0.7) if y == "d" else (0.4, 0.4)
+
+
+async def test_variants_are_dropped_and_their_answers_are_no_longer_paid_for(league):
+    league.by_chance(a_clear_order)
+    ranking = await league.rank("abcd", 300, best=True)
+    board, answered = ranking.leaderboards["judge"], league.answered()
+    assert (ranking.status, board.best, board.order[0]) == ("stopped_early", ("d",), "d")
+    assert board.findings[0].startswith("d is the best, after") and board.dropped[0].variant == "a"
+    assert answered["a"] <= board.dropped[0].tasks + 20 < answered["d"] < 150
+    assert league.judged().total() < 0.15 * 6 * 300
+    for drop in board.dropped:
+        result = results_of(ranking, league.folder / "runs")["".join(sorted(drop.variant + drop.by))]
+        verdict = result.verdicts["judge"]
+        assert (verdict.decision, verdict.method, verdict.unfinished) == ("b", "sequential", 0)
+        assert verdict.n <= drop.tasks and result.status == "stopped_early"
+        assert_shows_what_was_judged(result)
+
+    league.forget_calls()
+    assert await league.rank("abcd", 300, best=True) == ranking
+    await expire(league)
+    assert (await league.rank("abcd", 300, best=True)).leaderboards == ranking.leaderboards
+    assert not league.provider.calls
+
+
+async def test_without_best_the_same_id_goes_on_to_the_whole_ranking(league):
+    league.by_chance(lambda x, y: (0, 1) if x == "a" else (0.4, 0.4))
+    first = await league.rank("abc", 60, best=True)
+    assert first.status == "complete" and set(first.leaderboards["judge"].best) == {"b", "c"}
+    assert "cannot be told apart on 60 tasks" in first.leaderboards["judge"].findings[0]
+    whole = await league.rank("abc", 60)
+    assert league.judged() == every_pair("abc", 60) and league.answered() == dict.fromkeys("abc", 60)
+    assert {run.status for run in whole.runs} == {"complete"}
+    assert "cannot be told apart" in whole.leaderboards["judge"].findings[0]
+
+
+async def test_those_within_the_margin_are_all_named(league):
+    league.winner = lambda x, y, task: y if x == "A" else None
+    board = (await league.rank("ABC", 200, best=True, options={"margin": 0.2})).leaderboards["judge"]
+    assert set(board.best) == {"B", "C"} and "within 20 points" in board.findings[0]
+    assert league.judged().total() < 150
+
+
+async def test_a_circle_is_pointed_out(league):
+    league.winner = lambda x, y, task: "A" if x + y == "AC" else y
+    whole = (await league.rank("ABC", 60, run_id="circle")).leaderboards["judge"]
+    assert "go round in a circle" in whole.findings[-1] and "A beats C" in whole.findings[-1]
+    assert "in a circle" in (await league.rank("ABC", 200, best=True)).leaderboards["judge"].findings[-1]
+
+
+async def test_a_detached_search_runs_out_of_budget_and_resumes_to_the_same_end(league):
+    league.by_chance(a_clear_order)
+    unbroken = await league.rank("abcd", 200, best=True, repeats=2, run_id="unbroken")
+    async with await submit_ranking(
+        **league.arguments("abcd", 200, best=True, repeats=2, options={"max_tokens": 9000})
+    ) as run:
+        short = await run.result()
+        assert short.status == "budget_exhausted" and "still in the race" in short.leaderboards["judge"].findings[0]
+        await run.resume(RunOptions(max_tokens=10**9))
+        assert (await run.result()).leaderboards == unbroken.leaderboards
+
+
+async def test_each_comparator_has_a_best_of_its_own(league):
+    arguments = league.arguments({name: league.file(name, range(120)) for name in ("A", "BB", "CCC")}, 120)
+    comparators = [*arguments["comparators"], "shorter"]
+    ranking = await league.rank(arguments["sources"], 120, best=True, comparators=comparators)
+    assert [board.best for board in ranking.leaderboards.values()] == [("CCC",), ("A",)]
+
+
+async def test_what_cannot_be_raced_is_refused(league):
+    with pytest.raises(InputError, match="any two variants must be able to meet"):
+        await league.rank("ABC", best=True, baseline="A")
+    with pytest.raises(InputError, match="same number of answers"):
+        await league.rank({"A": league.file("Z", [0, 0, 1]), "B": league.file("B", range(6))}, best=True)
+    assert not league.provider.calls
+
+
+def test_the_best_of_ten_takes_a_tenth_of_the_cases_and_is_seldom_dropped():
+    clear = [simulate(random.Random(seed), strengths(10, 0), 500) for seed in range(15)]
+    assert sorted(share for share, _ in clear)[7] <= 0.1 and all(0 in left for _, left in clear)
+    equal = [simulate(random.Random(seed), lambda a, b: (0.5, 0.5), 200, variants=3) for seed in range(60)]
+    assert sum(0 not in left for _, left in equal) <= 3
