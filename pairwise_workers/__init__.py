@@ -62,7 +62,16 @@ if TYPE_CHECKING:
     from .variants.prompt import prompt_variant as prompt_variant
 
 _EXPORTS = {
-    ".api": ("attach", "evaluate_pairwise", "explain", "rank", "run_pairwise", "submit", "submit_ranking", "submit_suite"),
+    ".api": (
+        "attach",
+        "evaluate_pairwise",
+        "explain",
+        "rank",
+        "run_pairwise",
+        "submit",
+        "submit_ranking",
+        "submit_suite",
+    ),
     ".comparators.free": ("Contains", "ExactMatch", "Faster", "FewerTokens", "NoErrors", "Shorter"),
     ".comparators.judge": ("pairwise_judge",),
     ".llm.keys": ("key_from",),

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
-from contextlib import closing, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, nullcontext
 from dataclasses import replace
 from operator import eq
+from pathlib import Path
 from typing import Any, cast
 
 from ag2.context import ConversationContext
@@ -41,6 +43,15 @@ from .prepare import R, Submission
 logger = logging.getLogger(__name__)
 
 
+@asynccontextmanager
+async def open_cluster(settings: Settings, store_dir: Path | None, run_id: str) -> AsyncIterator[Cluster]:
+    cluster = await in_thread(Cluster, settings, store_dir, run_id)
+    try:
+        yield cluster
+    finally:
+        await in_thread(cluster.close)
+
+
 async def execute(
     submission: Submission[R],
     settings: Settings,
@@ -50,15 +61,14 @@ async def execute(
     flower: bool = False,
 ) -> R:
     check_own_keys(submission, settings)
-    cluster = await in_thread(Cluster, settings, submission.store_dir, submission.spec.run_id)
-    try:
-        async with dashboard(cluster.settings) if flower else nullcontext():
+    async with (
+        open_cluster(settings, submission.store_dir, submission.spec.run_id) as cluster,
+        dashboard(cluster.settings) if flower else nullcontext(),
+    ):
+        with closing(submission.file):
+            submission, saved = await _match_earlier(cluster, submission)
             with closing(submission.file):
-                submission, saved = await _match_earlier(cluster, submission)
-                with closing(submission.file):
-                    return cast(R, await _see_through(cluster, submission, saved, stream, on_status))
-    finally:
-        await in_thread(cluster.close)
+                return cast(R, await _see_through(cluster, submission, saved, stream, on_status))
 
 
 async def _see_through(
