@@ -143,7 +143,7 @@ def _cell(found: tuple[float, ...]) -> str:
     return " ".join(f"{share:6.1%}" for share in found)
 
 
-def main(draws: int = 1000) -> None:
+def main(draws: int = 500) -> None:
     print(f"{draws} draws: yes, no and a warning at {SIZES} tasks | coverage at those | {draws // 5}: watched, advice")
     for name, scenario in SCENARIOS.items():
         cells = [_cell(shares(scenario, tasks, draws)) for tasks in SIZES]

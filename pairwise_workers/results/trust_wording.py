@@ -94,7 +94,7 @@ def _what_would_tell(trust: Trust, left: int) -> str:
     if trust.more_labels is None:
         return f"that is so near the bar that more labels are unlikely to tell {question}"
     more = count(trust.more_labels, "more task")
-    if trust.consensus.n < MIN_LABELS:
+    if trust.consensus.n < MIN_LABELS or trust.finding == "one_sided":
         text = f"it takes labels for at least {more} to tell {question}"
     else:
         by = ", each by two people," if trust.between_people else ""
