@@ -85,7 +85,8 @@ def _between(trust: Trust) -> str:
 
 
 def _lean(trust: Trust) -> str:
-    return f"gives {'B' if trust.lean > 0 else 'A'} {count(round(abs(trust.lean) * 100), 'point')} more than they do"
+    size = count(round(abs(trust.lean) * 100), "point")
+    return f"puts B's win rate {size} {'higher' if trust.lean > 0 else 'lower'} than they do"
 
 
 def _what_would_tell(trust: Trust, left: int) -> str:

@@ -5,9 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 
 import pytest
+from ag2.eval import Trace
+from ag2.events import ModelMessage, ModelResponse
 from selenium.webdriver import Keys
 
 from pairwise_workers import load_result
+from pairwise_workers.model.answers import TURN
+from pairwise_workers.model.context import SideContext
+from pairwise_workers.model.images import IMAGES
+from pairwise_workers.report.blinding import blinded
 from tests.results.building import Made, result_of
 from tests.results.test_criteria import judged_by
 from tests.support.browser import PHONE
@@ -126,6 +132,27 @@ def test_a_pair_is_asked_for_each_criterion_and_a_link_may_ask_only_one(tmp_path
         "tone": ["Ann/tone", "Bo"],
         "shorter": [],
     }
+
+
+def test_the_samples_of_a_task_come_together_and_the_same_answers_only_once(tmp_path, viewer):
+    made = [Made("b", f"t{n}", question=f"Question {n}?", a=f"dull {a}", b="good 0") for a in "xyx" for n in range(5)]
+    result_of(made, store_dir=tmp_path)
+    ann, asked = Labeller(viewer, "Ann"), []
+    while ann.field("item"):
+        asked.append(ann.question)
+        ann.label()
+    result = load_result(tmp_path / "made.json")
+    assert asked[::2] == asked[1::2] and (result.tally("Ann"), result.verdicts["Ann"].n) == ((0, 15, 0), 5)
+
+
+def test_a_side_is_not_given_away_by_its_system_prompt_or_the_address_of_its_image(tmp_path, viewer):
+    own = SideContext(fields={"System Prompt": "secret", "retrieved": "A passage."})
+    drawn = ModelResponse(ModelMessage("First.", metadata={TURN: 1, IMAGES: ["https://secret.test/a.png"]}))
+    result_of([Made("b", events_b=[own, drawn])], store_dir=tmp_path)
+    page = Labeller(viewer, "Ann").page
+    assert "A passage." in page and "Not shown: an image" in page and "secret" not in page
+    crashed = blinded(Trace(events=[], exception=OSError("secret"), duration_ms=0), False)
+    assert crashed.exception is not None and "secret" not in repr(crashed.exception)
 
 
 def test_a_label_for_answers_that_have_changed_is_not_saved(tmp_path, viewer):
