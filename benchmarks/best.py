@@ -64,7 +64,7 @@ def _spec(variants: int, tasks: int) -> RunSpec:
     )
 
 
-def simulated(runs: int = 1000) -> None:
+def simulated(runs: int = 500) -> None:
     print(f"{VARIANTS} variants, {TASKS} tasks, {TIES:.0%} ties, {runs} runs")
     print(f"{'':52}median share  largest  found  dropped")
     for name, chances in {

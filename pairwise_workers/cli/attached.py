@@ -5,8 +5,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import typer
 from rich.console import Console
@@ -18,17 +17,17 @@ from ..model.text import sample
 from ..results.loading import load_result
 from ..results.ranking import SECOND_ID, Ranking, load_ranking, ranking_path
 from ..results.result import PairwiseResult
-from .choices import Choices, Command
+from .choices import Choices
 from .closing import close_with
 from .launching import print_detached
 from .progress import describe_progress, showing_progress
-from .ranking_summary import close_with_ranking
 from .summary import new_table, plain
 
 T = TypeVar("T")
+Result = PairwiseResult | Ranking
 
 
-def with_run(choices: Choices, run_id: str, action: Callable[[Run, OnStatus], Awaitable[T]]) -> T:
+def with_run(choices: Choices, run_id: str, action: Callable[[Run[Result], OnStatus], Awaitable[T]]) -> T:
     command, embedded = choices.command, choices.settings.redis_url is None
 
     async def go() -> T:
@@ -49,43 +48,28 @@ def with_run(choices: Choices, run_id: str, action: Callable[[Run, OnStatus], Aw
         return asyncio.run(go())
 
 
-class Ending(NamedTuple):
-    result: PairwiseResult | Ranking
-    folder: Path
-
-    def close(self, command: Command, *, quiet: bool = False) -> None:
-        if isinstance(self.result, Ranking):
-            close_with_ranking(self.result, self.folder, command, quiet=quiet)
-        else:
-            close_with(self.result, command, quiet=quiet)
-
-
-async def _ending(run: Run[Any], on_status: OnStatus, *, partial: bool = False) -> Ending:
-    return Ending(await run.result(partial=partial, on_status=on_status), Path(run.store_dir or ""))
-
-
-def result_of(choices: Choices, run_id: str, *, partial: bool) -> Ending:
+def result_of(choices: Choices, run_id: str, *, partial: bool) -> Result:
     """From Redis, or from the store folder once Redis has forgotten the run."""
     try:
-        return with_run(choices, run_id, lambda run, on_status: _ending(run, on_status, partial=partial))
+        return with_run(choices, run_id, lambda run, on_status: run.result(partial=partial, on_status=on_status))
     except UnknownRunError:
         folder = choices.command.folder
         if (path := folder / f"{run_id}.json").exists() and not run_id.endswith(SECOND_ID):
-            return Ending(load_result(path), folder)
+            return load_result(path)
         if (path := ranking_path(folder, run_id.removesuffix(SECOND_ID))).exists():
-            return Ending(load_ranking(path), folder)
+            return load_ranking(path)
         raise
 
 
-async def cancel_run(run: Run, on_status: OnStatus) -> RunStatus:
+async def cancel_run(run: Run[Result], on_status: OnStatus) -> RunStatus:
     await run.cancel()
     return await run.status()
 
 
-def watch_events(choices: Choices, run_id: str) -> Ending:
+def watch_events(choices: Choices, run_id: str) -> Result:
     printed: Counter[str] = Counter()
 
-    async def action(run: Run[Any], on_status: OnStatus) -> Ending:
+    async def action(run: Run[Result], on_status: OnStatus) -> Result:
         seen: Counter[str] = Counter()  # A second call starts from the first event again.
         async for event in run.events(on_status=on_status):
             fields = {name: value for name, value in vars(event).items() if name not in ("created_at", "result")}
@@ -94,27 +78,27 @@ def watch_events(choices: Choices, run_id: str) -> Ending:
             if seen[line] > printed[line]:
                 printed[line] += 1
                 print(line, file=sys.__stdout__, flush=True)
-        return Ending(run.last_result, Path(run.store_dir or ""))
+        return run.last_result
 
     return with_run(choices, run_id, action)
 
 
-def restart(choices: Choices, run_id: str, how: Callable[[Run], Awaitable[None]]) -> None:
+def restart(choices: Choices, run_id: str, how: Callable[[Run[Result]], Awaitable[None]]) -> None:
     command = choices.command
     if command.detach and choices.settings.redis_url is None:
         raise InputError(
             "--detach needs a fleet, because an embedded run ends with its controller. Set PAIRWISE_REDIS_URL."
         )
 
-    async def action(run: Run, on_status: OnStatus) -> Ending | None:
+    async def action(run: Run[Result], on_status: OnStatus) -> Result | None:
         await how(run)
-        return None if command.detach else await _ending(run, on_status)
+        return None if command.detach else await run.result(on_status=on_status)
 
-    ending = with_run(choices, run_id, action)
-    if ending is None:
+    result = with_run(choices, run_id, action)
+    if result is None:
         print_detached(run_id, command.as_json)
     else:
-        ending.close(command)
+        close_with(result, command)
 
 
 def describe_status(status: RunStatus) -> str:

@@ -12,15 +12,21 @@ from ..model.text import printable
 from ..results.cautions import regression
 from ..results.files import json_pieces
 from ..results.gate import GateResult
+from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.wording import ended_at, replay_sentence, sentence
 from .choices import Command
 from .exits import Exit
+from .ranking_summary import close_with_ranking
 from .summary import plain, print_summary, short_path, to_go_on
 
 
-def close_with(result: PairwiseResult, command: Command, *, quiet: bool = False, savings: Sequence[str] = ()) -> None:
+def close_with(
+    result: PairwiseResult | Ranking, command: Command, *, quiet: bool = False, savings: Sequence[str] = ()
+) -> None:
     """`quiet` leaves stdout alone."""
+    if isinstance(result, Ranking):
+        return close_with_ranking(result, command, quiet=quiet, savings=savings)
     console = Console(stderr=command.as_json or quiet)
     gate = _record_gate(result, command) if result.n_pairs else None
     if command.as_json and not quiet:

@@ -44,12 +44,13 @@ def watch(
     """Follow a run to its end, and save its result."""
     from .attached import result_of, watch_events
     from .choices import choose
+    from .closing import close_with
 
     choices = choose(flags)
     if events:
-        watch_events(choices, run_id).close(choices.command, quiet=True)
+        close_with(watch_events(choices, run_id), choices.command, quiet=True)
     else:
-        result_of(choices, run_id, partial=False).close(choices.command)
+        close_with(result_of(choices, run_id, partial=False), choices.command)
 
 
 @with_flags(PLACE, OUTPUT)
@@ -61,9 +62,10 @@ def result(
     """Fetch a run's result and save it, waiting for it if need be."""
     from .attached import result_of
     from .choices import choose
+    from .closing import close_with
 
     choices = choose(flags)
-    result_of(choices, run_id, partial=partial).close(choices.command)
+    close_with(result_of(choices, run_id, partial=partial), choices.command)
 
 
 @with_flags(PLACE)

@@ -49,7 +49,7 @@ def demo(flags: Flags) -> None:
 
 def _own_command() -> str:
     """After `make demo`, the command is in a virtual environment that the reader has not activated."""
-    from .closing import short_path
+    from .summary import short_path
 
     installed = Path(sys.executable).with_name("pairwise")
     return "pairwise" if shutil.which("pairwise") or not installed.exists() else str(short_path(installed))

@@ -18,7 +18,6 @@ from .choices import Choices
 from .closing import close_with
 from .comparators import comparators_of
 from .progress import showing_progress
-from .ranking_summary import close_with_ranking
 from .summary import new_table, plain
 
 
@@ -60,9 +59,7 @@ def launch(choices: Choices, prepare: Callable[[], Awaitable[Submission]]) -> No
             return result, savings_after(submission, result, choices.options.question)
 
     match asyncio.run(go()):
-        case (Ranking() as ranking, savings):
-            close_with_ranking(ranking, command.folder.absolute(), command, savings=savings)
-        case (PairwiseResult() as result, savings):
+        case (result, savings):
             close_with(result, command, savings=savings)
         case Estimate() as estimated:
             print_estimate(estimated, command.as_json)

@@ -1,7 +1,6 @@
 """How a command that has a ranking ends: the leaderboards or the JSON, and the exit status."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import typer
 from rich.console import Console
@@ -14,9 +13,7 @@ from .exits import Exit
 from .summary import new_table, plain, short_path, to_go_on
 
 
-def close_with_ranking(
-    ranking: Ranking, folder: Path, command: Command, *, quiet: bool = False, savings: Sequence[str] = ()
-) -> None:
+def close_with_ranking(ranking: Ranking, command: Command, *, quiet: bool = False, savings: Sequence[str] = ()) -> None:
     """`quiet` leaves stdout alone."""
     console = Console(stderr=command.as_json or quiet)
     if command.as_json and not quiet:
@@ -25,7 +22,8 @@ def close_with_ranking(
         print_ranking(ranking, console)
     for saving in savings:
         console.print(plain(saving, "dim"), soft_wrap=True)
-    console.print(plain(f"Saved {short_path(ranking_path(folder, ranking.ranking_id))}"), soft_wrap=True)
+    if ranking.store_dir is not None:
+        console.print(plain(f"Saved {short_path(ranking_path(ranking.store_dir, ranking.ranking_id))}"), soft_wrap=True)
     if command.gate:
         raise InputError("A ranking has no gate. Apply one to the result of two of its variants.")
     if ranking.status.is_cut_short:

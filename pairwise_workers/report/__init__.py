@@ -34,16 +34,16 @@ RANKING_FORMATS: dict[str, Callable[[Ranking, Path | None, Path], None]] = {
 
 def write_report(result: PairwiseResult | Ranking | str | os.PathLike[str], output: str | os.PathLike[str]) -> Path:
     """Write a result or a ranking, or the file of one, in the format that `output`'s extension names."""
-    output, folder = Path(output), None
+    output = Path(output)
     if (extension := output.suffix.lower()) not in FORMATS:
         raise InputError(f"Cannot tell which report {output} should be. End its name in .html, .md, .csv or .xml.")
     if not isinstance(result, PairwiseResult | Ranking):
         path = Path(result)
-        result, folder = load_ranking(path) if is_ranking(path) else load_result(path), path.parent
+        result = load_ranking(path) if is_ranking(path) else load_result(path)
     if isinstance(result, PairwiseResult):
         FORMATS[extension](result, output)
     elif extension in RANKING_FORMATS:
-        RANKING_FORMATS[extension](result, folder, output)
+        RANKING_FORMATS[extension](result, result.store_dir, output)
     else:
         raise InputError("A ranking has no gate, and so no JUnit report. End the name in .html, .md or .csv.")
     return output

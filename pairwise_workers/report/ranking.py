@@ -30,7 +30,7 @@ def is_ranking(path: Path) -> bool:
 def results_of(ranking: Ranking, folder: Path | None) -> tuple[dict[str, PairwiseResult], list[str]]:
     """The result of each two variants that met, by run id, and the reasons why any are lacking."""
     if folder is None:
-        return {}, ["A Ranking object has no cases. Give write_report the path of the ranking's file."]
+        return {}, ["The ranking had no store_dir, so its cases were not kept."]
     results, problems = {}, []
     for run in ranking.runs:
         name = Path(f"{run.run_id}.json").name

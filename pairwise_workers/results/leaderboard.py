@@ -52,6 +52,7 @@ def ranking_of(spec: RunSpec, status: RunStatus, results: Sequence[PairwiseResul
         ),
         usage=status.usage,
         cautions=tuple(cautions),
+        store_dir=results[0].store_dir,
     )
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from ..model.documents import read_document
 from ..model.frozen import Frozen
@@ -21,7 +21,7 @@ SECOND_ID = ".ranking"
 
 class Standing(Frozen):
     variant: str
-    rating: float
+    rating: FiniteFloat
     """On the Elo scale: the mean is 1000, and 400 points more means odds of 10 to 1."""
     interval: Interval
     strength: float
@@ -106,6 +106,11 @@ class Ranking(Frozen):
     usage: Usage
     """`by_variant` goes by the variants' names."""
     cautions: tuple[str, ...]
+    store_dir: Path | None = Field(None, exclude=True)
+    """Where the results of its meetings are. It is not saved, and two rankings that differ only in it are equal."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ranking) and self.model_dump() == other.model_dump()
 
     def save(self, store_dir: str | os.PathLike[str]) -> Path:
         path = ranking_path(Path(store_dir), self.ranking_id)
@@ -118,6 +123,7 @@ def ranking_path(store_dir: Path, ranking_id: str) -> Path:
 
 
 def load_ranking(path: str | os.PathLike[str]) -> Ranking:
-    return read_document(
+    ranking = read_document(
         Path(path), Ranking, missing=f"There is no ranking file {path}.", wrong=f"{path} is not a ranking file"
     )
+    return ranking.model_copy(update={"store_dir": Path(path).parent})

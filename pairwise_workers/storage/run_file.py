@@ -120,7 +120,8 @@ class RunFile(Storage):
 
     def belong_to(self, spec: RunSpec) -> None:
         """A ranking's file also records what its columns are, for a later ranking with other variants."""
-        self.set({"fingerprint": spec.fingerprint} | ({"ranking": spec.model_dump()} if spec.ranking else {}))
+        ranking = {"ranking": spec.model_dump(exclude={"store_dir", "storage"})} if spec.ranking else {}
+        self.set({"fingerprint": spec.fingerprint, **ranking})
 
     def ranking(self) -> RunSpec | None:
         return None if (stored := self.get("ranking")) is None else RunSpec.model_validate(stored)

@@ -7,6 +7,7 @@ import pytest
 from pairwise_workers import InputError, Price, RunOptions, Status, pairwise_judge, prompt_variant, rank, run_pairwise
 from pairwise_workers.model.answers import answers
 from pairwise_workers.results.stored import stored_pairs
+from tests.support.league import League
 from tests.support.provider import Error, prefers_longer
 from tests.support.samples import source, suite, winners
 
@@ -141,3 +142,12 @@ async def test_a_run_whose_only_model_has_no_batch_api_is_refused(run, provider)
     with pytest.raises(InputError, match=f"test-model at {provider.url} has no batch API"):
         await run(suite(1), prompt_variant(other), lambda question: "Short.", "shorter")
     assert not provider.calls
+
+
+async def test_looking_for_the_best_in_batches_doubles_its_size_until_it_is_found(fleet, provider, tmp_path):
+    league = League(provider, fleet.settings, tmp_path)
+    league.winner = lambda x, y, task: y if x == "a" or task % 4 else x
+    ranking = await league.rank("abc", 500, best=True, options={"batch": True})
+    assert (ranking.status, ranking.leaderboards["judge"].best, provider.calls) == ("stopped_early", ("c",), [])
+    made = {name: spend.calls for name, spend in ranking.usage.by_variant.items()}
+    assert made["a"] == 32 and made["b"] == made["c"] in (64, 128)

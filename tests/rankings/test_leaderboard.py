@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -114,13 +113,3 @@ def test_the_command_ranks_files_on_an_embedded_cluster(tmp_path):
     lines = [line.split() for line in done.stdout.splitlines() if line.split()[:1] in (["1"], ["2"], ["3"])]
     assert [line[1] for line in lines] == ["low", "mid", "high"] * 2
     assert lines[3][2:] == ["*87.5%", "*87.5%"]
-
-
-def test_a_ranking_file_of_format_1_still_opens_and_a_later_one_is_refused(tmp_path):
-    sample = Path(__file__).parent / "samples" / "format-1.ranking.json"
-    assert order(load_ranking(sample), "shorter") == ["low", "mid", "high"]
-    (later := tmp_path / "later.json").write_text(
-        sample.read_text().replace('"format_version": 1', '"format_version": 3')
-    )
-    with pytest.raises(InputError, match="later release"):
-        load_ranking(later)

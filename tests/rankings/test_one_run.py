@@ -26,6 +26,7 @@ from pairwise_workers.model.answers import answers
 from tests.support.league import assert_shows_what_was_judged, every_pair, results_of
 from tests.support.provider import Error
 from tests.support.samples import source
+from tests.support.servers import until
 
 
 async def test_each_answer_is_made_or_stored_once_and_each_meeting_has_a_result(league):
@@ -171,3 +172,30 @@ def test_the_commands_estimate_detach_and_fetch_a_ranking(cli, league):
     assert cli("delete", name).returncode == 0
     assert Ranking.model_validate_json(cli("result", name, "--json").stdout).usage.calls == 320
     assert cli(*command, "--margin", 0.1).returncode == 2
+
+
+async def test_a_file_of_battles_has_units_only_where_two_models_met(league):
+    names = [f"m{n:02}" for n in range(12)]
+    rows = [(names[n % 12], names[(n + 1 + n // 12 % 2) % 12], n) for n in range(48)]
+    lines = (f"Question {n}?,{x},{y},{x} on {n},{y} on {n}\n" for x, y, n in rows)
+    (path := league.folder / "votes.csv").write_text(
+        "question,model_a,model_b,response_a,response_b\n" + "".join(lines)
+    )
+    seen = []
+    ranking = await league.rank("", sources=path, suite=None, on_status=seen.append)
+    assert (len(ranking.runs), len(league.provider.calls), seen[-1].done, seen[-1].total) == (24, 48, 48, 48)
+    assert ranking.leaderboards["judge"].order[0] == "m11"
+
+
+@pytest.mark.slow
+async def test_a_search_that_redis_loses_is_rebuilt_and_comes_to_the_same_end(league, new_fleet):
+    league.by_chance(lambda x, y: (0.2, 0.7))
+    unbroken = await league.rank("abC", 200, best=True, run_id="unbroken")
+    paid, fleet = len(league.provider.calls), new_fleet()
+    fleet.start_workers()
+    league.forget_calls()
+    league.provider.delay = 0.02
+    running = asyncio.create_task(league.rank("abC", 200, best=True, settings=fleet.settings))
+    await until(lambda: len(league.provider.calls) > paid / 2)
+    await asyncio.to_thread(fleet.server.restart, empty=True)
+    assert (await running).leaderboards == unbroken.leaderboards and len(league.provider.calls) < 1.4 * paid

@@ -238,3 +238,18 @@ def test_a_ranking_opens_and_its_command_pays_for_nothing(folder, command, provi
     assert not provider.calls
     for run_id in RANKING_RUNS:
         assert_shows_its_answers(run_id, folder)
+
+
+def test_a_ranking_takes_one_more_variant_and_a_run_that_only_redis_has(folder, command, provider):
+    for path in (folder / "runs").glob(f"{RANKING_RUNS[0]}.*"):
+        path.unlink()
+    (folder / "d.jsonl").write_text((folder / "c.jsonl").read_text().replace('"c', '"dd'))
+    ranking = json.loads(
+        command(COMMANDS["ranking"].replace("c.jsonl", "c.jsonl d.jsonl") + " --run-id ranking --json")
+    )
+    assert len(ranking["runs"]) == 6 and len(provider.calls) == 3 * 6 * 2
+    assert all(any(answer.startswith("dd") for answer in call.answers) for call in provider.calls)
+    for run_id in RANKING_RUNS:
+        assert_holds(
+            load_result(folder / "runs" / f"{run_id}.json").to_dict()["verdicts"], as_released(run_id)["verdicts"]
+        )
