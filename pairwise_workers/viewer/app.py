@@ -19,7 +19,7 @@ from .web import page
 
 logger = logging.getLogger(__name__)
 
-_ROUTES = [
+ROUTES = [
     *assets.ROUTES,
     *label_page.ROUTES,
     *trust_page.ROUTES,
@@ -30,7 +30,7 @@ _ROUTES = [
 
 
 def make_app(store: Store, access: Access) -> ASGIApp:
-    app = Starlette(routes=_ROUTES, exception_handlers={HTTPException: _refused, PairwiseError: _failed, Busy: _busy})
+    app = Starlette(routes=ROUTES, exception_handlers={HTTPException: _refused, PairwiseError: _failed, Busy: _busy})
     app.state.store, app.state.access = store, access
     return Guard(app, access, store.links)
 

@@ -2,12 +2,14 @@
 
 import ast
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import httpx2
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -79,3 +81,17 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, package):
     result = json.loads(demo.stdout)
     assert (result["status"], result["verdicts"]["contains"]["decision"], result["failures"]) == ("complete", "b", [])
     assert (tmp_path / "runs" / f"{result['run_id']}.html").stat().st_size > 10_000
+    assert demo.stderr.endswith("pairwise view runs\n")
+
+    def shipped(package):
+        return {path.relative_to(package) for path in package.rglob("*") if path.suffix in (".html", ".css", ".js")}
+
+    assert package is git_url or shipped(site / "pairwise_workers") == shipped(ROOT / "pairwise_workers")
+    view = [site / "bin" / "pairwise", "view", "runs", "--port", "0"]
+    with subprocess.Popen(view, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True) as viewer:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+", viewer.stdout.readline())[0]
+            for path in ("/", "/static/viewer.js", f"/runs/{result['run_id']}?q=calculator"):
+                assert httpx2.get(url + path, trust_env=False, timeout=60).status_code == 200
+        finally:
+            viewer.terminate()

@@ -9,6 +9,7 @@ import pytest
 
 from pairwise_workers import InputError
 from pairwise_workers.viewer.access import Access
+from pairwise_workers.viewer.app import ROUTES
 from tests.results.building import result_of
 from tests.support.servers import PAIRWISE, environment, start
 from tests.support.viewer import viewing
@@ -95,6 +96,30 @@ def test_with_a_login_every_page_needs_it(locked):
             assert response.status_code == 401 and "made" not in response.text
     assert locked.get("/", headers={"Authorization": "Basic é!".encode()}).status_code == 401
     assert "made" in locked.get("/", auth=LOGIN).text
+
+
+@pytest.mark.parametrize("route", ROUTES, ids=lambda route: f"{min(route.methods)} {route.path}")
+def test_every_route_is_behind_the_guards(locked, route):
+    token = locked.store.links.create("made", "Ann").split("/")[2]
+    path = route.path_format.format(run_id="made", ranking_id="made", task_id="t0", name="viewer.js", token=token)
+    method = min(route.methods)
+    assert locked.request(method, path, auth=LOGIN, headers={"Host": "other.test"}).status_code == 421
+    assert locked.post(path, auth=LOGIN, headers={"Origin": "https://other.test"}).status_code == 403
+    if not path.startswith(("/static/", "/label/")):
+        for headers in ({}, {"Referer": f"{locked.url}/label/{token}/"}, {"Authorization": f"Bearer {token}"}):
+            assert locked.request(method, path, headers=headers).status_code == 401
+        assert path == "/" or locked.request(method, f"/label/{token}{path}").status_code == 404
+
+
+def test_a_run_id_leads_to_no_file_outside_the_folder(tmp_path):
+    result_of("b", store_dir=tmp_path, names=("outside-a", "outside-b"))
+    (tmp_path / "store").mkdir()
+    (tmp_path / "store/.hidden.json").write_bytes((tmp_path / "made.json").read_bytes())
+    with viewing(tmp_path / "store") as viewer:
+        for name in ("..%2fmade", "%2e%2e", ".hidden", "%00", "x" * 5_000):
+            for path in (f"/runs/{name}", f"/runs/{name}/tasks/t0", f"/rankings/{name}", f"/runs/{name}/labels"):
+                response = viewer.get(path, follow_redirects=True)
+                assert response.status_code == 404 and "outside-" not in response.text
 
 
 def test_a_labelling_link_opens_no_other_page_and_names_no_run(locked):
