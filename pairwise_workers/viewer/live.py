@@ -13,8 +13,7 @@ from ..results.verdict import Estimate
 from ..stats.decision import Method
 from ..stats.tally import Tally
 from .background import Busy, Step
-from .store import RANKING
-from .web import page, patience_of, ranking_path, run_path, store_of
+from .web import page, patience_of, saved_page, store_of
 
 
 class Look(NamedTuple):
@@ -46,9 +45,10 @@ def live(request: Request) -> Response:
         watched = store.watched(patience_of(request), run_id)
     except Busy:
         raise Busy(Step("Waiting for Redis")) from None
+    saved = saved_page(store, run_id)
     if not watched.runs:
-        if store.has(run_id) or store.has(run_id + RANKING):
-            return RedirectResponse(run_path(run_id) if store.has(run_id) else ranking_path(run_id))
+        if saved:
+            return RedirectResponse(saved)
         missing = f"{store.folder} has no result {run_id!r}"
         if cause := watched.unreadable.get(run_id) or watched.outage:
             raise RunError(f"{missing}, and Redis cannot tell of it. {cause}")
@@ -64,7 +64,7 @@ def live(request: Request) -> Response:
     }
     ticks = {10**power: place(10**power) for power in range(len(str(run.tasks))) if place(10**power) < 0.85}
     latest = {key: estimate_so_far(tallies[-1] if tallies else Tally()) for key, tallies in run.looks.items()}
-    return page(request, "live.html", run=run, looks=looks, latest=latest, ticks=ticks, is_stored=store.has(run_id))
+    return page(request, "live.html", run=run, looks=looks, latest=latest, ticks=ticks, saved=saved)
 
 
 ROUTES = [Route("/runs/{run_id}/live", live)]

@@ -23,7 +23,7 @@ from .index_folders import stamp_of
 from .live import estimate_so_far
 from .store import RANKING, Store
 from .summaries import Summary, moment
-from .web import number_in, page, patience_of, ranking_path, run_path, store_of
+from .web import number_in, page, patience_of, ranking_path, run_path, saved_page, store_of
 
 PAGE = 100
 """Runs."""
@@ -56,8 +56,8 @@ def runs(request: Request) -> Response:
     with suppress(Busy, PairwiseError):
         store.watched(0)  # Redis answers while the files are read.
     stored, (live, outage) = _stored(store, patience), _live(store, min(patience, _REDIS_SECONDS))
-    running = {entry.name for entry in live}
-    entries = [*live, *(entry for entry in stored if entry.name not in running)]
+    outdated = {saved_page(store, entry.name) for entry in live}
+    entries = [*live, *(entry for entry in stored if entry.href not in outdated)]
     entries = [entry for entry in entries if entry.has_words(search)]
     entries.sort(key=lambda entry: (bool(entry.live and not entry.live.status.status.ended), entry.when), reverse=True)
     start = number_in(request, "start")
@@ -152,7 +152,7 @@ def _live(store: Store, patience: float) -> tuple[list[Entry], str | None]:
                 live=run,
             )
         for run_id, cause in watched.unreadable.items():
-            if not store.has(run_id):
+            if not saved_page(store, run_id):
                 yield Entry(name=run_id, href=run_path(run_id), when=datetime.now(UTC), problem=redact(cause))
 
     return list(entries()), watched.outage and redact(watched.outage)

@@ -1,7 +1,7 @@
 """A stored run with a page of its tasks, one task, and a ranking. All that they show follows from their address."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -11,17 +11,19 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from ..model.errors import PairwiseError
 from ..model.text import shorten
 from ..report.filters import Filters, Links, excerpt, parse_search
 from ..report.listing import ListedTask, opening_question
 from ..report.ranking import ranking_html
 from ..report.task_view import searchable, task_view
 from ..results.ranking import load_ranking
+from .background import Busy, Job
 from .case_index import OUTSIDE, CaseIndex
 from .selection import Selection
 from .store import RANKING
 from .transcripts import MAX_TEXT, Transcripts
-from .web import number_in, page, patience_of, ranking_path, run_path, store_of
+from .web import number_in, page, patience_of, run_path, saved_page, store_of
 
 PAGE = 50
 """Tasks."""
@@ -102,8 +104,8 @@ def _cases(request: Request) -> Iterator[_Cases]:
 
 def run(request: Request) -> Response:
     store, run_id = store_of(request), request.path_params["run_id"]
-    if not store.has(run_id):
-        return RedirectResponse(ranking_path(run_id) if store.has(run_id + RANKING) else f"{run_path(run_id)}/live")
+    if (saved := saved_page(store, run_id)) != run_path(run_id):
+        return RedirectResponse(saved or f"{run_path(run_id)}/live")
     with _cases(request) as cases:
         start = min(number_in(request, "start"), cases.about.size)
         numbers, earlier = cases.selection.after(start - 1, PAGE + 1), cases.selection.before(start, PAGE + 1)
@@ -152,7 +154,12 @@ def task(request: Request) -> Response:
 def ranking(request: Request) -> Response:
     store, ranking_id = store_of(request), request.path_params["ranking_id"]
     found = load_ranking(store.result_path(ranking_id + RANKING))
-    html = ranking_html(found, lambda run_id: Links(run_path(run_id)))
+    asked: dict[str, str] = {}
+    with suppress(Busy, PairwiseError):  # Only its meetings record what the comparators were asked.
+        for run in found.runs[:1]:
+            summary = store.indexes.summary(store.result_path(run.run_id))
+            asked = (summary.outcome(patience_of(request)) if isinstance(summary, Job) else summary).asked
+    html = ranking_html(found, lambda run_id: Links(run_path(run_id)), asked)
     return page(request, "one_ranking.html", ranking=found, html=html, is_stored=store.has)
 
 

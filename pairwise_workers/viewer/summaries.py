@@ -12,6 +12,7 @@ from ..model.usage import Spend
 from ..results import wording
 from ..results.cautions import key_cautions, run_cautions
 from ..results.files import replacing
+from ..results.provenance import questions_asked
 from ..results.result import PairwiseResult
 from ..results.verdict import Estimate
 
@@ -32,6 +33,8 @@ class Summary(Frozen):
     variant_b: str
     n_pairs: int
     headline: str
+    asked: dict[str, str]
+    """By key."""
     estimates: dict[str, Estimate]
     gate: str | None
     """Its rule."""
@@ -66,6 +69,7 @@ def _summary_of(result: PairwiseResult, version: Version) -> Summary:
         variant_b=result.variant_b,
         n_pairs=result.n_pairs,
         headline=wording.headline(result),
+        asked=questions_asked(result),
         estimates={key: Estimate(**result.verdicts[key].model_dump(include={*Estimate.model_fields})) for key in keys},
         gate=None if gate is None else gate.rule,
         gate_passed=bool(gate),

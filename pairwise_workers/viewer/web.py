@@ -13,7 +13,7 @@ from ..model.text import printable
 from ..report.templates import environment
 from .access import Access
 from .links import Link
-from .store import Store
+from .store import RANKING, Store
 
 _MAX_FORM_BYTES = 2**16
 
@@ -50,6 +50,14 @@ def run_path(run_id: str) -> str:
 
 def ranking_path(ranking_id: str) -> str:
     return "/rankings" + run_path(ranking_id).removeprefix("/runs")
+
+
+def saved_page(store: Store, run_id: str) -> str | None:
+    """The path of a run's or a ranking's page, if the folder has its result."""
+    if store.has(run_id) and not run_id.endswith(RANKING):
+        return run_path(run_id)
+    ranking_id = run_id.removesuffix(RANKING)  # It is in Redis under that name if an ordinary run has its own.
+    return ranking_path(ranking_id) if store.has(ranking_id + RANKING) else None
 
 
 def history_path(label: str) -> str:

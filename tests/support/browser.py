@@ -74,7 +74,7 @@ class Browser:
         """Of the elements that are shown now, with their white space squeezed."""
         script = """return [...document.querySelectorAll(arguments[0])]
             .filter((node) => node.checkVisibility()).map((node) => node.innerText ?? node.textContent)"""
-        return [" ".join(text.split()) for text in self.run(script, selector)]
+        return [" ".join(text.split()) for text in self.run(script, selector) or ()]  # None while it navigates.
 
     def expect(self, selector, *texts):
         """Wait until the elements that are shown have just these texts."""

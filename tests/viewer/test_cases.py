@@ -86,7 +86,9 @@ def test_any_mix_of_filters_and_search_finds_what_reading_every_task_finds(tmp_p
     searches = {"": "", "red": "red", '"red blue"': "red blue", "gre*": "gre"}
     for q, part in searches.items():
         for tag, outcome in (("", "a"), ("seldom", ""), ("often", "b")):
-            wanted = [one.task_id for one in made if part in one.b and tag in ("", *one.tags) and outcome in one.marks[1]]
+            wanted = [
+                one.task_id for one in made if part in one.b and tag in ("", *one.tags) and outcome in one.marks[1]
+            ]
             filters = {"q": q, "tag": tag, "outcome": outcome, "comparator": "y"}
             pages = list(Page(viewer, RUN, **filters).and_later())
             assert [task_id for page in pages for task_id in page.ids] == wanted
@@ -101,7 +103,21 @@ def test_any_mix_of_filters_and_search_finds_what_reading_every_task_finds(tmp_p
 def test_a_search_reads_words_as_the_static_report_does_and_has_no_operators(tmp_path, viewer):
     texts = ["don't stop", "foo_bar(1.50)", "ÉCOLE naïve", "潮汐是月亮引起的", "İstanbul", "this AND NOT that: NEAR(x)"]
     result_of([Made("b", b=text) for text in texts], store_dir=tmp_path)
-    for q in (*texts, "do", "do*", '"foo bar"', "“bar foo”", "école", "ecole", "月亮", "月汐", '"stop', "*", "a OR", "^x\0"):
+    for q in (
+        *texts,
+        "do",
+        "do*",
+        '"foo bar"',
+        "“bar foo”",
+        "école",
+        "ecole",
+        "月亮",
+        "月汐",
+        '"stop',
+        "*",
+        "a OR",
+        "^x\0",
+    ):
         terms = parse_search(Filters(q=q), lambda _: False, ()).terms
         wanted = [f"t{n}" for n, text in enumerate(texts) if all(term.pattern().search(text) for term in terms)]
         assert Page(viewer, RUN, q=q).ids == wanted, q
@@ -141,7 +157,9 @@ def test_a_themes_count_leads_to_its_cases(tmp_path, viewer):
     themes, page = load_result(path).themes.listed, Page(viewer, RUN)
     assert themes
     for theme in themes:
-        (link,) = {link for link in page.links("") + page.texts(r'href="([^"]*)"') if urlencode({"theme": theme.id}) in link}
+        (link,) = {
+            link for link in page.links("") + page.texts(r'href="([^"]*)"') if urlencode({"theme": theme.id}) in link
+        }
         assert len(Page(viewer, link).ids) == theme.size
 
 

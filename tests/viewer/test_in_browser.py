@@ -63,6 +63,7 @@ def test_from_the_list_of_runs_to_a_search_by_keyboard_alone(browser, url):
     press(page, "j", Keys.ENTER)
     page.press("j" * 50)
     press(page, Keys.ENTER)
+    print(page.driver.current_url)
     page.expect(".task h2", "customer-support-orders-046")
     assert 0 < page.box(".answer")["top"] < page.run("return innerHeight") - 100
     press(page, "j")
@@ -117,6 +118,7 @@ def test_a_page_that_must_wait_opens_by_itself_and_the_list_keeps_up(browser, tm
         page.find("progress")
         read.set()
         page.expect(IDS, "t1")
+        page.until(lambda: page.run("return scrollY") > 100)
         page.open(viewer.url).press("j")
         result.save(tmp_path / "second.json")
         page.find(".run", "second")

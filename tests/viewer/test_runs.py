@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from pairwise_workers import Settings, evaluate_pairwise, load_result, rank, submit
+from pairwise_workers import Settings, evaluate_pairwise, load_result, rank, submit, submit_ranking
 from pairwise_workers.model.usage import Usage
 from pairwise_workers.results import wording
 from pairwise_workers.stats.decision import Method
@@ -78,7 +78,9 @@ def test_a_result_that_takes_long_to_read_holds_up_no_other(tmp_path, monkeypatc
     store(tmp_path, "large", "b" * 200)
     read = threading.Event()
     monkeypatch.setattr(indexes, "_LARGE_BYTES", 20_000)
-    monkeypatch.setattr(indexes, "load_result", lambda path: (path.stem == "small" or read.wait(60)) and load_result(path))
+    monkeypatch.setattr(
+        indexes, "load_result", lambda path: (path.stem == "small" or read.wait(60)) and load_result(path)
+    )
     monkeypatch.setattr(run_list, "patience_of", lambda request: 0)
     with viewing(tmp_path) as viewer:
         wait_until(lambda: "1 pair" in Page(viewer, "/").runs["small"])
@@ -102,13 +104,14 @@ def test_a_labels_history_plots_its_runs_in_the_order_of_time(tmp_path):
 
 async def test_a_ranking_is_one_row_and_its_matrix_leads_to_each_meetings_answers(tmp_path, fleet):
     a, b = answers(12)
-    variants = {"short": source(a), "mixed": source(b), "long": source({key: "y" * 99 for key in a})}
+    variants = {"short": source(a), "mixed": source(b), "long": source(dict.fromkeys(a, "y" * 99))}
     await rank(variants, comparators=["shorter"], store_dir=tmp_path, run_id="three", settings=fleet.settings)
     with viewing(tmp_path) as viewer:
         assert list(rows := Page(viewer, "/").runs) == ["three"] and "ranking of 3" in rows["three"]
         page = Page(viewer, "/runs/three")
         cells = page.texts(r'<td[^>]*>\s*<a href="([^"]*)"')
         assert page.path == "/rankings/three" and len(cells) == 6 and len(set(cells)) == 3
+        assert "fewer characters" in page.text
         tasks = [Page(viewer, Page(viewer, cell).links('class="row"')[0]).text for cell in set(cells)]
         assert sorted((a["t0"] in text, b["t0"] in text, "y" * 99 in text) for text in tasks) == [
             (False, True, True),
@@ -120,22 +123,36 @@ async def test_a_ranking_is_one_row_and_its_matrix_leads_to_each_meetings_answer
 async def test_a_live_run_shows_its_interval_so_far_and_then_its_result(tmp_path, fleet, provider, held):
     arguments = {"comparators": [provider.judge("live-model")], "label": "tonight", "settings": fleet.settings}
     run = await submit(*sources(40), **arguments, concurrency=1)
-    await until(lambda: fleet.decided(run.run_id) == 20)
+    await until(lambda: fleet.decided(run.id) == 20)
     with viewing(tmp_path, settings=fleet.settings) as viewer:
-        assert "running 20 of 40 cases" in Page(viewer, "/").runs[run.run_id]
-        page, verdict = Page(viewer, f"/runs/{run.run_id}"), (await run.result(partial=True)).verdicts["judge"]
+        assert "running 20 of 40 cases" in Page(viewer, "/").runs[run.id]
+        page, verdict = Page(viewer, f"/runs/{run.id}"), (await run.result(partial=True)).verdicts["judge"]
         interval = wording.span(Method.SEQUENTIAL.interval(Tally(verdict.wins, verdict.losses)))
         assert f"{wording.percent(verdict.win_rate)} over 20 tasks (95% interval {interval})" in page.text
         ends = [float(point.split(",")[1]) for point in page.texts(r'class="band" points="(.*?)"')[0].split()]
         assert ends[-1] - ends[0] > ends[len(ends) // 2] - ends[len(ends) // 2 - 1] > 0
 
         held.set()
-        await until(lambda: f"pairwise result {run.run_id}" in Page(viewer, page.path).text)
+        await until(lambda: f"pairwise result {run.id}" in Page(viewer, page.path).text)
         assert not list(tmp_path.iterdir())
         (await run.result()).save(tmp_path)
-        await until(lambda: Page(viewer, page.path).path == f"/runs/{run.run_id}")
-        await until(lambda: "40 pairs" in Page(viewer, "/").runs[run.run_id])
+        await until(lambda: Page(viewer, page.path).path == f"/runs/{run.id}")
+        await until(lambda: "40 pairs" in Page(viewer, "/").runs[run.id])
         assert "no run of that id is under way" in Page(viewer, "/runs/never", 404).text
+
+
+async def test_a_live_ranking_shows_its_progress_and_then_its_leaderboard(tmp_path, fleet, provider, held):
+    variants = {name: source({f"t{n}": name * (n + size) for n in range(10)}) for size, name in enumerate("xyz", 1)}
+    judge = provider.judge("live-ranking")
+    run = await submit_ranking(variants, comparators=[judge], concurrency=1, settings=fleet.settings)
+    await until(lambda: fleet.decided(run.id) == 20)
+    with viewing(tmp_path, settings=fleet.settings) as viewer:
+        assert "ranking of 3 running 20 of 30 cases" in Page(viewer, "/").runs[run.id]
+        page = Page(viewer, f"/runs/{run.id}")
+        assert "Ranking of x, y, z" in page.text and "win rate" not in page.text
+        held.set()
+        (await run.result()).save(tmp_path)
+        await until(lambda: Page(viewer, page.path).path == f"/rankings/{run.id}")
 
 
 @pytest.mark.slow

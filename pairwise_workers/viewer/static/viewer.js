@@ -15,6 +15,7 @@
     const response = await fetch(location.href, { headers: { Accept: "text/html" } });
     const fresh = region(new DOMParser().parseFromString(await response.text(), "text/html"));
     if (fresh?.dataset.refresh !== shown.dataset.refresh) {
+      sessionStorage.setItem("waited", shown.dataset.refresh);
       location.reload();
       return false;
     }
@@ -40,16 +41,23 @@
   const later = () => setTimeout(keepFresh, region(document).dataset.refresh === "waiting" ? 500 : 2000);
   if (region(document)) later();
 
-  // Back from a task, the address names its row.
-  const row = document.querySelectorAll("#rows a.row")[location.hash.match(/^#row-(\d+)$/)?.[1]];
-  const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
-  row?.focus({ preventScroll: true });
-  if (isNewVisit) row?.scrollIntoView({ block: "center" });
+  function take(name) {
+    const value = sessionStorage.getItem(name);
+    sessionStorage.removeItem(name);
+    return value;
+  }
 
+  // Back from a task, the address names its row. A reload keeps the old scroll, even that of a page of progress.
+  const row = document.querySelectorAll("#rows a.row")[location.hash.match(/^#row-(\d+)$/)?.[1]];
+  const isNewVisit = take("waited") || performance.getEntriesByType("navigation")[0]?.type === "navigate";
   // Choosing a filter loads a new page, on which the same control should have the keyboard.
   const form = document.getElementById("filters");
-  const chosen = form?.elements[sessionStorage.getItem("filter")];
-  sessionStorage.removeItem("filter");
-  if (chosen) addEventListener("load", () => chosen.focus({ preventScroll: true }));
+  const chosen = form?.elements[take("filter")];
   form?.addEventListener("change", ({ target }) => target.matches("select") && sessionStorage.setItem("filter", target.name));
+
+  addEventListener("load", () => {
+    (row ?? chosen)?.focus({ preventScroll: true });
+    if (isNewVisit && row) row.scrollIntoView({ block: "center" });
+    else if (isNewVisit) document.getElementById(location.hash.slice(1) || null)?.scrollIntoView();
+  });
 })();
