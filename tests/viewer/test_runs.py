@@ -45,7 +45,7 @@ def held(provider):
 def test_each_run_has_a_row_with_its_verdict_gate_and_cost_and_a_bad_file_one_with_its_cause(tmp_path):
     store(tmp_path, "won", "b" * 20, "better", created_at="2026-03-01T00:00:00+00:00")
     store(tmp_path, "lost", "a" * 20, "not-worse", created_at="2026-02-01T00:00:00+00:00", label="nightly")
-    store(tmp_path, "odd date", "ab", created_at="yesterday")
+    store(tmp_path, "odd date", "ab", created_at="yesterday", status="running")
     store(tmp_path, "newer", "b", format_version=99)
     (tmp_path / "cut.json").write_text((tmp_path / "won.json").read_text()[:300])
     (tmp_path / "later.ranking.json").write_text('{"format_version": 99}')
@@ -55,7 +55,7 @@ def test_each_run_has_a_row_with_its_verdict_gate_and_cost_and_a_bad_file_one_wi
         assert list(rows)[-2:] == ["won", "lost"] and len(rows) == 6
         assert rows["won"].endswith("new (B) is better than old (A). judge 100.0% passed better $1.50")
         assert "old (A) is better" in rows["lost"] and "not passed not-worse" in rows["lost"]
-        assert "new against old" in rows["odd date"] and Page(viewer, "/runs/odd%20date").ids == ["t0", "t1"]
+        assert "saved before its end new against old" in rows["odd date"] and Page(viewer, "/runs/odd%20date").ids == ["t0", "t1"]
         assert "later release" in rows["newer"] and "later release" in rows["later"] and "not valid JSON" in rows["cut"]
         assert "not valid JSON" in Page(viewer, "/runs/cut", 422).text
         assert list(Page(viewer, "/", q="NIGHT old").runs) == ["lost"]
