@@ -17,6 +17,7 @@ from pairwise_workers.report.blinding import blinded
 from tests.results.building import Made, result_of
 from tests.results.test_criteria import judged_by
 from tests.support.browser import PHONE
+from tests.support.league import League, results_of
 from tests.support.viewer import viewing
 
 LOGIN = ("team", "a long password")
@@ -248,3 +249,18 @@ def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, brow
         browser.click("[aria-label='Withdraw the link for Bo']")
         browser.find("summary", "1 link")
         assert viewer.get(link).status_code == 404 and not browser.errors
+
+
+@pytest.mark.slow
+async def test_a_meeting_of_a_ranking_has_its_own_labels_and_keeps_them(tmp_path, fleet, provider):
+    league, folder = League(provider, fleet.settings, tmp_path), tmp_path / "runs"
+    ranking = await league.rank("ABC", 3, run_id="labelled-ranking")
+    run_id = next(run.run_id for run in ranking.runs if run.variant_a + run.variant_b == "BC")
+    with viewing(folder) as viewer:
+        path = viewer.post(f"/runs/{run_id}/labels", data={"person": "Ann", "then": "label"}).headers["location"]
+        page = viewer.get(path).text
+        answer = str(re.findall("([A-D]) on [0-9]", re.sub("<[^>]*>", "", page)).index("C") + 1)
+        viewer.post(path, data={"item": re.search('name="item" value="(.*?)"', page)[1], "answer": answer})
+    results = results_of(await league.rank("ABCD", 3, run_id="labelled-ranking"), folder)
+    assert [name for name, result in results.items() if "Ann" in result.keys] == ["BC"]
+    assert results["BC"].tally("Ann") == (0, 1, 0)

@@ -55,7 +55,10 @@ def test_each_run_has_a_row_with_its_verdict_gate_and_cost_and_a_bad_file_one_wi
         assert list(rows)[-2:] == ["won", "lost"] and len(rows) == 6
         assert rows["won"].endswith("new (B) is better than old (A). judge 100.0% passed better $1.50")
         assert "old (A) is better" in rows["lost"] and "not passed not-worse" in rows["lost"]
-        assert "saved before its end new against old" in rows["odd date"] and Page(viewer, "/runs/odd%20date").ids == ["t0", "t1"]
+        assert "saved before its end new against old" in rows["odd date"] and Page(viewer, "/runs/odd%20date").ids == [
+            "t0",
+            "t1",
+        ]
         assert "later release" in rows["newer"] and "later release" in rows["later"] and "not valid JSON" in rows["cut"]
         assert "not valid JSON" in Page(viewer, "/runs/cut", 422).text
         assert list(Page(viewer, "/", q="NIGHT old").runs) == ["lost"]
