@@ -19,6 +19,7 @@ from ..results.criteria import Criterion, criteria_to_ask
 from .index_folders import stamp_of
 from .label_queue import Answer, LabelQueue
 from .links import LINK_PREFIX
+from .transcripts import MAX_TEXT
 from .web import form_of, link_of, page, patience_of, store_of
 
 _VIEWS = ("raw", "diff")
@@ -55,7 +56,7 @@ def _page(request: Request, is_refused: bool = False) -> Response:
         item_id=item and item.id,
         criterion=item and item.criterion.shown,
         place=item and (criteria.index(item.criterion) + 1, len(criteria)),
-        shown=item and _without_addresses(transcript(item.shown)),
+        shown=item and _without_addresses(transcript(item.shown, limit=MAX_TEXT)),
         done=done,
         undo=last and last.at,
         said=last and (case_fields(last.choice, last.first)[0]["preferred"] if last.is_vote else "skip"),
