@@ -40,10 +40,12 @@ def own_judge(result: PairwiseResult, key: str, model: str | None, settings: Set
 
 
 def _judges(cluster: Cluster, result: PairwiseResult, key: str) -> Iterator[ModelConfig]:
-    """A ranking's results have ids that begin with that of its run."""
-    for run_id in filter(result.run_id.startswith, run_ids(cluster.redis)):
-        spec = RunRecord(cluster.redis, run_id).spec()
-        if spec and (spec.fingerprint == result.facts.fingerprint or spec.created_at == result.created_at):
+    """Of the run that made this result. That of a ranking has an id that begins with the ranking's."""
+    name = result.facts.ranking.ranking_id if result.facts.ranking else result.run_id
+    specs = (RunRecord(cluster.redis, run_id).spec() for run_id in run_ids(cluster.redis) if run_id.startswith(name))
+    for spec in filter(None, specs):
+        made = spec.ranking.meetings if spec.ranking else (spec,)
+        if any(one.fingerprint == result.facts.fingerprint for one in made):
             columns = (column for column in spec.comparators if (column.key, column.kind) == (key, Judge.name))
             yield from (Judge.from_column(column).config for column in columns)
 

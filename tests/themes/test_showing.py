@@ -44,6 +44,7 @@ def test_the_command_fails_when_reasons_are_left(cli, model):
 def test_a_ranking_names_its_results_and_each_is_explained_by_its_judge(cli, model, tmp_path):
     (tmp_path / "c.jsonl").write_text((tmp_path / "b.jsonl").read_text().replace("xxxxx", "xxxxxxx"))
     judge = "--judge-model", "test-model", "--judge-url", model.url, "--criterion", "Better?"
+    assert cli("compare", "a.jsonl", "b.jsonl", "--comparator", "shorter", "--run-id", "themed").returncode == 0
     assert cli("rank", "a.jsonl", "b.jsonl", "c.jsonl", *judge, "--run-id", "themed").returncode == 0
     refused = cli("explain", "runs/themed.ranking.json")
     assert refused.returncode == 2 and "is a ranking" in refused.stderr
