@@ -317,7 +317,8 @@ class RunFile(Storage):
     def _connect(self) -> sqlite3.Connection:
         uri = f"file:{quote(os.fsencode(self.path))}?mode={'rwc' if self.is_draft else 'rw'}"
         db = sqlite3.connect(uri, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
-        weakref.finalize(self, db.close)
+        # Not at exit: a daemon thread may be using it, and closing it then crashes the process.
+        weakref.finalize(self, db.close).atexit = False
         if self.is_draft:  # Nobody else has it, and a crash leaves nothing worth keeping.
             db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         elif (stored := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:

@@ -55,4 +55,4 @@ def _failed(request: Request, error: Exception) -> Response:
     if hasattr(request.state, "link"):  # Our errors name files, and so the run.
         logger.warning("A labelling page failed. %s", message)
         message = "This page cannot be shown. Tell whoever sent you the link: the viewer's log has the cause."
-    return page(request, "error.html", status, message=message, may_pass=status == 503)
+    return page(request, "error.html", status, message=message, may_pass=status == 503 and request.method == "GET")

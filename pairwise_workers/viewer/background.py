@@ -14,6 +14,10 @@ from ..model.secrets import describe
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
+_TICK_SECONDS = 0.2
+
+stopping = threading.Event()
+"""Set once the process is told to end. No page waits for a job after that."""
 
 
 class Step(NamedTuple):
@@ -43,8 +47,10 @@ class Job:
 
     def outcome(self, patience: float) -> Any:
         """`patience` counts from when the job was made, so a long one delays no more than the first page."""
-        if not self._ended.wait(max(0, self._began + patience - time.monotonic())):
-            raise Busy(self.step)
+        while not self._ended.is_set():
+            if stopping.is_set() or (left := self._began + patience - time.monotonic()) <= 0:
+                raise Busy(self.step)
+            self._ended.wait(min(left, _TICK_SECONDS))
         if self.error is not None:
             raise type(self.error)(str(self.error))
         return self.result

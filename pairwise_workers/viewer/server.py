@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import FrameType
 
 import uvicorn
 
@@ -12,10 +13,17 @@ from ..model.errors import InputError, MissingFileError
 from ..model.settings import Settings
 from .access import Access
 from .app import make_app
+from .background import stopping
 from .store import Store
 
 _USUAL_PORT = 7575
 _PORTS_TO_TRY = 20
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        stopping.set()
+        super().handle_exit(sig, frame)
 
 
 def serve(folder: Path, settings: Settings, access: Access, port: int | None, announce: Callable[[str], None]) -> None:
@@ -46,7 +54,7 @@ def make_server(store: Store, access: Access) -> uvicorn.Server:
         server_header=False,
         timeout_graceful_shutdown=3,
     )
-    return uvicorn.Server(config)
+    return _Server(config)
 
 
 def listen(address: str, port: int | None) -> socket.socket:

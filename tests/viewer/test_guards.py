@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
@@ -10,9 +11,9 @@ import pytest
 from pairwise_workers import InputError
 from pairwise_workers.viewer.access import Access
 from pairwise_workers.viewer.app import ROUTES
-from tests.results.building import result_of
-from tests.support.servers import PAIRWISE, environment, start
-from tests.support.viewer import viewing
+from tests.results.building import Made, result_of
+from tests.support.servers import PAIRWISE, environment, start, wait_until
+from tests.support.viewer import Page, viewing
 
 LOGIN = ("team", "a long password")
 
@@ -181,3 +182,22 @@ def test_the_command_serves_a_folder_and_logs_no_secret(folder, viewer, stop):
     finally:
         process.kill()
     assert LOGIN[1] not in said and link not in said and "Traceback" not in said
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_it_cleanly_while_it_indexes_and_a_request_waits(tmp_path):
+    result_of([Made("b", b=f"word{n} " * 2_000) for n in range(1_500)], store_dir=tmp_path)
+    pipe = subprocess.PIPE
+    process = start([*PAIRWISE, "view", ".", "--port", "0"], env=environment(), cwd=tmp_path, stdout=pipe, stderr=pipe)
+    try:
+        url = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(httpx2.get, f"{url}/runs/made?q=word7", trust_env=False, timeout=60)
+            wait_until(lambda: waiting.done() or list(tmp_path.rglob("text.sqlite.draft")))
+            process.send_signal(signal.SIGINT)
+            assert waiting.result().status_code in (200, 202)
+        assert (process.wait(30), process.stderr.read()) == (0, "")
+    finally:
+        process.kill()
+    with viewing(tmp_path) as viewer:
+        assert Page(viewer, "/runs/made", q="word7").ids == ["t7"]

@@ -59,6 +59,7 @@ def test_the_address_holds_the_view_through_a_reload_back_and_another_window(bro
     page.open("about:blank").open(address).expect(".task h2, .place", "1 of 1", "flip")
 
 
+@pytest.mark.slow
 def test_from_the_list_of_runs_to_a_search_by_keyboard_alone(browser, url):
     page = browser.open(url)
     press(page, "j", Keys.ENTER)
@@ -94,6 +95,7 @@ def test_on_a_phone_markdown_is_rendered_code_keeps_its_lines_and_the_question_l
     page.expect(".answer.b :is(.prose, .text)", " ".join(MARKDOWN.split()))
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_on_every_page(browser, tmp_path):
     answer = f"{HOSTILE} ![](https://images.invalid/cat.png) [link](javascript:console.log(2))"
     result = result_of([Made("a", HOSTILE, (HOSTILE,), HOSTILE, answer)], (HOSTILE,), tmp_path, names=(HOSTILE, "B"))

@@ -16,6 +16,7 @@
     const fresh = region(new DOMParser().parseFromString(await response.text(), "text/html"));
     if (fresh?.dataset.refresh !== shown.dataset.refresh) {
       sessionStorage.setItem("waited", shown.dataset.refresh);
+      history.scrollRestoration = "manual";
       location.reload();
       return false;
     }
@@ -55,6 +56,7 @@
   const chosen = form?.elements[take("filter")];
   form?.addEventListener("change", ({ target }) => target.matches("select") && sessionStorage.setItem("filter", target.name));
 
+  addEventListener("pagehide", () => sessionStorage.getItem("waited") || (history.scrollRestoration = "auto"));
   addEventListener("load", () => {
     (row ?? chosen)?.focus({ preventScroll: true });
     if (isNewVisit && row) row.scrollIntoView({ block: "center" });
