@@ -33,6 +33,10 @@ def rank(
         float | None,
         typer.Option(metavar="X", help="With --best: end once those left are this close to the leader. Default: 0.05."),
     ] = None,
+    allow_missing: Annotated[
+        bool,
+        typer.Option("--allow-missing", help="With --best: the tasks that a variant lacks do not count against it."),
+    ] = False,
 ) -> None:
     """Put several variants on one leaderboard."""
     from dataclasses import replace
@@ -42,7 +46,7 @@ def rank(
     from .choices import choose
     from .launching import launch, request_of
 
-    choices = choose(flags, suite=suite, best=best or None, margin=margin)
+    choices = choose(flags, suite=suite, best=best or None, margin=margin, allow_missing=allow_missing or None)
     command = choices.command
     if command.gate:
         raise InputError("A ranking has no gate. Take it out of the run file or the variables.")
@@ -61,8 +65,6 @@ def rank(
 
 
 def _with_names(sources: list[str], choices: "Choices") -> list[Any] | dict[str, Any]:
-    """Answers go on as their paths, since a file is read anew beside each other file."""
-    from ..variants.variant import Variant
     from .variants import variants_of
 
     if len(sources) == 1 and sources[0] not in choices.command.variants:
@@ -75,6 +77,6 @@ def _with_names(sources: list[str], choices: "Choices") -> list[Any] | dict[str,
     if named and len(named) < len(sources):
         raise InputError("Write every source as NAME=PATH, each with a name of its own, or else none of them.")
     found = variants_of(choices, [*(named.values() or sources)])
-    sides = [side if isinstance(side, Variant) else getattr(side, "path", side) for _, side in found]
+    sides = [side for _, side in found]
     names: list[str | None] = [*named] or [name for name, _ in found]
     return sides if None in names else dict(zip(map(str, names), sides, strict=True))

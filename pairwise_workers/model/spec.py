@@ -119,6 +119,8 @@ class MeetingSpec(Frozen):
     pairs: int
     variants: tuple[int, ...]
     """The columns of those of the two whose traces the run produces."""
+    missing: tuple[float, float] = (0, 0)
+    """How many of the other's tasks A lacks, and how many B does, for each task that they share."""
 
 
 class RankingSpec(Frozen):

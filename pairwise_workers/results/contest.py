@@ -22,7 +22,10 @@ _NOT_PLAYED = {Mark.ABSENT.value, Mark.SKIPPED.value}
 class Contest:
     def __init__(self, spec: RunSpec, state: str | None = None) -> None:
         """`state` is from `dump`."""
-        self.races = {key: Race(len(spec.names), spec.options.question.tolerance) for key in spec.keys}
+        question, missing = spec.options.question, [meeting.missing for meeting in spec.meetings]
+        self.races = {
+            key: Race(len(spec.names), question.tolerance, missing, question.allow_missing) for key in spec.keys
+        }
         self.tasks = 0
         """How many have been read."""
         self._planned = 0

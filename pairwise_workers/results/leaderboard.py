@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from math import exp, log
 
 from ..model.spec import RunSpec
@@ -84,9 +85,13 @@ def _with_race(board: Leaderboard, race: Race, spec: RunSpec, status: RunStatus)
             f"{listed(best)} share the lead: after {tasks}, {listed(others)} {verb} within {margin} of {leader}."
         ]
     elif status.status is Status.COMPLETE:
-        findings = [f"The best is one of {listed(best)}, which cannot be told apart on {tasks}."]
+        findings = [
+            f"The best is one of {listed(best)}: on {tasks}, {listed(others)} cannot be told apart from {leader}."
+        ]
     else:
         findings = [f"After {tasks}, {listed(best)} are still in the race."]
+    if not race.is_over:
+        findings += _what_delays_a_drop(board, best, spec)
     if dropped:
         beaten = (f"{drop.variant}, beaten by {drop.by} after {count(drop.tasks, 'task')}" for drop in dropped)
         findings.append(f"Dropped: {'; '.join(beaten)}.")
@@ -106,6 +111,22 @@ def _with_race(board: Leaderboard, race: Race, spec: RunSpec, status: RunStatus)
         "standings": standings,
     }
     return board.model_copy(update={name: tuple(items) for name, items in update.items()})
+
+
+def _what_delays_a_drop(board: Leaderboard, left: Sequence[str], spec: RunSpec) -> Iterator[str]:
+    if failed := sum(board.matrix[x][y].failed for x, y in combinations(left, 2)):
+        yield f"{count(failed, 'task')} failed in their meetings, and a failure counts against dropping either side."
+    lacking = {
+        spec.names[variant]
+        for meeting in spec.meetings
+        for variant, share in zip((meeting.a, meeting.b), meeting.missing, strict=True)
+        if share and {spec.names[meeting.a], spec.names[meeting.b]}.issubset(left)
+    }
+    if lacking and not spec.options.allow_missing:
+        yield (
+            f"The tasks that {listed([name for name in left if name in lacking])} did not answer count against "
+            f"{'them' if len(lacking) > 1 else 'it'}. If that was on purpose, use --allow-missing (allow_missing=True)."
+        )
 
 
 def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key: str) -> Leaderboard:

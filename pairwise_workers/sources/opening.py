@@ -67,6 +67,18 @@ def open_pair(
     return _aligned(source_a, source_b, suite)
 
 
+def pair_copies(a: FileSource, b: FileSource, suite: Suite | None) -> tuple[FileSource, FileSource]:
+    """As `open_pair` gives their files. Pairing changes a source, and these two stay fit to meet others."""
+    meant = a.reading.meant | b.reading.meant
+
+    def alike(source: FileSource) -> FileSource:
+        if source.reading.opened & meant and len(source) == len(source.index):
+            return _one_side(*_read_again(source.reading, meant), None)
+        return source.copy()
+
+    return _aligned(alike(a), alike(b), suite)
+
+
 def _stored(reading: Reading, side: str | None) -> FileSource | None:
     if (run := find_stored(reading.label)) is None:
         return None
@@ -212,12 +224,12 @@ def _one_side(index: Index, reading: Reading, variant: str | None) -> FileSource
 def _read_alike(sides: list[tuple[Index, Reading]]) -> list[tuple[Index, Reading]]:
     """Where one side's answers are meant to be JSON, a side that took the same JSON apart is read again."""
     meant = {shape for _, reading in sides for shape in reading.meant}
+    return [_read_again(reading, meant) if reading.opened & meant else (index, reading) for index, reading in sides]
 
-    def again(reading: Reading) -> tuple[Index, Reading]:
-        fresh = Reading(reading.label, reading.options, reading.side, meant=set(meant))
-        return _read(fresh), fresh
 
-    return [again(reading) if reading.opened & meant else (index, reading) for index, reading in sides]
+def _read_again(reading: Reading, meant: set[str]) -> tuple[Index, Reading]:
+    fresh = Reading(reading.label, reading.options, reading.side, meant=set(meant))
+    return _read(fresh), fresh
 
 
 def _read(reading: Reading) -> Index:

@@ -1,7 +1,8 @@
 """An AG2 `TraceSource` over files that have been read and checked."""
 
+import copy
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ag2.eval import Suite, Task, Trace, TraceRef
 
@@ -65,6 +66,12 @@ class FileSource:
 
     def __repr__(self) -> str:
         return f"<FileSource {self.name!r}: {len(self)} traces from {self.path}>"
+
+    def copy(self) -> Self:
+        """It shares the records, and is paired by itself."""
+        twin = copy.copy(self)
+        twin.notes, twin.own_prompts, twin.aligned_with = self.notes.copy(), self.own_prompts.copy(), None
+        return twin
 
     def note(self, text: str) -> None:
         if text not in self.notes:

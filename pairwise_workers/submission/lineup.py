@@ -10,26 +10,34 @@ from typing import Any
 
 from ..model.errors import InputError
 from ..model.text import sample
-from ..sources import FileSuite, ReadOptions, open_pair, open_source
-from ..sources.opening import FileVariants
+from ..sources import FileSource, FileSuite, ReadOptions
+from ..sources.opening import FileVariants, pair_copies
 from ..sources.paths import PathLike
 from ..sources.stored_run import find_stored
 from ..variants.variant import Variant
 from .sides import Shared, Side, full_name_of, name_of, side_of
 
 Sources = Mapping[str, Any] | Sequence[Any] | PathLike
-Named = dict[str, Side | PathLike]
-"""A path stands for answers, which are opened anew for each meeting, since how they pair depends on the other side."""
 
 
 class Lineup:
-    def __init__(self, sources: Sources, baseline: str | None, tasks: FileSuite | None, reading: ReadOptions) -> None:
-        self._tasks, self._reading = tasks, reading
+    def __init__(
+        self,
+        sources: Sources,
+        baseline: str | None,
+        tasks: FileSuite | None,
+        reading: ReadOptions,
+        earlier: Sequence[str],
+    ) -> None:
+        """Those among the `earlier` names keep that order, so that no meeting is paid for again with sides swapped."""
+        self._tasks = tasks
         self._shared = shared = _one_file(sources, reading)
-        self._named: Named = _named(sources, reading) if shared is None else dict.fromkeys(shared.names, "")
-        self.names = tuple(self._named)
-        self.baseline = baseline = baseline and _find(baseline, self._named)
-        self.made = {name: side for name, side in self._named.items() if isinstance(side, Variant)}
+        self._named = named = _named(sources, reading) if shared is None else {}
+        given = list(named) if shared is None else shared.names
+        kept = (name for name in earlier if name in given)
+        self.names = tuple(next(kept) if name in earlier else name for name in given)
+        self.baseline = baseline = baseline and _find(baseline, self.names, named)
+        self.made = {name: side for name in self.names if isinstance(side := named.get(name), Variant)}
         """Those that are yet to answer."""
         others = (name for name in self.names if name != baseline)
         self.meetings = [(baseline, name) for name in others] if baseline else list(combinations(self.names, 2))
@@ -39,22 +47,18 @@ class Lineup:
                 raise InputError(f"No two of the file's variants share a task: {sample(shared.names, 20)}.")
 
     def sides(self, a: str, b: str) -> Sequence[Side]:
-        both: Any = self._named[a], self._named[b]
         if self._shared is not None:
             return self._shared.pair(a, b, self._tasks)
-        if all(map(_is_path, both)):
-            return open_pair(both[0], both[1], self._reading, self._tasks)
-        return [open_source(side, **self._reading.model_dump()) if _is_path(side) else side for side in both]
+        both = self._named[a], self._named[b]
+        if isinstance(both[0], FileSource) and isinstance(both[1], FileSource):
+            return pair_copies(both[0], both[1], self._tasks)
+        return [side.copy() if isinstance(side, FileSource) else side for side in both]
 
 
 def meeting_id(ranking_id: str, a: str, b: str) -> str:
     """It depends on these two alone, so that a ranking with one more variant finds the results that it has."""
     slugs = (re.sub(r"[^A-Za-z0-9]+", "-", name.rpartition("/")[2])[:24].strip("-") for name in (a, b))
     return ".".join((ranking_id, *slugs, hashlib.sha256(json.dumps([a, b]).encode()).hexdigest()[:6]))
-
-
-def _is_path(side: object) -> bool:
-    return isinstance(side, str | os.PathLike)
 
 
 def _one_file(sources: Sources, reading: ReadOptions) -> FileVariants | None:
@@ -68,7 +72,7 @@ def _one_file(sources: Sources, reading: ReadOptions) -> FileVariants | None:
     return shared
 
 
-def _named(sources: Sources, reading: ReadOptions) -> Named:
+def _named(sources: Sources, reading: ReadOptions) -> dict[str, Side]:
     if isinstance(sources, str) or not isinstance(sources, Mapping | Sequence) or len(sources) < 2:
         raise InputError("A ranking needs at least two variants: a list of them, or a dict by name.")
     given = list(sources.values() if isinstance(sources, Mapping) else sources)
@@ -81,14 +85,7 @@ def _named(sources: Sources, reading: ReadOptions) -> Named:
             names[place] = f"{name} ({place + 1})"
     if len(set(names)) < len(names):
         raise InputError(f"Two variants have the same name: {sample(names, 20)}. Give each source once, and name it.")
-    are_paths = [
-        isinstance(each, str | os.PathLike) and not isinstance(side, Variant)
-        for each, side in zip(given, sides, strict=True)
-    ]
-    return {
-        name: each if is_path else side
-        for name, each, side, is_path in zip(names, given, sides, are_paths, strict=True)
-    }
+    return dict(zip(names, sides, strict=True))
 
 
 def _own_name(side: Side) -> str:
@@ -97,11 +94,8 @@ def _own_name(side: Side) -> str:
     return name
 
 
-def _find(baseline: str, named: Named) -> str:
-    as_given = {
-        os.fspath(side) if isinstance(side, str | os.PathLike) else full_name_of(side): name
-        for name, side in named.items()
-    }
-    if (name := baseline if baseline in named else as_given.get(baseline)) is None:
-        raise InputError(f"The baseline {baseline!r} is not among the variants: {sample(list(named), 20)}.")
+def _find(baseline: str, names: Sequence[str], named: Mapping[str, Side]) -> str:
+    as_given = {full_name_of(side): name for name, side in named.items()}
+    if (name := baseline if baseline in names else as_given.get(baseline)) is None:
+        raise InputError(f"The baseline {baseline!r} is not among the variants: {sample(names, 20)}.")
     return name

@@ -8,23 +8,26 @@ import asyncio
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ag2.eval import Task
 
 from ..model.errors import InputError
+from ..model.ids import check_run_id
 from ..model.options import RunOptions
 from ..model.packing import pack
 from ..model.progress import progress
 from ..model.spec import FINGERPRINT_PREFIX, Inputs, MeetingSpec, RankingInputs, RankingSpec
 from ..model.threads import in_thread
-from ..results.ranking import Ranking
+from ..results.ranking import SECOND_ID, Ranking, load_ranking, ranking_path
+from ..runs.files import ranking_in
 from ..runs.launch import NEEDS_EVERY_MEETING, check_ranking
 from ..sources import FileSuite, ReadOptions, load_suite
-from ..storage.run_file import RunFile
+from ..storage.run_file import RunFile, run_file_path
 from ..worker.plan import ModelConfigs
 from .checks import PairChecks, check_repeats
 from .columns import Member, by_task_id, travelling, variant_members
@@ -53,7 +56,7 @@ async def prepare_ranking(
 ) -> Submission[Ranking]:
     request, repeats = replace(request, options=_options(request.options, best)), check_repeats(repeats)
     loaded = None if suite is None else load_suite(suite)
-    lineup = Lineup(sources, baseline, loaded, reading or ReadOptions())
+    lineup = Lineup(sources, baseline, loaded, reading or ReadOptions(), _earlier_names(request))
     made, model_config = list(lineup.made.values()), by_task_id(model_config)
     if made and loaded is None:
         raise InputError(f"{made[0].name} has no tasks to answer. Give a suite (--suite FILE).")
@@ -65,6 +68,18 @@ async def prepare_ranking(
     draft = Draft(request, variant_members(lineup.made, model_config, tasks) if made else [], model_config)
     loader = _Loader(draft, lineup, loaded, tasks, notes, repeats)
     return replace(await loader.load(()), as_first_release=None if request.run_id is None else loader.load)
+
+
+def _earlier_names(request: Request) -> Sequence[str]:
+    """The variants of the ranking that the store folder has under this id."""
+    if request.store_dir and request.run_id is not None:
+        folder, ranking_id = Path(request.store_dir), check_run_id(request.run_id)
+        for run_id in (ranking_id, ranking_id + SECOND_ID):
+            if (spec := ranking_in(run_file_path(folder, run_id))) is not None:
+                return spec.names
+        with suppress(InputError):
+            return load_ranking(ranking_path(folder, ranking_id)).variants
+    return ()
 
 
 def _options(options: RunOptions | None, best: bool) -> RunOptions | None:
@@ -118,7 +133,8 @@ class _Loader:
             traces=shape.traces,
             has_like_samples=shape.samples is not None,
         )
-        fingerprint = FINGERPRINT_PREFIX + hashlib.sha256(json.dumps(ranking.model_dump()).encode()).hexdigest()
+        described = json.dumps(ranking.model_dump(exclude_defaults=True))
+        fingerprint = FINGERPRINT_PREFIX + hashlib.sha256(described.encode()).hexdigest()
         whole = RankingInputs(repeats=shape.samples or 1, meetings=inputs)
         submission = draft.submission(
             file, draft.with_provenance(whole, sides, self.suite), fingerprint, shape.rows, keep_thinking, ranking
@@ -157,13 +173,14 @@ class _Loader:
         columns = [keys.index(name) if name in keys else None for name in (a, b)]
         as_sides = [replace(member, column=member.column.model_copy(update={"key": s})) for s, member in made.items()]
         digest, checks = draft.digest(as_sides), PairChecks([m.component for m in (*as_sides, *draft.comparators)])
-        samples = Counter(dict.fromkeys(inputs.repeated.a, 0))
+        samples, tasks = Counter(dict.fromkeys(inputs.repeated.a, 0)), 0
         with progress(f"Loading {a} and {b}", comparison.pairs.total) as advance:
             async for pair in comparison.pairs.loaded:
                 checks.see(pair)
                 encoded, content = encoded_pair(pair, samples)
                 digest.update(pack(content))
                 plan.add(number, pair, encoded, content, columns)
+                tasks += not encoded.sample
                 if pair.index % _PAIRS_BETWEEN_PAUSES == 0:
                     advance(pair.index)
                     await asyncio.sleep(0)
@@ -179,5 +196,6 @@ class _Loader:
             b=self.lineup.names.index(b),
             pairs=comparison.pairs.total,
             variants=tuple(column for column in columns if column is not None),
+            missing=(len(inputs.unmatched.b) / tasks, len(inputs.unmatched.a) / tasks),
         )
         return meeting, inputs

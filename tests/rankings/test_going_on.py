@@ -39,6 +39,14 @@ async def test_a_variant_that_is_left_out_keeps_its_results_and_comes_back_for_n
     assert files(league) == [".pairs"]
 
 
+async def test_variants_in_another_order_keep_their_meetings(league):
+    await league.rank("abC", 3)
+    league.forget_calls()
+    assert (await league.rank("Cdba", 3)).variants == ("a", "d", "b", "C")
+    assert league.answered() == {"d": 3} and league.judged() == {"ad": 3, "bd": 3, "Cd": 3}
+    assert files(league) == [".pairs"]
+
+
 async def test_a_ranking_that_ran_out_of_budget_takes_one_more_variant(league):
     short = await league.rank("abC", 10, concurrency=1, options={"max_tokens": 2500})
     assert short.status == "budget_exhausted" and 0 < league.judged().total() < 30

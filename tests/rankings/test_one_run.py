@@ -63,6 +63,16 @@ async def test_a_meeting_says_what_a_run_of_its_two_would(league):
         assert_shows_what_was_judged(met)
 
 
+async def test_how_a_source_pairs_with_one_variant_has_no_bearing_on_its_next_meeting(league):
+    texts = {"A": "id,input,output\nt1,One?,A on 1", "B": "input,output\nTwo?,B on 2\nOne?,B on 1"}
+    for name, text in (texts | {"C": "id,input,output\nc1,One?,C on 1"}).items():
+        (league.folder / f"{name}.csv").write_text(text)
+    sources = {name: open_source(league.folder / f"{name}.csv") for name in "BAC"}
+    ranking = await league.rank(sources, suite=None, baseline="B")
+    ids = {names: result.cases[0].task_id for names, result in results_of(ranking, league.folder / "runs").items()}
+    assert ids == {"BA": "t1", "BC": "c1"}
+
+
 async def test_a_detached_ranking_ends_without_its_controller(league):
     async with await submit_ranking(**league.arguments("abC")) as run:
         run_id = run.id
@@ -190,7 +200,7 @@ async def test_a_file_of_battles_has_units_only_where_two_models_met(league):
 @pytest.mark.slow
 async def test_a_search_that_redis_loses_is_rebuilt_and_comes_to_the_same_end(league, new_fleet):
     league.by_chance(lambda x, y: (0.2, 0.7))
-    unbroken = await league.rank("abC", 200, best=True, run_id="unbroken")
+    unbroken = await league.rank("abC", 200, best=True, run_id=f"{league.folder.name}-unbroken")
     paid, fleet = len(league.provider.calls), new_fleet()
     fleet.start_workers()
     league.forget_calls()
