@@ -12,6 +12,7 @@ from collections.abc import Callable
 from itertools import combinations
 from math import exp, log
 from statistics import median
+from typing import NamedTuple
 
 from pairwise_workers import RunOptions, rank
 from pairwise_workers.model.spec import Column, MeetingSpec, RankingSpec, RunSpec
@@ -34,8 +35,16 @@ def strengths(variants: int, step: float, lead: float = log(60 / 25)) -> Chances
     return chances
 
 
-def simulate(rng: random.Random, chances: Chances, tasks: int, variants: int = VARIANTS) -> tuple[float, list[int]]:
-    """The share of a round robin's cases, and the variants that are left. They are entered in a random order."""
+class Search(NamedTuple):
+    cases: float
+    """Its share of a round robin's."""
+    calls: float
+    """Likewise, if the variants are models that have yet to answer, and the judge sees both orders."""
+    left: list[int]
+
+
+def simulate(rng: random.Random, chances: Chances, tasks: int, variants: int = VARIANTS) -> Search:
+    """The variants are entered in a random order."""
     entered, meetings = rng.sample(range(variants), variants), list(combinations(range(variants), 2))
     weights = [(*(both := chances(entered[a], entered[b])), max(0, 1 - sum(both))) for a, b in meetings]
     contest, marks, width = Contest(_spec(variants, tasks)), "", len(meetings)
@@ -45,9 +54,10 @@ def simulate(rng: random.Random, chances: Chances, tasks: int, variants: int = V
 
     while plan := contest.read_on(marks_of):
         marks += "".join(m if m == "s" else rng.choices("abt", weights[n % width])[0] for n, m in enumerate(plan))
-    return 1 - marks.ljust(tasks * width, "s").count("s") / (tasks * width), [
-        entered[v] for v in contest.races["key"].left
-    ]
+    played = [divmod(n, width) for n, mark in enumerate(marks) if mark != "s"]
+    answers = {(task, variant) for task, meeting in played for variant in meetings[meeting]}
+    calls = (2 * len(played) + len(answers)) / (tasks * (2 * width + variants))
+    return Search(len(played) / (tasks * width), calls, [entered[variant] for variant in contest.races["key"].left])
 
 
 def _spec(variants: int, tasks: int) -> RunSpec:
@@ -66,7 +76,7 @@ def _spec(variants: int, tasks: int) -> RunSpec:
 
 def simulated(runs: int = 500) -> None:
     print(f"{VARIANTS} variants, {TASKS} tasks, {TIES:.0%} ties, {runs} runs")
-    print(f"{'':52}median share  largest  found  dropped")
+    print(f"{'':52}median cases  median calls  found  dropped")
     for name, chances in {
         "60% to 25% against each of the others": strengths(VARIANTS, 0),
         "60% to 25% against the second, the rest spread out": strengths(VARIANTS, 0.15),
@@ -74,9 +84,9 @@ def simulated(runs: int = 500) -> None:
         "all are equal, and one counts as the best": strengths(VARIANTS, 0, 0),
     }.items():
         rng = random.Random(0)
-        shares, left = zip(*(simulate(rng, chances, TASKS) for _ in range(runs)), strict=True)
+        cases, calls, left = zip(*(simulate(rng, chances, TASKS) for _ in range(runs)), strict=True)
         found, dropped = left.count([0]) / runs, sum(0 not in each for each in left) / runs
-        print(f"{name:52}{median(shares):12.1%}{max(shares):9.1%}{found:7.1%}{dropped:9.1%}", flush=True)
+        print(f"{name:52}{median(cases):12.1%}{median(calls):14.1%}{found:7.1%}{dropped:9.1%}", flush=True)
 
 
 def end_to_end(runs: int = 5) -> None:

@@ -14,7 +14,7 @@ from ..model.spec import RunSpec
 from ..stats.race import Race
 from .sample import majority
 
-_LEAST_AHEAD, _SHARE_AHEAD = 16, 0.25
+_LEAST_AHEAD, _SHARE_AHEAD = 16, 0.125
 """Planning further ahead keeps more slots busy, and pays for longer for a variant that is about to be dropped."""
 _NOT_PLAYED = {Mark.ABSENT.value, Mark.SKIPPED.value}
 

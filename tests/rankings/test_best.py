@@ -117,6 +117,6 @@ async def test_what_cannot_be_raced_is_refused(league):
 @pytest.mark.slow
 def test_the_best_of_ten_takes_a_tenth_of_the_cases_and_is_seldom_dropped():
     clear = [simulate(random.Random(seed), strengths(10, 0), 500) for seed in range(15)]
-    assert sorted(share for share, _ in clear)[7] <= 0.1 and all(0 in left for _, left in clear)
+    assert sorted(search.calls for search in clear)[7] <= 0.1 and all(search.left == [0] for search in clear)
     equal = [simulate(random.Random(seed), lambda a, b: (0.5, 0.5), 200, variants=3) for seed in range(60)]
-    assert sum(0 not in left for _, left in equal) <= 3
+    assert sum(0 not in search.left for search in equal) <= 3
