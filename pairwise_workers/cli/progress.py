@@ -72,7 +72,7 @@ class ProgressDisplay:
             BarColumn(bar_width=20), TextColumn("{task.description}", markup=False), console=console, transient=True
         )
         self._task = self._bar.add_task("", visible=False)
-        self._has_status = False
+        self._has_status = self._has_ended = False
         self._history: deque[tuple[float, int]] = deque()
         self._line_at = time.monotonic()
         self._steps: dict[str, _Step] = {}
@@ -94,8 +94,8 @@ class ProgressDisplay:
                 self._has_status = True
                 self._bar.update(self._task, description=text, completed=finished, total=status.total, visible=True)
                 self._bar.start()
-        elif status.status.ended or now - self._line_at > _LINE_SECONDS:
-            self._line_at = now
+        elif (status.status.ended and not self._has_ended) or now - self._line_at > _LINE_SECONDS:
+            self._line_at, self._has_ended = now, status.status.ended
             logging.getLogger(__name__).info("%s", text)
 
     def on_step(self, what: str, done: float, total: float | None) -> None:

@@ -48,6 +48,8 @@ def print_ranking(ranking: Ranking, console: Console) -> None:
         console.print()
     for caution in ranking.cautions:
         say(caution, "yellow")
+    if ranking.cause and ranking.status.is_cut_short:
+        say(f"Cause: {ranking.cause}", "yellow")
     if usage := usage_sentence(ranking.usage):
         say(f"Usage: {usage}")
 

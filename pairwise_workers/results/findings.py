@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 
 Records = Mapping[tuple[str, str], str | None]
 """For each two variants that have a decided case, in both orders: the better one, if that is known."""
 
 _MOST_LISTED = 6
+_MOST_GROUPS = 8
 
 
 def what_stands_apart(order: Sequence[str], records: Records) -> tuple[str, ...]:
@@ -19,8 +20,15 @@ def what_stands_apart(order: Sequence[str], records: Records) -> tuple[str, ...]
         for name in order
         if all(records.get((name, other)) == name for other in order if other != name)
     ]
-    for group in _groups(order, close):
-        found.append(f"{listed(group)} cannot be told apart.")
+    if len(groups := list(islice(_groups(order, close), _MOST_GROUPS + 1))) <= _MOST_GROUPS:
+        found += (f"{listed(group)} cannot be told apart." for group in groups)
+    else:
+        if rivals := [name for name in order if (order[0], name) in close]:
+            found.append(f"{order[0]} comes first, but cannot be told apart from {_some(rivals)}.")
+        met = len(records) // 2
+        found.append(
+            f"Of the {met:,} meetings, {len(close):,} cannot tell their two apart. The win matrix shows which."
+        )
     if not close and records and len(order) > 2:
         found.append(f"Every two variants{' that met' * bool(strangers)} can be told apart.")
     if strangers:
@@ -57,6 +65,11 @@ def _circle(records: Records) -> list[str]:
     except CycleError as error:
         return list(error.args[1])
     return []
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return listed([*names[:_MOST_LISTED], f"{more:,} more"] if more > 1 else names)
 
 
 def listed(names: Sequence[str]) -> str:

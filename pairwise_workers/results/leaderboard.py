@@ -152,9 +152,9 @@ def _leaderboard(results: Sequence[PairwiseResult], variants: Sequence[str], key
         )
         for name, theta, (low, high) in zip(variants, fit.log_strengths, fit.intervals, strict=True)
     )
-    return Leaderboard.model_validate(
-        {"standings": sorted(standings, key=lambda s: -s.rating), "matrix": matrix, "cautions": cautions}
-    )
+    ranked = sorted(standings, key=lambda s: -s.rating)
+    best = [s.variant for s in ranked if all(met.better in (None, s.variant) for met in matrix[s.variant].values())]
+    return Leaderboard.model_validate({"standings": ranked, "matrix": matrix, "cautions": cautions, "best": best})
 
 
 def _games(results: Sequence[PairwiseResult], variants: Sequence[str], key: str) -> Iterator[Game]:

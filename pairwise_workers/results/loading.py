@@ -46,6 +46,8 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
         document = _document(path)
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
+        if "leaderboards" in document:
+            raise InputError(f"{path} is a ranking. Name the result of one of its meetings, which are beside it.")
         if _field(document, "format_version", int, default=0) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a later release. Upgrade pairwise-workers.")
         return with_stored_labels(_result(document, path), label_file_path(path))

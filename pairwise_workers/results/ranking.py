@@ -56,7 +56,7 @@ class Leaderboard(Frozen):
     findings: tuple[str, ...]
     """In sentences: which variants cannot be told apart, or which is the best."""
     best: tuple[str, ...] = ()
-    """With `best=True`, the variants that were not dropped, the leader first."""
+    """Those that no other is shown to beat, the leader first. With `best=True`, those that were not dropped."""
     dropped: tuple[Dropped, ...] = ()
     """With `best=True`, the others, in the order in which they went."""
 

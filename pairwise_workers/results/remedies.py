@@ -20,7 +20,9 @@ def what_would_do(result: ResultData, verdict: Verdict, rule: Rule, tally: Tally
     wider = (floor((0.5 - method.lowest_rate(tally)) * 100 + 1e-9) + 1) / 100
     if rule == "not-worse" and wider < 0.5:
         remedies.append(f"A margin of {wider:g} would do for these tasks.")
-    if stopped_early(result):
+    if stopped_early(result) and (ranking := result.facts.ranking):
+        remedies.append(f"To read all of its tasks, run ranking {ranking.ranking_id} again without --best.")
+    elif stopped_early(result):
         remedies.append("The run stopped early: resume it with this gate and margin to read more of its tasks.")
     return " ".join(filter(None, remedies))
 

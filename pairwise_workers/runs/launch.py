@@ -90,7 +90,9 @@ def what_to_redo(status: Status, failures: int, *, stop_is_void: bool, rest: boo
 
 def stop_is_void(state: RunState, stored: RunSpec, options: RunOptions, store_dir: Path | None) -> bool:
     """Whether the run stopped early, and that is not enough for these options. Its saved result can show that it is."""
-    if state.stopped_at is None and not state.skipped:
+    if (
+        state.stopped_at is None and not stored.finds_best
+    ):  # Even with every task read, the best depends on the question.
         return False
     saved = None if stored.ranking else saved_result(store_dir, stored.run_id)
     if saved is not None and saved.facts.stopped_at == state.stopped_at:

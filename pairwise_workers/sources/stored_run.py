@@ -81,6 +81,8 @@ def find_stored(given: str) -> StoredSide | None:
         if path.lower().endswith(".json") and os.path.isfile(path):
             if (head := _head(Path(path))) is not None:
                 return StoredSide(Path(path), head, side)
+            if side is not None and path.endswith(".ranking.json"):
+                raise InputError(f"{path} is a ranking. For a variant's answers, name a side of one of its meetings.")
             if side is not None:
                 raise InputError(
                     f"{path} is not the result of a run, so it has no side #{side}. For one of a file's variants, use "

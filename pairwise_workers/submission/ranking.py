@@ -7,10 +7,11 @@ that run would give, and a later ranking with other variants can tell whether it
 import asyncio
 import hashlib
 import json
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,9 @@ from .tasks import tasks_to_ask
 _MOST_UNITS = 2**28
 """Redis keeps a byte for each, also where two variants do not share the task."""
 _PAIRS_BETWEEN_PAUSES = 256
+_ALIKE_WARNINGS = 3
+_PARTICULARS = re.compile(r"(?<!\S)[\d,]+ |: '.*")
+"""A warning's counts, and its examples."""
 
 
 async def prepare_ranking(
@@ -102,6 +106,7 @@ class _Loader:
     """As the variants get them."""
     notes: list[str]
     repeats: int
+    _told: dict[str, set[str]] = field(default_factory=dict)
 
     async def load(self, first_released: Collection[str]) -> Submission[Ranking]:
         """The meetings with these ids were begun by release 0.1, and are read as it read them."""
@@ -147,6 +152,16 @@ class _Loader:
         check_ranking(submission.spec)
         return submission
 
+    def _tell(self, warnings: Iterable[str], about: str = "") -> None:
+        """A few of each kind, since one flaw in a file comes up in each of its meetings."""
+        for warning in warnings:
+            alike = self._told.setdefault(_PARTICULARS.sub("", warning), set())
+            alike.add(about + warning)
+            if len(alike) <= _ALIKE_WARNINGS:
+                self.draft.tell([about + warning])
+            else:
+                self.draft.tell(["More meetings have warnings like those above. Each one's result has its own."])
+
     def _made(self, a: str, b: str) -> dict[str, Member]:
         """By side."""
         by_name = {member.column.key: member for member in self.draft.variants}
@@ -161,7 +176,7 @@ class _Loader:
             comparison = await of_sources(sides[0], sides[1], self.suite)
         if not comparison.pairs.total:
             raise InputError(f"{a} and {b} share no task id, so they cannot be compared. Try `pairwise check` on them.")
-        self.draft.tell(f"{a} (A) and {b} (B): {warning}" for warning in comparison.warnings)
+        self._tell(comparison.warnings, f"{a} (A) and {b} (B): ")
         return comparison
 
     async def _add(
@@ -188,7 +203,7 @@ class _Loader:
             inputs = inputs.model_copy(update={"notes": inputs.notes + checks.conclude()})
         except InputError as error:
             raise type(error)(f"{a} (A) and {b} (B): {error}") from None
-        draft.tell(inputs.notes)
+        self._tell(inputs.notes)
         meeting = MeetingSpec(
             run_id=run_id,
             fingerprint=digest.hexdigest(),

@@ -29,6 +29,8 @@ async def test_variants_are_dropped_and_their_answers_are_no_longer_paid_for(lea
         assert (verdict.decision, verdict.method, verdict.unfinished) == ("b", "sequential", 0)
         assert verdict.n <= drop.tasks and result.status == "stopped_early"
         assert_shows_what_was_judged(result)
+    unsettled = results_of(ranking, league.folder / "runs")["bc"].gate("not-worse")
+    assert f"run ranking {ranking.ranking_id} again without --best" in repr(unsettled)
 
     league.forget_calls()
     assert await league.rank("abcd", 200, best=True) == ranking
@@ -60,6 +62,19 @@ async def test_a_variant_gains_nothing_by_the_tasks_that_it_lacks(league):
     board = (await league.rank("", 60, sources=files, best=True)).leaderboards["judge"]
     assert board.best == ("B", "Z") and [(drop.variant, drop.by) for drop in board.dropped] == [("A", "B")]
     assert "The tasks that Z did not answer count against it" in board.findings[1]
+
+
+async def test_a_search_that_read_every_task_answers_a_new_question_for_nothing(league):
+    files = {"A": league.file("A", range(48)), "B": league.file("B", range(24))}
+    assert (await league.rank("", sources=files, best=True)).leaderboards["judge"].best == ("A", "B")
+    allowed = await league.rank("", sources=files, best=True, options={"allow_missing": True})
+    assert allowed.leaderboards["judge"].best == ("B",) and league.judged() == {"AB": 24}
+
+
+async def test_a_whole_ranking_names_its_best_when_that_is_asked_for_later(league):
+    await league.rank("ABC", 12)
+    assert (await league.rank("ABC", 12, best=True)).leaderboards["judge"].best == ("C",)
+    assert league.judged() == every_pair("ABC", 12)
 
 
 @pytest.mark.parametrize(("allowed", "left"), [(False, [0, 1]), (True, [1])])

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import pytest
 
-from pairwise_workers import InputError, Settings, load_ranking, rank, write_report
+from pairwise_workers import InputError, Settings, load_ranking, load_result, open_source, rank, write_report
+from pairwise_workers.results.findings import what_stands_apart
 from tests.support.league import assert_shows_what_was_judged, results_of
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -27,6 +29,30 @@ async def test_variants_that_never_met_are_not_said_to_be_alike(league):
         "Every two variants that met can be told apart.",
         "No decided case compares these directly: B and C.",
     )
+
+
+def test_many_groups_are_summed_up():
+    names = [f"m{n}" for n in range(30)]
+    records = {
+        (names[x], names[y]): None if abs(x - y) < 10 else names[min(x, y)] for x, y in permutations(range(30), 2)
+    }
+    assert what_stands_apart(names, records) == (
+        "m0 comes first, but cannot be told apart from m1, m2, m3, m4, m5, m6 and 3 more.",
+        "Of the 435 meetings, 225 cannot tell their two apart. The win matrix shows which.",
+    )
+
+
+async def test_one_flaw_is_not_warned_of_for_every_meeting(league, caplog):
+    files = {name: league.file(name, range(2 + place)) for place, name in enumerate("ABCD")}
+    await league.rank("", sources=files, suite=None, comparators=["shorter"])
+    assert caplog.text.count("are not in A") == 3 and caplog.text.count("More meetings have warnings") == 1
+
+
+def test_a_ranking_in_the_place_of_a_result_points_to_its_meetings():
+    with pytest.raises(InputError, match=r"is a ranking\. Name the result of one of its meetings"):
+        load_result(path := SAMPLES / "format-2" / "kept.ranking.json")
+    with pytest.raises(InputError, match="name a side of one of its meetings"):
+        open_source(f"{path}#a")
 
 
 def test_format_1_gets_its_findings_and_a_later_format_is_refused(tmp_path):

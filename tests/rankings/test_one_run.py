@@ -174,6 +174,7 @@ def test_the_commands_estimate_detach_and_fetch_a_ranking(cli, league):
     assert cli(*command, "--detach").stdout.strip() == name
     watched = cli("watch", name)
     assert watched.returncode == 0 and "b is better than every other variant." in watched.stdout
+    assert cli("watch", name).stderr.count("120/120 done") == 1
     assert "A ranking of 'a', 'b', 'C'" in cli("status", name).stdout and name in cli("runs", "--json").stdout
     assert len(league.provider.calls) == planned["usage"]["calls"]
     more = json.loads(cli(*command[:4], "d=openai/d", *command[4:], "--dry-run", "--json").stdout)
@@ -182,6 +183,14 @@ def test_the_commands_estimate_detach_and_fetch_a_ranking(cli, league):
     assert cli("delete", name).returncode == 0
     assert Ranking.model_validate_json(cli("result", name, "--json").stdout).usage.calls == 320
     assert cli(*command, "--margin", 0.1).returncode == 2
+
+
+def test_a_ranking_that_was_cut_short_says_why(cli, league):
+    files, name = [league.file(name, range(20)) for name in "AB"], league.folder.name
+    judge = "--judge-url", league.provider.url, "--judge-model", "j", "--criterion", "Better?", "--no-cache"
+    cli("rank", *files, *judge, "--max-tokens", 1, "--concurrency", 1, "--run-id", name, "--detach")
+    watched = cli("watch", name)
+    assert watched.returncode == 3 and "Cause: The run has spent its max_tokens." in watched.stdout
 
 
 async def test_a_file_of_battles_has_units_only_where_two_models_met(league):
