@@ -39,7 +39,8 @@ class Progress(NamedTuple):
     looks: dict[str, list[Tally]]
     """By key, the counts over more and more of the shuffled order, up to its first task that has no outcome.
 
-    Quick cases end first, so only such an unbroken beginning is a fair sample. A ranking has none.
+    Quick cases end first, so only such an unbroken beginning is a fair sample. A ranking has none. Nor has a run whose
+    files repeat a task: those pairs lie apart in the order, and would each count as a task.
     """
 
 
@@ -86,6 +87,7 @@ def _watch(redis: Connection, is_saved: Callable[[str], bool], only: str | None,
                 continue
             status = status_of(redis, spec, state)
             has_looks = not status.variants and (only is not None or not state.status.ended)
+            has_looks = has_looks and not record.inputs().repeated.a
             looks = _looks(record, spec, state.stopped_at) if has_looks else {}
             found.runs.append(Progress(status, spec.variant_a, spec.variant_b, spec.pairs // spec.repeats, looks))
         except Disconnected:

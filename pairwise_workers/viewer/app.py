@@ -54,5 +54,6 @@ def _failed(request: Request, error: Exception) -> Response:
     status, message = 404 if is_missing else 422 if isinstance(error, InputError) else 503, redact(str(error))
     if hasattr(request.state, "link"):  # Our errors name files, and so the run.
         logger.warning("A labelling page failed. %s", message)
-        message = "This page cannot be shown. Tell whoever sent you the link: the viewer's log has the cause."
+        lost = "Your last choice was not saved, and the earlier ones are safe. " * (request.method == "POST")
+        message = f"{lost}Tell whoever sent you the link: the viewer's log has the cause."
     return page(request, "error.html", status, message=message, may_pass=status == 503 and request.method == "GET")

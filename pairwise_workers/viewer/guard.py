@@ -6,11 +6,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..report.templates import content_policy
-from .access import Access
+from .access import LOGIN_VARIABLE, Access
 from .links import LINK_PREFIX, Links
 
 STATIC_PREFIX = "/static/"
 
+_OF_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_SET_A_LOGIN = f"Whoever runs the viewer must start it with {LOGIN_VARIABLE}=USER:PASSWORD."
 _HEADERS = {
     "Content-Security-Policy": content_policy(served=True),
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -42,12 +44,16 @@ class Guard:
         headers, path = Headers(scope=scope), scope["path"]
         if not self._access.knows_host(headers.get("host", ""), scope["server"][0]):
             return PlainTextResponse("The viewer does not answer to this host name. Start it with --url for that.", 421)
+        if self._access.login is None and any(name in headers for name in _OF_PROXIES):
+            return PlainTextResponse(f"The viewer answers a proxy only if it has a login. {_SET_A_LOGIN}", 403)
         if scope["method"] not in ("GET", "HEAD") and not self._is_own_origin(headers):
             return PlainTextResponse("The viewer takes changes only from its own pages.", 403)
         if path.startswith(LINK_PREFIX):
             token = path.removeprefix(LINK_PREFIX).partition("/")[0]
             if (link := await run_in_threadpool(self._links.find, token)) is None:
                 return PlainTextResponse("This labelling link is cut short, or was withdrawn. Ask for a new one.", 404)
+            if link.is_sent and self._access.login is None:
+                return PlainTextResponse(f"This link works only while the viewer has a login. {_SET_A_LOGIN}", 403)
             scope.setdefault("state", {})["link"] = link
         elif not path.startswith(STATIC_PREFIX) and not self._access.lets_in(headers.get("authorization", "")):
             ask = {"WWW-Authenticate": 'Basic realm="pairwise view", charset="UTF-8"'}

@@ -13,6 +13,7 @@ from ..model.progress import progress
 from ..report.filters import Links
 from ..results.loading import load_result
 from ..results.result import PairwiseResult
+from ..sources.stored_run import find_stored
 from ..storage.label_file import label_file_path
 from .background import Busy, Job, Jobs, Lane, Step
 from .case_index import CaseIndex, write_case_index
@@ -36,7 +37,7 @@ class Indexes:
 
     def summary(self, path: Path) -> Summary | Job:
         """Or the job that makes it. Large results are read apart, so that they do not hold up the others."""
-        version, place, is_large = _version_of(path), self._place(path, SUMMARY), _is_large(path)
+        version, place, is_large = version_of(path), self._place(path, SUMMARY), _is_large(path)
         found = self._summaries.get(path)
         if found is None or found.version != version:
             found = read_summary(place)
@@ -55,7 +56,7 @@ class Indexes:
     @contextmanager
     def cases(self, path: Path, links: Links, patience: float) -> Iterator[tuple[CaseIndex, bool]]:
         """Raises `Busy` until there is one. Also tells if it lacks the latest labels, as a large run's may."""
-        version, place = _version_of(path), self._place(path, CASES)
+        version, place = version_of(path), self._place(path, CASES)
 
         def read() -> CaseIndex | None:
             return _kept(CaseIndex.open(place), lambda index: index.about.version == version)
@@ -128,8 +129,12 @@ def _mending(cases: Path) -> Iterator[None]:
         raise Busy(Step("Replacing a damaged index")) from error
 
 
-def _version_of(path: Path) -> Version:
-    return Version(f"{program_stamp()} {stamp_of(path)}", stamp_of(label_file_path(path)))
+def version_of(path: Path) -> Version:
+    """Labels count only beside their answers, which may be copied into the folder after them."""
+    labels = stamp_of(label_file_path(path))
+    if labels and (stored := find_stored(str(path))) and Transcripts(path, stored.head).problem:
+        labels += " without answers"
+    return Version(f"{program_stamp()} {stamp_of(path)}", labels)
 
 
 def _is_large(path: Path) -> bool:

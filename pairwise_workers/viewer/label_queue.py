@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.errors import InputError
 from ..model.labels import Label, pair_digest, time_after, winner_of
@@ -122,7 +123,11 @@ class LabelQueue:
         traces = (pair.a, pair.b) if first == "a" else (pair.b, pair.a)
         one, two = (blinded(trace, self._hides_thinking) for trace in traces)
         name = self._drawn("item", person, task_id, digest, criterion.name)[:12].hex()
-        return Item(f"{place}-{name}", criterion, task_id, digest, first, replace(pair, a=one, b=two))
+        task = pair.known_task
+        if not questions(task) and (asked := questions(task, pair.a, pair.b)):
+            # Or it would be worded as response 1's side was asked it.
+            task = replace(task, inputs={**task.inputs, "turns": asked})
+        return Item(f"{place}-{name}", criterion, task_id, digest, first, replace(pair, task=task, a=one, b=two))
 
     def _pair(self, position: int) -> Pair:
         return kept_open(self._stored)[0].at(position)

@@ -29,6 +29,8 @@ class Link(Frozen):
     person: str
     criterion: str | None = None
     """The key of the only comparator whose criterion they are asked."""
+    is_sent: bool = False
+    """To someone else. It works only while the other pages have a login, or its holder could read the verdicts."""
     created_at: str
 
 
@@ -36,10 +38,10 @@ class Links:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def create(self, run_id: str, person: str, criterion: str | None = None) -> str:
+    def create(self, run_id: str, person: str, criterion: str | None = None, *, is_sent: bool = False) -> str:
         """The path of a new link, such as `/label/TOKEN/`. It cannot be looked up later."""
         token, now = secrets.token_urlsafe(24), datetime.now(UTC).isoformat()
-        link = Link(id=_id(token), run_id=run_id, person=person, criterion=criterion, created_at=now)
+        link = Link(id=_id(token), run_id=run_id, person=person, criterion=criterion, is_sent=is_sent, created_at=now)
         write_json(self._folder / f"{link.id}.json", link.model_dump())
         return f"{LINK_PREFIX}{token}/"
 

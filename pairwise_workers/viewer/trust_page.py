@@ -21,9 +21,9 @@ from ..results.criteria import Criterion, criteria_of, criteria_to_ask, person_o
 from ..results.loading import load_result
 from ..results.people import labelled_criteria
 from ..results.stored import open_pairs
-from ..storage.label_file import label_file_path
+from .access import LOGIN_VARIABLE
 from .background import Busy
-from .index_folders import stamp_of
+from .indexes import version_of
 from .web import access_of, form_of, full_url, page, patience_of, run_path, store_of, templates
 
 _MAX_NAME = 60
@@ -58,16 +58,19 @@ def _change_links(request: Request, form: dict[str, str]) -> Response:
         links.revoke(form["withdraw"])
         return RedirectResponse(f"{run_path(run_id)}/labels#links", 303)
     findings = _findings_of(request)
+    is_sent = form.get("then") != "label"
     known = [*findings.people, *(link.person for link in links.of_run(run_id))]
     try:
         if findings.no_answers:
             raise InputError(findings.no_answers)
+        if is_sent and access_of(request).login is None:
+            raise InputError(f"A link for someone else needs a viewer with a login. Set {LOGIN_VARIABLE}.")
         person, criterion = _person(form.get("person", ""), known, findings.criteria), form.get("criterion") or None
         criteria_to_ask(findings.criteria, criterion)
     except InputError as error:
         return _page(request, 422, error=str(error))
-    path = links.create(run_id, person, criterion)
-    if form.get("then") == "label":
+    path = links.create(run_id, person, criterion, is_sent=is_sent)
+    if not is_sent:
         return RedirectResponse(path, 303)
     return _page(request, made=(person, full_url(request, path)))
 
@@ -107,14 +110,14 @@ def _findings_of(request: Request) -> _Findings:
             found = _earlier[path] = _findings(path)
         return found
 
-    job = store.jobs.job(("trust", path), (stamp_of(path), stamp_of(label_file_path(path))), work, keep=_KEPT_SECONDS)
+    job = store.jobs.job(("trust", path), version := version_of(path), work, keep=_KEPT_SECONDS)
     try:
         found: _Findings = job.outcome(_PATIENCE if path in _earlier else patience_of(request))
     except Busy:
         if path not in _earlier:
             raise
         return _earlier[path]._replace(is_behind=True)
-    return found
+    return found._replace(is_behind=job.version != version)
 
 
 def _findings(path: Path) -> _Findings:

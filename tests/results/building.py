@@ -39,6 +39,7 @@ class Made:
     traceback: str | None = None
     kind: str = "timeout"
     reference: str | None = None
+    events_a: list = field(default_factory=list)
 
 
 def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False, names=("A", "B"), **facts):
@@ -70,7 +71,9 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
         if store_dir:
             inputs, reference = {"input": item.question, **item.context}, item.reference and {"answer": item.reference}
             task = Task(task_id=task_id, inputs=inputs, reference_outputs=reference, tags=item.tags)
-            pair = Pair(index=order, task=task, a=trace(item.a), b=trace(item.b, events=item.events_b))
+            pair = Pair(
+                index=order, task=task, a=trace(item.a, events=item.events_a), b=trace(item.b, events=item.events_b)
+            )
             stored.append((position, encode_pair(pair)[0]))
     result = PairwiseResult(
         run_id="made",

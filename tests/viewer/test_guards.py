@@ -9,6 +9,7 @@ import httpx2
 import pytest
 
 from pairwise_workers import InputError
+from pairwise_workers.results.files import write_json
 from pairwise_workers.viewer.access import Access
 from pairwise_workers.viewer.app import ROUTES
 from tests.results.building import Made, result_of
@@ -54,6 +55,13 @@ def test_a_foreign_host_is_refused(viewer, host):
 def test_the_host_of_its_url_is_its_own(locked):
     assert locked.get("/", headers={"Host": "evals.test"}, auth=LOGIN).status_code == 200
     assert locked.get("/", headers={"Host": "other.test"}, auth=LOGIN).status_code == 421
+
+
+@pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP"])
+def test_a_proxy_that_rewrites_the_host_is_answered_only_with_a_login(viewer, locked, header):
+    refused = viewer.get("/", headers={header: "elsewhere"})
+    assert refused.status_code == 403 and "PAIRWISE_VIEW_LOGIN" in refused.text
+    assert locked.get("/", headers={header: "elsewhere"}, auth=LOGIN).status_code == 200
 
 
 def test_beyond_loopback_it_answers_to_the_address_that_it_was_reached_at():
@@ -146,6 +154,13 @@ def test_a_link_outlives_the_viewer_until_it_is_withdrawn(tmp_path):
         assert link.person == "Ann"
         second.store.links.revoke(link.id)
         assert "withdrawn" in second.get(path).text
+
+
+def test_a_link_of_format_1_still_works(locked, folder):
+    name = "79f076abdd19a752db7267bfff2f9022161d120dea919fdaca2ffdfc24ca8c96"
+    kept = {"format_version": 1, "id": name, "run_id": "made", "person": "Kim", "criterion": "judge", "is_sent": True}
+    write_json(folder / f".pairwise-view/links/{name}.json", kept | {"created_at": "2026-01-02T03:04:05+00:00"})
+    assert "Kim: 0 labels saved" in Page(locked, "/label/kept/").text
 
 
 @pytest.mark.parametrize(

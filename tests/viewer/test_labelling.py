@@ -1,12 +1,14 @@
 """The blind page and the page on trust. Every label here is given by a script."""
 
 import re
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from html import unescape
 
 import pytest
 from ag2.eval import Trace
-from ag2.events import ModelMessage, ModelResponse
+from ag2.events import ModelMessage, ModelRequest, ModelResponse, TextInput
 from selenium.webdriver import Keys
 
 from pairwise_workers import load_result
@@ -14,11 +16,12 @@ from pairwise_workers.model.answers import TURN
 from pairwise_workers.model.context import SideContext
 from pairwise_workers.model.images import IMAGES
 from pairwise_workers.report.blinding import blinded
+from pairwise_workers.storage.label_file import LabelFile
 from tests.results.building import Made, result_of
 from tests.results.test_criteria import judged_by
 from tests.support.browser import PHONE
 from tests.support.league import League, results_of
-from tests.support.viewer import viewing
+from tests.support.viewer import Page, viewing
 
 LOGIN = ("team", "a long password")
 
@@ -133,6 +136,7 @@ def test_a_pair_is_asked_for_each_criterion_and_a_link_may_ask_only_one(tmp_path
         "tone": ["Ann/tone", "Bo"],
         "shorter": [],
     }
+    assert "Ann" in viewer.get("/runs/made/labels", auth=LOGIN).text
 
 
 def test_the_samples_of_a_task_come_together_and_the_same_answers_only_once(tmp_path, viewer):
@@ -154,6 +158,58 @@ def test_a_side_is_not_given_away_by_its_system_prompt_or_the_address_of_its_ima
     assert "A passage." in page and "Not shown: an image" in page and "secret" not in page
     crashed = blinded(Trace(events=[], exception=OSError("secret"), duration_ms=0), False)
     assert crashed.exception is not None and "secret" not in repr(crashed.exception)
+
+
+def test_a_question_that_only_the_traces_have_is_worded_the_same_whichever_side_is_first(tmp_path, viewer):
+    def asked(text):
+        return [ModelRequest([TextInput(text)])]
+
+    made = pairs(20, events_a=asked("As the old prompt puts it?"), events_b=asked("As the new prompt puts it?"))
+    result_of([replace(pair, question=None) for pair in made], store_dir=tmp_path)
+    ann, seen = Labeller(viewer, "Ann"), set()
+    while ann.field("item"):
+        seen.add(re.search(r"As the (\w+) prompt", ann.page)[1])
+        ann.label()
+    assert seen == {"old"}
+
+
+def test_a_label_that_the_disk_has_no_room_for_is_said_to_be_lost_and_can_be_given_again(tmp_path, viewer, monkeypatch):
+    def fill(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    result_of(pairs(3), store_dir=tmp_path)
+    ann = Labeller(viewer, "Ann")
+    ann.label()
+    form = {"item": ann.field("item"), "answer": "tie"}
+    with monkeypatch.context() as patch:
+        patch.setattr(LabelFile, "add", fill)
+        assert ann.send(**form).status_code == 503 and "Your last choice was not saved" in ann.page
+    ann.send(**form)
+    assert load_result(tmp_path / "made.json").tally("Ann") == (0, 1, 1)
+
+
+def test_labels_that_were_copied_before_their_answers_count_once_those_are_there(tmp_path, viewer):
+    result_of(pairs(3), store_dir=tmp_path)
+    Labeller(viewer, "Ann").label()
+    (tmp_path / "made.pairs").rename(tmp_path / "late")
+    viewer.auth, paths = LOGIN, ("/runs/made", "/runs/made/labels")
+    assert all("labels may be left out" in Page(viewer, path).text for path in paths)
+    (tmp_path / "late").rename(tmp_path / "made.pairs")
+    assert all("on 1 of 1 task" in Page(viewer, path).text for path in paths)
+
+
+def test_a_link_is_sent_and_works_only_while_the_other_pages_have_a_login(tmp_path, viewer):
+    result_of(pairs(3), store_dir=tmp_path)
+    form = {"person": "Bo", "then": "link"}
+    link = re.search(r"/label/[\w-]+/", viewer.post("/runs/made/labels", data=form, auth=LOGIN).text)[0]
+    assert "Question" in viewer.get(link).text
+    with viewing(tmp_path) as without:
+        for refused in (without.get(link), without.post("/runs/made/labels", data=form)):
+            assert refused.status_code >= 400 and "PAIRWISE_VIEW_LOGIN" in refused.text
+        assert (
+            "Make a link" not in without.get("/runs/made/labels").text and len(without.store.links.of_run("made")) == 1
+        )
+        assert Labeller(without, "Ann").field("item")
 
 
 def test_a_label_for_answers_that_have_changed_is_not_saved(tmp_path, viewer):
@@ -215,7 +271,8 @@ def test_a_run_without_its_answers_says_that_it_cannot_be_labelled(tmp_path, vie
 def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, browser):
     made = pairs(30, context={"context": "A passage."}, reference="The truth.")
     result_of(made, store_dir=tmp_path, inputs=judged_by(judge="Which helps more?"))
-    with viewing(tmp_path) as viewer:
+    with viewing(tmp_path, login="team:password") as viewer:
+        browser.open(viewer.url.replace("//", "//team:password@"))
         browser.open(f"{viewer.url}/runs/made/labels").find(".gate", "Nobody has checked this judge")
         browser.click("[name=person]")
         browser.press("Ann", Keys.ENTER)

@@ -66,6 +66,20 @@ def test_each_run_has_a_row_with_its_verdict_gate_and_cost_and_a_bad_file_one_wi
         assert "is better" in Page(viewer, "/").runs["cut"]
 
 
+def test_a_file_with_an_odd_name_has_a_row_that_leads_to_it(tmp_path):
+    names = ["a#b?c=d&e", "<img src=x>", "100%2f", "naïve 名", "v1.2.json", "two\nlines", "back\\slash"]
+    for name in names:
+        store(tmp_path, name, "ab")
+    with viewing(tmp_path) as viewer:
+        page = Page(viewer, "/")
+        links = page.texts(r'href="(/runs/[^"]*)"')
+        assert len(set(links)) == len(names) and "<img" not in page.html
+        for link in links:
+            run = Page(viewer, link)
+            assert Page(viewer, run.links('class="row"')[1]).texts(r'<h2 class="id".*?</h2>') == ["t1"]
+            assert "no answers to label" in Page(viewer, f"{link}/labels").text
+
+
 def test_a_long_list_has_pages_and_an_empty_one_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr(run_list, "PAGE", 2)
     with viewing(tmp_path) as viewer:
@@ -142,6 +156,20 @@ async def test_a_live_run_shows_its_interval_so_far_and_then_its_result(tmp_path
         await until(lambda: Page(viewer, page.path).path == f"/runs/{run.id}")
         await until(lambda: "40 pairs" in Page(viewer, "/").runs[run.id])
         assert "no run of that id is under way" in Page(viewer, "/runs/never", 404).text
+
+
+async def test_a_live_run_whose_files_repeat_a_task_claims_no_interval(tmp_path, fleet, provider, held):
+    for side, text in (("a", "short"), ("b", "much longer")):
+        rows = ({"id": f"t{n % 4}", "input": f"q{n % 4}", "output": f"{text} {n}"} for n in range(40))
+        (tmp_path / f"{side}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    files, judge = (tmp_path / "a.jsonl", tmp_path / "b.jsonl"), provider.judge("live-repeats")
+    run = await submit(*files, comparators=[judge], concurrency=1, settings=fleet.settings)
+    await until(lambda: fleet.decided(run.id) == 20)
+    with viewing(tmp_path, settings=fleet.settings) as viewer:
+        page = Page(viewer, f"/runs/{run.id}")
+    assert "20 of 40" in page.text and "interval" not in page.text
+    held.set()
+    assert (await run.result()).verdicts["judge"].n == 4
 
 
 async def test_a_live_ranking_shows_its_progress_and_then_its_leaderboard(tmp_path, fleet, provider, held):
