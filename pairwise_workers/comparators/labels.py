@@ -18,7 +18,7 @@ from ..model.labels import Label, case_fields, latest, time_after
 from ..model.outcome import CaseFailed, FailureKind
 from ..model.provenance import ComparatorInfo
 from ..model.text import sample, shorten
-from ..results.criteria import Criterion, criteria_of, criteria_to_ask, criterion_of
+from ..results.criteria import Criterion, criteria_of, criteria_to_ask, criterion_of, unplaced_label_keys
 from ..results.labelling import (
     MEASURES,
     NOTE_PREFIX,
@@ -109,6 +109,8 @@ def add_labels(
     labelled, replaced = with_sheet(result, path, key, criterion, key_file)
     if replaced:
         logger.warning("%s To keep both, give each its own key=.", replaced_sentence(replaced, key))
+    if unplaced := [one for one in unplaced_label_keys(labelled.table, labelled.facts) if one not in result.keys]:
+        logger.warning("The labels under %s check no judge. Say which they are for with criterion=.", sample(unplaced))
     return labelled
 
 
@@ -139,8 +141,8 @@ def with_sheet(
         ids = DiskList(result.table.task_ids())
         raise InputError(f"No label fits this result: {path} has {sample(tasks)}, and it {sample(ids)}.")
 
-    # Labels that name no criterion are replaced too: adding a sheet again is how they are given one.
-    owners = {(person, name) for name in (*names, None)}
+    # Labels that check no judge are replaced too: adding a sheet again is how they are given one.
+    owners = {(person, name) for name in (*names, None, *(labels.criterion.text for labels in sheets))}
     cleared = [key for key, owner in owners_of(result).items() if owner in owners]
     own = [label for label in earlier if label.is_vote and owner_of(label, criteria) in owners]
     withdrawn = [label._replace(choice="withdrawn", at=now) for label in own if label.source == "sheet"]
@@ -166,21 +168,24 @@ def _asked_and_called(labels: SheetLabels, named: str | None) -> tuple[str | Non
 def _criterion_names(
     sheets: Sequence[SheetLabels], criteria: Sequence[Criterion], named: str | None, path: PathLike
 ) -> list[str | None]:
-    """What the labels of each of a file's criteria record. None for a sheet that names none, beside several judges."""
-    names = []
+    """What the labels of each of a file's criteria record. None for a sheet that names none, beside several judges.
+
+    One judge takes a sheet of any one criterion, as in release 0.1. It is checked only by labels for its own.
+    """
+    names, takes_any = [], len(sheets) == len(criteria_to_ask(criteria)) == 1
     for labels in sheets:
         asked = labels.criterion
         if asked.key is None and named is not None:
             criteria_to_ask(criteria, named)
         found = criterion_of(criteria, *_asked_and_called(labels, named))
-        if found is None and asked.key is not None:
+        if found is None and asked.key is not None and not takes_any:
             keys = [key for criterion in criteria for key in criterion.keys]
             cure = "Leave them out with --criterion." if len(sheets) > 1 else "Export a new sheet."
             cure = f"If {asked.key!r} still asks the same, add --criterion {asked.key}." if asked.key in keys else cure
             raise InputError(
                 f"{path} has labels for {asked.text or asked.key!r:.200}, which none of {sample(keys, 20)} asks. {cure}"
             )
-        names.append(found.name if found else None)
+        names.append(found.name if found else asked.text)
     if max(Counter(names).values()) > 1:
         raise which_criterion(Path(path), [labels.criterion for labels in sheets])
     return names

@@ -12,7 +12,7 @@ from ag2.events import ToolCallEvent
 
 from .answers import answers, questions, shown_reference
 from .codec import Pair
-from .context import as_text, task_context
+from .context import as_text, context_kind, side_context, task_context
 from .images import answer_images
 from .outcome import Decider, Judging, Side
 
@@ -88,13 +88,18 @@ def digest(text: str) -> str:
 
 
 def pair_digest(pair: Pair) -> str | None:
-    """Of the task and both answers. None if a side has no trace, so that there is nothing to choose between."""
+    """Of all that a labeller is shown. None if a side has no trace, so that there is nothing to choose between."""
     if pair.a is None or pair.b is None:
         return None
     sides = [(digest(shown_answer(trace)), answer_images(trace), _calls(trace)) for trace in (pair.a, pair.b)]
     task = pair.known_task
     asked = questions(task, pair.a, pair.b), task_context(task), as_text(shown_reference(task))
-    return digest(json.dumps([asked, sides]))
+    passages = [_passages(pair.a), _passages(pair.b)]
+    return digest(json.dumps([asked, sides, *(passages if any(passages) else ())]))
+
+
+def _passages(trace: Trace) -> dict[str, str]:
+    return {name: text for name, text in side_context(trace).items() if context_kind(name) != "system"}
 
 
 def _calls(trace: Trace) -> list[tuple[str, str]]:

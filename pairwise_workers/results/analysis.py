@@ -12,12 +12,12 @@ from ..stats.decision import Decision, Method, decide, holm
 from ..stats.planning import more_tasks
 from ..stats.tally import ALPHA, Tally
 from .biases import judgings_of, length_control, never_matched, position_bias, went_by_position
-from .criteria import label_keys_of
+from .criteria import has_one_criterion, label_keys_of
 from .facts import RunFacts
 from .sample import SCORES, UNLABELLED, Sample
 from .stability import stability_of
 from .table import Table
-from .trust import against_people
+from .trust import calibration_of, trust_of
 from .verdict import Estimate, Forfeits, Reason, Slice, Verdict
 
 MAX_SLICES = 100
@@ -30,6 +30,9 @@ _Outcomes = Counter[tuple[str, bool, bool]]
 
 def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verdict]:
     checked_by = label_keys_of(table, facts)
+    labels = {key: column for column, key in enumerate(table.keys) if key in table.label_keys}
+    # Programs for release 0.1 look up any labels under any comparator. No sentence and no plot rests on these.
+    is_set_beside_all = bool(labels) and has_one_criterion(table, facts)
     unanswered = tuple(side for side in "ab" if sample.answered_nothing(side))
     verdicts = {}
     for column, key in enumerate(table.keys):
@@ -46,8 +49,7 @@ def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verd
         position = position_bias(judgings_of(table, key, facts.stopped_at))
         is_blind = unanswered or went_by_position(position, tally.n) or never_matched(table, key)
         within_margin = None if is_blind else _within_margin(tally, sample, facts.question)
-        people = {name: table.keys.index(name) for name in checked_by.get(key, ())}
-        calibration, trust = against_people(sample, column, people)
+        people = {name: labels[name] for name in checked_by.get(key, ())}
         verdicts[key] = Verdict(
             **_estimate(marks, decision, sample.method),
             reason=reason,
@@ -64,8 +66,8 @@ def verdicts_of(table: Table, sample: Sample, facts: RunFacts) -> dict[str, Verd
             length_control=length_control(sample, column),
             slices=slices,
             slices_omitted=omitted,
-            calibration=calibration,
-            trust=trust,
+            calibration=calibration_of(sample, column, labels if is_set_beside_all and key not in labels else people),
+            trust=trust_of(sample, column, people),
         )
     return verdicts
 

@@ -70,6 +70,10 @@ def criteria_to_ask(criteria: Sequence[Criterion], name: str | None = None) -> l
     raise InputError(f"The result has no criterion {name!r:.80}. Name one by its comparator's key: {sample(keys, 20)}.")
 
 
+def has_one_criterion(table: Table, facts: RunFacts) -> bool:
+    return len(criteria_to_ask(criteria_of(table, facts))) == 1
+
+
 def criterion_of(criteria: Sequence[Criterion], asked: str | None, called: str | None = None) -> Criterion | None:
     """The one that labels belong to: by what people were `asked`, or else by what someone `called` it.
 

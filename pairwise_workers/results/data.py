@@ -29,7 +29,7 @@ class GivenLabels(NamedTuple):
 
     file: Path | None
     labels: tuple[Label, ...] = ()
-    """Skips, withdrawals and labels of other answers too. Saving the result adds them to the file beside it."""
+    """Skips, withdrawals and labels of other answers too. Saving the result in its own place adds them to `file`."""
     stale: int = 0
     """How many were given to answers or criteria that the result does not have."""
     problem: str | None = None

@@ -91,8 +91,8 @@ def with_labels(result: PairwiseResult, added: Iterable[Label], cleared: Collect
     stale = 0
     for label in labels:
         owner, places = owner_of(label, criteria), positions.get((label.task_id, label.pair), [])
-        if owner not in columns and label.criterion is not None and not criterion_of(criteria, label.criterion):
-            places = []
+        if label.source == "page" and owner not in columns and not criterion_of(criteria, label.criterion):
+            places = []  # The run had its criterion once. A sheet's may be foreign, and the result then says so.
         stale += label.is_vote and not places
         info = ComparatorInfo(measures=MEASURES, person=owner[0], criterion=owner[1])
         for position in places:

@@ -165,10 +165,14 @@ class PairwiseResult(ResultData):
         return target
 
     def write(self, path: Path) -> None:
-        """Its labels go first, to the file beside `path`, so that they outlast any later copy of the result."""
-        if self.given_labels.labels:
-            with changing_label_file(label_file_path(path)) as file:
-                file.add(self.given_labels.labels)
+        """In its own place, its labels go first to their file, so that they outlast any later save of the run.
+
+        A copy has them in its JSON, and gets no such file: that would need the answers, and outlive the next copy.
+        """
+        own, labels, *_ = self.given_labels
+        if labels and own is not None and own.resolve() == label_file_path(path).resolve():
+            with changing_label_file(own) as file:
+                file.add(labels)
         write_json(path, self.document())
 
 

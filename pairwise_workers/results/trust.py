@@ -14,23 +14,28 @@ Scores = Counter[tuple[float, tuple[float, ...]]]
 """How many tasks got each (comparator's score, people's scores). A task that nobody labelled has none of theirs."""
 
 
-def against_people(
-    sample: Sample, column: int, people: Mapping[str, int]
-) -> tuple[dict[str, Calibration], Trust | None]:
+def calibration_of(sample: Sample, column: int, people: Mapping[str, int]) -> dict[str, Calibration]:
     """`people` has the column of each key of labels."""
-    if not people:
-        return {}, None
-    by_marks = Counter(values[1] for values in sample.values)
+    by_marks = _by_marks(sample) if people else {}
+    return {key: calibrate(_scores(by_marks, column, at)) for key, at in people.items()}
 
-    def scores(*columns: int) -> Scores:
-        found: Scores = Counter()
-        for marks, count in by_marks.items():
-            if (score := SCORES.get(marks[column])) is not None:
-                found[score, tuple(sorted(SCORES[marks[at]] for at in columns if marks[at] in SCORES))] += count
-        return found
 
-    each = {key: calibrate(scores(at)) for key, at in people.items()}
-    return each, _trust(scores(*people.values()), tuple(key for key in people if each[key].n))
+def trust_of(sample: Sample, column: int, people: Mapping[str, int]) -> Trust | None:
+    by_marks = _by_marks(sample) if people else {}
+    labelled = tuple(key for key, at in people.items() if _labelled(_scores(by_marks, column, at)))
+    return _trust(_scores(by_marks, column, *people.values()), labelled)
+
+
+def _by_marks(sample: Sample) -> Mapping[str, int]:
+    return Counter(values[1] for values in sample.values)
+
+
+def _scores(by_marks: Mapping[str, int], column: int, *people: int) -> Scores:
+    found: Scores = Counter()
+    for marks, count in by_marks.items():
+        if (score := SCORES.get(marks[column])) is not None:
+            found[score, tuple(sorted(SCORES[marks[at]] for at in people if marks[at] in SCORES))] += count
+    return found
 
 
 def calibrate(scores: Scores) -> Calibration:

@@ -39,7 +39,7 @@ def trust_sentence(result: ResultData, key: str) -> str:
             f"({_between(trust)}): make the criterion clearer."
         )
     if trust.finding == "one_sided":
-        so_far = f"people nearly always chose the same, and {judge} did too"
+        so_far = f"people nearly always chose the same, and {judge} agrees on {check.agreed:,} of {check.n:,} tasks"
     elif not trust.poor:
         so_far = f"{judge} agrees with people {how_often}"
     elif trust.between_people and (trust.between_people.value or 0) < POOR_KAPPA:

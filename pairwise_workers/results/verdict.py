@@ -178,6 +178,6 @@ class Verdict(Estimate):
     slices_omitted: int
     """The smallest, where there are very many tags."""
     calibration: dict[str, Calibration]
-    """By key of people's labels, of those that were given for this comparator's criterion."""
+    """By key of people's labels. Where the run has several criteria, only of those for this comparator's."""
     trust: Trust | None = None
     """Set where people labelled a task that it decided."""

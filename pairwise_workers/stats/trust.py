@@ -31,7 +31,7 @@ It fails if its lean is shown to be above the first, and passes only if that is 
 """
 
 _MIN_FOR_WARNING = 10
-_MIN_EXCEPTIONS, _ONE_SIDED_AGREEMENT = 5, 0.8
+_MIN_EXCEPTIONS, _ONE_SIDED_SHARE, _ONE_SIDED_AGREEMENT = 5, 0.9, 0.8
 _RESOLUTION = 0.07
 """Of kappa. Nobody is asked for the labels that it would take to see a smaller difference."""
 _POWER = Z / (Z + 0.84)
@@ -99,7 +99,8 @@ def assess(tasks: Tasks) -> Assessment:
     people = _measure(tasks, _people_kappa) if has_overlap else None
     exceptions = n - max(_consensus_counts(tasks).values())
     # Where people nearly always say the same, kappa is near 0 for any judge, and blames it for nothing.
-    is_one_sided = exceptions < _MIN_EXCEPTIONS and 1 - total.judge_apart / n >= _ONE_SIDED_AGREEMENT
+    nearly_always = exceptions < _MIN_EXCEPTIONS and n - exceptions >= n * _ONE_SIDED_SHARE
+    is_one_sided = nearly_always and 1 - total.judge_apart / n >= _ONE_SIDED_AGREEMENT
     are_apart = people is not None and people.value is not None and people.value < POOR_KAPPA
     kappa = min(judge.value or 0, cohen_kappa(against_consensus(tasks)) or 0)
     is_poor = n >= _MIN_FOR_WARNING and not is_one_sided and (are_apart or kappa < POOR_KAPPA)
@@ -117,7 +118,7 @@ def assess(tasks: Tasks) -> Assessment:
     if lean.interval[0] > NOTABLE_LEAN or lean.interval[1] < -NOTABLE_LEAN:
         return found("leans", True)
     if is_one_sided:
-        return found("one_sided", False, _rounded_up(n * _MIN_EXCEPTIONS / max(exceptions, 0.5) - n))
+        return found("one_sided", may_lean, _rounded_up(n * _MIN_EXCEPTIONS / max(exceptions, 0.5) - n))
     if people is not None and are_apart and people.interval[1] < POOR_KAPPA:
         return found("people_disagree", True)
     if above.interval[1] < 0:

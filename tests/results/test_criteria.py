@@ -38,7 +38,8 @@ def by_criterion(row):
 
 
 def checked_by(result):
-    return {key: list(result.verdicts[key].calibration) for key in result.judged_keys}
+    trusts = {key: result.verdicts[key].trust for key in result.judged_keys}
+    return {key: list(trust.people) if trust else [] for key, trust in trusts.items()}
 
 
 def test_a_sheet_shows_the_criterion_the_context_and_the_reference(tmp_path):
@@ -60,7 +61,8 @@ def test_a_label_corrects_only_its_own_criterion(tmp_path):
     labelled = load_result(add_labels(result, filled(result, tmp_path / "s.csv", by_criterion), key="ann").save())
     assert checked_by(labelled) == {"help": ["ann/help"], "right": [], "tone": ["ann/tone"]}
     assert [labelled.verdicts[key].trust.consensus.win_rate for key in ("help", "tone")] == [1, 0]
-    assert labelled.verdicts["right"].trust is None and "ann" not in headline(labelled)
+    assert list(labelled.verdicts["tone"].calibration) == ["ann/tone"] and not labelled.verdicts["right"].calibration
+    assert "ann" not in headline(labelled)
     assert checked_by(add_labels(result, tmp_path / "s.csv", criterion="tone", key="bo"))["help"] == ["ann/help"]
 
 
@@ -74,13 +76,27 @@ def test_a_sheet_that_names_no_criterion_corrects_none_of_several_until_it_is_gi
     assert placed.keys == (*KEYS, "human") and checked_by(placed) == {"help": [], "right": [], "tone": ["human"]}
 
 
-def test_a_sheet_for_another_criterion_is_refused_unless_its_key_is_named(tmp_path):
+def test_a_sheet_for_another_criterion_checks_no_judge_unless_its_key_is_named(tmp_path, caplog):
     first = result_of(made(3), store_dir=tmp_path, inputs=judged_by(judge="Which is kinder?"))
     sheet = filled(first, tmp_path / "s.csv")
     later = result_of(made(3), store_dir=tmp_path / "later", inputs=judged_by(judge="Which is more polite?"))
-    with pytest.raises(InputError, match="'Which is kinder.', which none of 'judge' asks.*--criterion judge"):
-        add_labels(later, sheet)
-    assert checked_by(add_labels(later, sheet, criterion="judge")) == {"judge": ["human"]}
+    foreign = load_result(add_labels(later, sheet).save())
+    assert checked_by(foreign) == {"judge": []} and "check no judge" in caplog.text
+    assert "check no judge" in foreign.summary() and foreign.verdicts["judge"].calibration["human"].agreed == 3
+    named = load_result(add_labels(foreign, sheet, criterion="judge").save())
+    assert named.keys == ("judge", "human") and checked_by(named) == {"judge": ["human"]}
+    two = result_of(
+        made(3, "bb"), ("judge", "help"), tmp_path / "two", inputs=judged_by(judge="Polite?", help="Helps?")
+    )
+    with pytest.raises(InputError, match="'Which is kinder.', which none of 'judge', 'help' asks.*--criterion judge"):
+        add_labels(two, sheet)
+
+
+def test_a_rule_beside_one_judge_keeps_the_calibration_of_release_0_1_and_is_not_doubted(tmp_path):
+    result = result_of(made(25, "ba"), ("judge", "shorter"), tmp_path, inputs=judged_by(judge="Which helps?"))
+    labelled = add_labels(result, filled(result, tmp_path / "s.csv"))
+    assert [labelled.verdicts[key].calibration["human"].agreed for key in result.keys] == [25, 0]
+    assert checked_by(labelled) == {"judge": ["human"], "shorter": []} and labelled.summary().count("Corrected") == 1
 
 
 def test_two_judges_of_one_criterion_share_its_labels(tmp_path):
@@ -105,12 +121,27 @@ def test_labels_saved_elsewhere_leave_the_result_as_it_was_and_travel_in_the_jso
     result = result_of(made(4), store_dir=tmp_path)
     copy = add_labels(result, filled(result, tmp_path / "s.csv")).save(tmp_path / "copy.json")
     assert load_result(tmp_path / "made.json").keys == ("judge",)
-    (tmp_path / "copy.labels").unlink(), (tmp_path / "made.pairs").unlink()
+    (tmp_path / "made.pairs").unlink()
     assert load_result(copy).verdicts["judge"].trust.consensus.agreed == 4
+    assert "left out" not in load_result(copy).summary()
+
+
+def test_a_copy_that_is_written_over_keeps_no_label_of_the_copy_before(tmp_path):
+    result = result_of(made(9), store_dir=tmp_path)
+    add_labels(result, filled(result, tmp_path / "all.csv")).save(tmp_path / "copy.json")
+    copy = add_labels(result, filled(result, tmp_path / "few.csv", size=2)).save(tmp_path / "copy.json")
+    assert load_result(copy).tally("human") == (0, 2, 0)
 
 
 @pytest.mark.parametrize(
-    "change", [{"b": "gooD 1"}, {"a": "good 1", "b": "dull 1"}, {"question": "Why?"}, {"reference": "Another."}]
+    "change",
+    [
+        {"b": "gooD 1"},
+        {"a": "good 1", "b": "dull 1"},
+        {"question": "Why?"},
+        {"reference": "Another."},
+        {"events_b": [SideContext(fields={"retrieved": "A passage."})]},
+    ],
 )
 def test_a_label_never_joins_other_answers(tmp_path, change):
     result = result_of(pairs := made(3), store_dir=tmp_path)
@@ -179,4 +210,4 @@ def test_labels_survive_a_retry_and_check_a_later_runs_judges(cli, provider, tmp
     }
     later = json.loads(cli("compare", "a.jsonl", "b.jsonl", *judges[:6], "--labels", sheet, "--json").stdout)
     assert later["keys"] == ["help", "human/help", "human/tone"]
-    assert list(later["verdicts"]["help"]["calibration"]) == ["human/help"]
+    assert later["verdicts"]["help"]["trust"]["people"] == ["human/help"]

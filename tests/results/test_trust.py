@@ -37,7 +37,9 @@ def labelled(folder, judge, **people):
         ("ab" * 25, ["abababbaba" * 5], "agrees_too_little", True, r"cannot stand in .*\(kappa 0.20\)"),
         ("abbb" * 20, ["aabb" * 20], "leans", True, "puts B's win rate 25 points higher than they do"),
         ("ab" * 30, ["aabb" * 15, "abba" * 15], "people_disagree", True, "make the criterion clearer"),
-        ("b" * 30, ["b" * 25], "one_sided", False, "people nearly always chose the same"),
+        ("b" * 30, ["b" * 25], "one_sided", False, "nearly always chose the same, and this judge agrees on 25 of 25"),
+        ("t" * 8 + "b" * 22, ["b" * 24], "one_sided", True, "this judge agrees on 16 of 24 tasks"),
+        ("abbba" + "b" * 25, ["aaaa" + "b" * 16], "too_few", True, r"is poor.* 16 of 20 tasks \(kappa 0.23\)"),
     ],
 )
 def test_one_sentence_says_whether_the_judge_can_stand_in(tmp_path, judge, people, finding, poor, words):
