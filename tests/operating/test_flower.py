@@ -7,7 +7,6 @@ from contextlib import closing
 from urllib.parse import urlencode
 
 import pytest
-from playwright.async_api import async_playwright, expect
 
 from pairwise_workers import RunOptions, evaluate_pairwise, ref, run_pairwise, submit
 from pairwise_workers.ledger.connection import Connection
@@ -16,15 +15,13 @@ from pairwise_workers.model.outcome import Outcome, PairFacts
 from pairwise_workers.model.reasons import safe_reason
 from pairwise_workers.worker.app import make_app
 from pairwise_workers.worker.internals import Publisher
-from tests.operating.rigs import FLOWER_LOGIN, SECRET, fetch, fetch_json, invoke, program
+from tests.operating.rigs import FLOWER_LOGIN, SECRET, fetch, fetch_json, invoke
 from tests.support.parts import part, started
 from tests.support.provider import Error, prefers_longer
 from tests.support.samples import longer_wins, source, sources, suite, winners, write_answers
 from tests.support.servers import PAIRWISE, until, wait_until
 
-OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 CONTROLS = re.compile(r"\b(Revoke|Terminate|Shut Down|Restart Pool|Cancel Consumer)\b", re.I)
-PATIENCE = 60_000
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -254,8 +251,8 @@ async def test_flower_is_right_after_a_late_start_a_cancel_a_death_and_an_outage
 
 
 @pytest.mark.slow
-async def test_a_browser_finds_a_run_and_sees_no_prompt_answer_secret_or_button(guarded):
-    chromium = program("chromium", "chromium-browser", "google-chrome")
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+async def test_a_browser_finds_a_run_and_sees_no_prompt_answer_secret_or_button(guarded, browser):
     a, b = source({"tides": "private short"}), source({"tides": "private and much longer"})
     tasks = [{"task_id": "tides", "inputs": {"input": "private question"}}]
     arguments = {"comparators": [guarded.provider.judge()], "store_dir": None, "settings": guarded.settings}
@@ -265,47 +262,30 @@ async def test_a_browser_finds_a_run_and_sees_no_prompt_answer_secret_or_button(
     arguments["comparators"] = [part("Longer", trouble={"*": "raise"})]
     await evaluate_pairwise(marked, marked, run_id="marked", label=MARKUP, **arguments)
     await until(lambda: len(finished_tasks(guarded.flower, "wanted")) == len(found(guarded.flower, "run=marked")) == 2)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"])
-        page = await browser.new_page(
-            http_credentials=dict(zip(("username", "password"), FLOWER_LOGIN.split(":"), strict=True))
-        )
-        await page.goto(f"{guarded.flower}/tasks")
-        await page.locator("input[type=search]").fill("wanted")
-        rows = page.locator("#tasks-table tbody tr")
-        await expect(rows).to_have_count(2, timeout=PATIENCE)
-        case = rows.filter(has_text="task=tides")
-        await expect(case).to_contain_text(
-            re.compile(r"run=wanted task=tides key=judge\s*SUCCESS\s*b"), timeout=PATIENCE
-        )
-        seen = [await page.content()]
-        await case.get_by_role("link").first.click()
-        await expect(page.locator("#case")).to_contain_text(
-            re.compile(r"Comparator\s*judge.*Outcome\s*b", re.S), timeout=PATIENCE
-        )
-        seen.append(await page.content())
-        card = page.locator("#run-marked")
-        for link, place in [(MARKUP, "#case"), ("Celery tasks", "#tasks-table")]:
-            await page.get_by_role("link", name="Runs", exact=True).click()
-            await expect(card).to_contain_text(
-                re.compile(f"{re.escape(MARKUP)}.*{re.escape(MARKUP)}", re.S), timeout=PATIENCE
-            )
-            await card.get_by_role("link", name=link).click()
-            await expect(page.locator(place)).to_contain_text(MARKUP, timeout=PATIENCE)
-            await expect(page.locator(place)).to_contain_text("error (ValueError)", timeout=PATIENCE)
-            assert await page.locator("main img").count() == 0
-            seen.append(await page.content())
-        await expect(rows).to_have_count(2, timeout=PATIENCE)
-        for path, text in [
-            ("/worker/ours@test", "pairwise.compare"),
-            ("/broker", "idle"),
-        ]:
-            await until(lambda path=path, text=text: text in fetch(guarded.flower + path, FLOWER_LOGIN)[1])
-            await page.goto(guarded.flower + path)
-            seen.append(await page.content())
-            assert text in seen[-1]
-            assert await page.locator("button, a").filter(has_text=CONTROLS).count() == 0
-        await browser.close()
+    page, rows = browser.log_in(guarded.flower, FLOWER_LOGIN), "#tasks-table tbody tr"
+
+    def text_in(selector, pattern):
+        page.until(lambda: any(re.search(pattern, text) for text in page.texts(selector)))
+        return page.driver.page_source
+
+    page.open(f"{guarded.flower}/tasks").find("input[type=search]").send_keys("wanted")
+    page.until(lambda: len(page.texts(rows)) == 2)
+    seen = [text_in(rows, "run=wanted task=tides key=judge SUCCESS b")]
+    page.find(rows, "task=tides").find_element("css selector", "a").click()
+    seen.append(text_in("#case", "Comparator judge.*Outcome b"))
+    for link, place in [(MARKUP, "#case"), ("Celery tasks", "#tasks-table")]:
+        page.click("nav a", "Runs")
+        text_in("#run-marked", f"{re.escape(MARKUP)}.*{re.escape(MARKUP)}")
+        page.click("#run-marked a", link)
+        page.find(place, MARKUP)
+        seen.append(text_in(place, r"error \(ValueError\)"))
+        assert page.run("return document.querySelectorAll('main img').length") == 0
+    page.until(lambda: len(page.texts(rows)) == 2)
+    for path, text in [("/worker/ours@test", "pairwise.compare"), ("/broker", "idle")]:
+        await until(lambda path=path, text=text: text in fetch(guarded.flower + path, FLOWER_LOGIN)[1])
+        seen.append(page.open(guarded.flower + path).driver.page_source)
+        controls = page.run("return [...document.querySelectorAll('button, a')].map((node) => node.textContent)")
+        assert text in seen[-1] and not any(map(CONTROLS.search, controls))
     assert not re.search(f"private|{SECRET}", "".join(seen))
 
 

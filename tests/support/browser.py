@@ -51,6 +51,10 @@ class Browser:
         self.settle()
         return self
 
+    def log_in(self, url, login):
+        """The browser then sends USER:PASSWORD to that server by itself."""
+        return self.open(url.replace("//", f"//{login}@", 1))
+
     def settle(self):
         self.until(lambda: self.run("return document.readyState == 'complete' && document.body?.ariaBusy != 'true'"))
 

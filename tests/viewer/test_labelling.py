@@ -272,7 +272,7 @@ def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, brow
     made = pairs(30, context={"context": "A passage."}, reference="The truth.")
     result_of(made, store_dir=tmp_path, inputs=judged_by(judge="Which helps more?"))
     with viewing(tmp_path, login="team:password") as viewer:
-        browser.open(viewer.url.replace("//", "//team:password@"))
+        browser.log_in(viewer.url, "team:password")
         browser.open(f"{viewer.url}/runs/made/labels").find(".gate", "Nobody has checked this judge")
         browser.click("[name=person]")
         browser.press("Ann", Keys.ENTER)
