@@ -85,9 +85,7 @@ def _with_race(board: Leaderboard, race: Race, spec: RunSpec, status: RunStatus)
             f"{listed(best)} share the lead: after {tasks}, {listed(others)} {verb} within {margin} of {leader}."
         ]
     elif status.status is Status.COMPLETE:
-        findings = [
-            f"The best is one of {listed(best)}: on {tasks}, {listed(others)} cannot be told apart from {leader}."
-        ]
+        findings = [f"The best is one of {listed(best)}, but {tasks} could not show which."]
     else:
         findings = [f"After {tasks}, {listed(best)} are still in the race."]
     if not race.is_over:

@@ -20,10 +20,12 @@ from ..model.outcome import Decider, Failure, Judging, Mark, Pick
 from ..model.question import Rule
 from ..model.scratch import TemporaryFolderError
 from ..model.spec import Inputs
+from ..model.text import sample
 from ..storage.label_file import label_file_path
 from .facts import RunFacts
 from .gate import Check, Finding, GateResult
 from .labelling import with_stored_labels
+from .ranking import load_ranking
 from .result import FORMAT_VERSION, PairwiseResult
 from .rows import Decided, PairInfo, arranged, joined
 from .table import Table
@@ -47,7 +49,8 @@ def load_result(path: str | os.PathLike[str]) -> PairwiseResult:
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         if "leaderboards" in document:
-            raise InputError(f"{path} is a ranking. Name the result of one of its meetings, which are beside it.")
+            files = sample([f"{run.run_id}.json" for run in load_ranking(path).runs], 3)
+            raise InputError(f"{path} is a ranking. Name the result of one of its meetings, beside it: {files}.")
         if _field(document, "format_version", int, default=0) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a later release. Upgrade pairwise-workers.")
         return with_stored_labels(_result(document, path), label_file_path(path))

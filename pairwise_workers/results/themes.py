@@ -4,6 +4,7 @@ No count is kept. Each is the number of cases under its theme, so it cannot diff
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -117,6 +118,14 @@ class Themes(Frozen):
 
     def __bool__(self) -> bool:
         return bool(self.by_key)
+
+    def moved(self, positions: Mapping[int, int]) -> "Themes":
+        """For the same cases at other positions."""
+        fields = self.model_dump()
+        for explanation in fields["by_key"].values():
+            for group in (group for side in SIDES for group in explanation[side]["groups"]):
+                group["cases"] = {positions[at]: seen for at, seen in group["cases"].items() if at in positions}
+        return Themes.model_validate(fields)
 
     @cached_property
     def listed(self) -> tuple[Theme, ...]:

@@ -130,6 +130,8 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     if redo != "new" and (stored := record.spec()) and (stored.was_watched or stored.options.stop_early):
         run = replace(run, spec=(spec := spec.model_copy(update={"was_watched": True})))
     _check_question(record, spec, before)
+    if redo == "failures" and spec.finds_best and before.status in (Status.COMPLETE, Status.STOPPED_EARLY):
+        redo = "all"  # With other outcomes, other variants may have to meet, and on fewer tasks or more.
     if before.format == 1:
         run = _upgrade(cluster, record, run)
         spec = run.spec

@@ -1,6 +1,7 @@
 """Building the result from the outcomes that the callbacks stored, and saving it beside the run's file."""
 
 import logging
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from ..results.labelling import with_labels_kept
 from ..results.meetings import assemble_meetings, contest_of
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult, RunFacts
+from ..results.themes import Themes
 from ..storage.run_file import RunFile, run_file_path
 from .carry_over import drop_files_set_aside
 from .collector import Collector
@@ -63,7 +65,8 @@ def fetch_result(
         stopped_at=state.stopped_at,
         ended_at=state.ended_at,
     )
-    cases, contest, duration = _cases(file, spec, marks), contest_of(spec, marks), state.duration_ms
+    is_found = spec.finds_best and state.status is Status.STOPPED_EARLY
+    cases, contest, duration = _cases(file, spec, marks, is_found), contest_of(spec, marks), state.duration_ms
     if spec.ranking is None:
         results = [assemble(spec, cases, facts, duration, store_dir)]
     else:
@@ -110,12 +113,15 @@ def _is_unchanged(record: RunRecord, state: RunState) -> bool:
     )
 
 
-def _cases(file: RunFile, spec: RunSpec, marks: Marks) -> Iterator[Outcome]:
-    """The ledger's marks say which of the file's outcomes count. A failure stands until it has been redone."""
+def _cases(file: RunFile, spec: RunSpec, marks: Marks, best_is_found: bool) -> Iterator[Outcome]:
+    """The ledger's marks say which of the file's outcomes count.
+
+    A failure stands until it has been redone, or until a retry has found the best without it.
+    """
     with progress("Saving", spec.cases // len(spec.keys)) as advance:
         for number, outcome in enumerate(file.cases_in_order(spec)):
             mark = marks[outcome.unit]
-            if outcome.mark is (Mark.FAILED if mark is Mark.TO_REDO else mark):
+            if outcome.mark is (Mark.FAILED if mark is Mark.TO_REDO and not best_is_found else mark):
                 yield outcome
             if number % 4096 == 0:
                 advance(number // len(spec.keys))
@@ -141,7 +147,7 @@ def _save(result: PairwiseResult, store_dir: Path, replayed: bool) -> PairwiseRe
             _keep_history(earlier, result)
         if result.last_gate is None:
             result.keep_gate_of(earlier)
-        result.set_themes(earlier.facts.themes)
+        result.set_themes(_themes_kept(earlier, result))
     result = with_labels_kept(result, earlier)
     result.save()
     return result
@@ -150,6 +156,16 @@ def _save(result: PairwiseResult, store_dir: Path, replayed: bool) -> PairwiseRe
 def _has_moved(earlier: PairwiseResult, result: PairwiseResult) -> bool:
     """A meeting is now in another file. One of release 0.1 stays with the file that it has."""
     return earlier.facts.ranking not in (None, result.facts.ranking)
+
+
+def _themes_kept(earlier: PairwiseResult, result: PairwiseResult) -> Themes | None:
+    """They know a case by its position, and a ranking with one more variant may have more rows."""
+    if not (themes := earlier.facts.themes) or not _has_moved(earlier, result):
+        return themes
+    now = defaultdict[str, deque[int]](deque)
+    for pair in result.table.pairs():
+        now[pair.task_id].append(pair.position)
+    return themes.moved({pair.position: at.popleft() for pair in earlier.table.pairs() if (at := now[pair.task_id])})
 
 
 def _keep_history(earlier: PairwiseResult, result: PairwiseResult) -> None:

@@ -8,6 +8,7 @@ from benchmarks.best import simulate, strengths
 from pairwise_workers import InputError, RunOptions, submit_ranking
 from pairwise_workers.stats.race import Race
 from tests.support.league import assert_shows_what_was_judged, every_pair, expire, results_of
+from tests.support.provider import Error
 
 
 def a_clear_order(x, y):
@@ -43,7 +44,7 @@ async def test_without_best_the_same_id_goes_on_to_the_whole_ranking(league):
     league.by_chance(lambda x, y: (0, 1) if x == "a" else (0.4, 0.4))
     first = await league.rank("abc", 36, best=True)
     assert first.status == "complete" and set(first.leaderboards["judge"].best) == {"b", "c"}
-    assert "on 36 tasks, " in (said := first.leaderboards["judge"].findings[0]) and "cannot be told apart" in said
+    assert "but 36 tasks could not show which" in first.leaderboards["judge"].findings[0]
     whole = await league.rank("abc", 36)
     assert league.judged() == every_pair("abc", 36) and league.answered() == dict.fromkeys("abc", 36)
     assert {run.status for run in whole.runs} == {"complete"}
@@ -92,6 +93,21 @@ def test_a_variant_that_fails_where_it_would_lose_drops_nobody_and_does_not_keep
         marks = ["a" if task % 3 == 0 else "f"] * 2 + ["b"]
         race.add((number, marks[number]) for number in (range(3) if task < 4 else race.to_play(task)))
     assert (race.leader, [drop[:2] for drop in race.drops], race.is_over) == (2, [(1, 2)], False)
+
+
+async def test_a_retry_plans_the_search_anew(league):
+    def fails_mostly(call):
+        return Error(400) if (call.body["model"], call.prompt[-2] in "048") == ("b", False) else league.script(call)
+
+    league.provider.script = fails_mostly
+    async with await submit_ranking(**league.arguments("Ab", 60, best=True)) as run:
+        stuck = (await run.result()).leaderboards["judge"]
+        assert stuck.best == ("b", "A") and stuck.findings[1].startswith("42 tasks failed in their meetings")
+        league.provider.script = league.script
+        await run.retry_failed()
+        ranking = await run.result()
+    assert (ranking.status, ranking.leaderboards["judge"].best) == ("stopped_early", ("b",))
+    assert run.results[0].n_failures == 0 and league.answered()["b"] < 60 + 42
 
 
 async def test_a_circle_is_pointed_out(league):

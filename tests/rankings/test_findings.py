@@ -49,7 +49,7 @@ async def test_one_flaw_is_not_warned_of_for_every_meeting(league, caplog):
 
 
 def test_a_ranking_in_the_place_of_a_result_points_to_its_meetings():
-    with pytest.raises(InputError, match=r"is a ranking\. Name the result of one of its meetings"):
+    with pytest.raises(InputError, match=r"is a ranking\. Name the result of one of its meetings.*kept.a.B"):
         load_result(path := SAMPLES / "format-2" / "kept.ranking.json")
     with pytest.raises(InputError, match="name a side of one of its meetings"):
         open_source(f"{path}#a")

@@ -2,9 +2,10 @@
 
 import pytest
 
-from pairwise_workers import InputError, Settings, attach, evaluate_pairwise, load_result
+from pairwise_workers import InputError, Settings, attach, evaluate_pairwise, explain, load_result
 from tests.support.league import assert_shows_what_was_judged, every_pair, expire, results_of
 from tests.support.provider import Error
+from tests.themes.conftest import grouped, groups, is_for_themes
 
 
 def files(league):
@@ -45,6 +46,18 @@ async def test_variants_in_another_order_keep_their_meetings(league):
     assert (await league.rank("Cdba", 3)).variants == ("a", "d", "b", "C")
     assert league.answered() == {"d": 3} and league.judged() == {"ad": 3, "bd": 3, "Cd": 3}
     assert files(league) == [".pairs"]
+
+
+async def test_themes_stay_with_their_cases_when_one_more_variant_brings_more_tasks(league):
+    league.provider.script = lambda call: (groups if is_for_themes(call) else league.script)(call)
+    files = {"A": league.file("A", range(12)), "B": league.file("B", range(6))}
+    [meeting] = (await league.rank("", sources=files, suite=None)).runs
+    await explain(path := league.folder / "runs" / f"{meeting.run_id}.json", settings=league.settings)
+    before = load_result(path)
+    await league.rank("", sources=files | {"C": league.file("C", range(12))}, suite=None)
+    after = load_result(path)
+    assert [pair.position for pair in after.table.pairs()] != [pair.position for pair in before.table.pairs()]
+    assert grouped(after) == grouped(before) != {}
 
 
 async def test_a_ranking_that_ran_out_of_budget_takes_one_more_variant(league):
