@@ -52,6 +52,8 @@ def rank(
         raise InputError("A ranking has no gate. Take it out of the run file or the variables.")
     if margin is not None and not command.best:
         raise InputError("--margin says when --best may end with several variants left, so it goes with --best.")
+    if allow_missing and not command.best:
+        raise InputError("--allow-missing goes with --best. A whole ranking compares each two on the tasks they share.")
 
     async def prepare() -> "Submission":
         request = replace(request_of(choices, "", ""), options=choices.options)

@@ -26,9 +26,7 @@ def what_stands_apart(order: Sequence[str], records: Records) -> tuple[str, ...]
         if rivals := [name for name in order if (order[0], name) in close]:
             found.append(f"{order[0]} comes first, but cannot be told apart from {_some(rivals)}.")
         met = len(records) // 2
-        found.append(
-            f"Of the {met:,} meetings, {len(close):,} cannot tell their two apart. The win matrix shows which."
-        )
+        found.append(f"In {len(close):,} of {met:,} meetings, the two cannot be told apart. See the win matrix.")
     if not close and records and len(order) > 2:
         found.append(f"Every two variants{' that met' * bool(strangers)} can be told apart.")
     if strangers:

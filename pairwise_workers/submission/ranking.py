@@ -43,6 +43,10 @@ from .tasks import tasks_to_ask
 _MOST_UNITS = 2**28
 """Redis keeps a byte for each, also where two variants do not share the task."""
 _PAIRS_BETWEEN_PAUSES = 256
+_BEYOND_THE_SUITE = (
+    "are also compared on {:,} task(s) that are not in the suite, which the variants are not asked. To rank all on the "
+    "same tasks, take those out of the files."
+)
 _ALIKE_WARNINGS = 3
 _PARTICULARS = re.compile(r"(?<!\S)[\d,]+ |: '.*")
 """A warning's counts, and its examples."""
@@ -188,7 +192,8 @@ class _Loader:
         columns = [keys.index(name) if name in keys else None for name in (a, b)]
         as_sides = [replace(member, column=member.column.model_copy(update={"key": s})) for s, member in made.items()]
         digest, checks = draft.digest(as_sides), PairChecks([m.component for m in (*as_sides, *draft.comparators)])
-        samples, tasks = Counter(dict.fromkeys(inputs.repeated.a, 0)), 0
+        samples, tasks, unasked = Counter(dict.fromkeys(inputs.repeated.a, 0)), 0, 0
+        asked = {task.task_id for task in self.tasks}
         with progress(f"Loading {a} and {b}", comparison.pairs.total) as advance:
             async for pair in comparison.pairs.loaded:
                 checks.see(pair)
@@ -196,6 +201,7 @@ class _Loader:
                 digest.update(pack(content))
                 plan.add(number, pair, encoded, content, columns)
                 tasks += not encoded.sample
+                unasked += not encoded.sample and encoded.task_id not in asked
                 if pair.index % _PAIRS_BETWEEN_PAUSES == 0:
                     advance(pair.index)
                     await asyncio.sleep(0)
@@ -204,6 +210,8 @@ class _Loader:
         except InputError as error:
             raise type(error)(f"{a} (A) and {b} (B): {error}") from None
         self._tell(inputs.notes)
+        if asked and unasked:
+            self._tell([_BEYOND_THE_SUITE.format(unasked)], f"{a} and {b} ")
         meeting = MeetingSpec(
             run_id=run_id,
             fingerprint=digest.hexdigest(),

@@ -2,8 +2,10 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from statistics import mean
 from uuid import uuid4
@@ -12,6 +14,7 @@ from ..model.answers import answers
 from ..model.codec import decode_trace
 from ..model.errors import InputError
 from ..model.outcome import Mark
+from ..model.seating import Seating
 from ..model.settings import Settings
 from ..model.spec import RankingSpec, RunSpec
 from ..model.usage import Usage
@@ -35,7 +38,7 @@ class Trial:
 async def run_trial(submission: Submission, settings: Settings, tasks: int) -> Trial:
     """The first tasks of the shuffled order are a random sample. Nothing of the trial is kept in the store folder."""
     spec, run_id = submission.spec, f"trial-{uuid4().hex[:12]}"
-    positions = list(range(0, spec.pairs, spec.repeats)[:tasks])
+    positions = list(islice(_first_samples(spec, submission.file), tasks))
     with tempfile.TemporaryDirectory(prefix="pairwise-trial-") as name:
         folder, count = Path(name), len(positions)
         file, order = (
@@ -68,6 +71,13 @@ async def run_trial(submission: Submission, settings: Settings, tasks: int) -> T
         who = key if spec.ranking else key.upper()
         raise InputError(f"The sample gave no answer of {who}, so it says nothing of the cost. {cause}")
     return Trial(positions, list(map(len, traces)), [round(mean(own)) for own in lengths], result.usage)
+
+
+def _first_samples(spec: RunSpec, file: RunFile) -> Iterator[int]:
+    """In a ranking, files may share tasks that the variants are not asked. Those say nothing of their answers."""
+    for position in range(0, spec.pairs, spec.repeats):
+        if not (spec.ranking and spec.variants) or Seating.from_bytes(file.read_pair(position).task).asked:
+            yield position
 
 
 def _smaller_ranking(spec: RunSpec, file: RunFile, run_id: str) -> RankingSpec | None:

@@ -38,7 +38,7 @@ def test_many_groups_are_summed_up():
     }
     assert what_stands_apart(names, records) == (
         "m0 comes first, but cannot be told apart from m1, m2, m3, m4, m5, m6 and 3 more.",
-        "Of the 435 meetings, 225 cannot tell their two apart. The win matrix shows which.",
+        "In 225 of 435 meetings, the two cannot be told apart. See the win matrix.",
     )
 
 

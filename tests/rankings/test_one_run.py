@@ -182,7 +182,15 @@ def test_the_commands_estimate_detach_and_fetch_a_ranking(cli, league):
 
     assert cli("delete", name).returncode == 0
     assert Ranking.model_validate_json(cli("result", name, "--json").stdout).usage.calls == 320
-    assert cli(*command, "--margin", 0.1).returncode == 2
+    assert cli(*command, "--margin", 0.1).returncode == cli(*command, "--allow-missing").returncode == 2
+
+
+def test_tasks_beyond_the_suite_are_warned_of_and_kept_out_of_a_sample(cli, league):
+    (league.folder / "suite.csv").write_text("id,question\nt7,Question 7?\n")
+    files, model = [league.file(name, range(40)) for name in "AB"], ("openai/c", "--model-url", league.provider.url)
+    tried = cli("rank", *files, *model, "--suite", "suite.csv", "--comparator", "shorter", "--dry-run", "--sample", 1)
+    assert tried.returncode == 0 and league.answered() == {"c": 1}
+    assert "A and B are also compared on 39 task(s) that are not in the suite" in tried.stderr
 
 
 def test_a_ranking_that_was_cut_short_says_why(cli, league):
