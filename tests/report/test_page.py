@@ -88,6 +88,7 @@ def test_a_task_shows_its_answers_side_by_side_with_tool_calls_and_both_reasons(
     assert page.box(".answer.a")["y"] == page.box(".answer.b")["y"]
 
 
+@pytest.mark.slow
 def test_filters_narrow_the_tasks_and_a_count_leads_to_its_own(browser, url):
     page = browser.open(url)
     for name, label, ids in [
@@ -105,6 +106,7 @@ def test_filters_narrow_the_tasks_and_a_count_leads_to_its_own(browser, url):
     page.expect("#count, #empty", "0 tasks", "No task matches. Clear the filters")
 
 
+@pytest.mark.slow
 def test_the_address_holds_the_view_through_a_reload_back_and_another_window(browser, url):
     page = browser.open(url)
     page.choose("tag", "sea")
@@ -124,6 +126,7 @@ def test_the_address_holds_the_view_through_a_reload_back_and_another_window(bro
 
 
 @pytest.mark.parametrize("run", ["stopped early", "repeats"])
+@pytest.mark.slow
 def test_the_list_counts_what_the_headline_counts(show, run):
     if run == "repeats":
         samples = [Made(mark, f"t{n}") for n, marks in enumerate(["bba"] * 15 + ["abt"]) for mark in marks]
@@ -232,6 +235,7 @@ def test_markdown_is_rendered_with_the_raw_text_and_a_diff_a_key_away(browser, u
     assert page.find(".answer.b .own", "17").value_of_css_property("background-color") != plain
 
 
+@pytest.mark.slow
 def test_on_a_phone_code_keeps_its_lines_an_answer_unfolds_and_the_question_leads(browser, url):
     browser.resize(*PHONE)
     page = browser.open(url + "#q=orders")
@@ -252,6 +256,7 @@ def test_seven_failures_in_500_are_counted_in_print(show):
     page.expect("#count", "7 tasks")
 
 
+@pytest.mark.slow
 def test_the_tasks_can_be_read_by_keyboard_alone(browser, url):
     page = browser.open(url)
     page.press("jjk")

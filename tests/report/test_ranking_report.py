@@ -19,6 +19,7 @@ def released(tmp_path):
     return tmp_path / "ranking.ranking.json"
 
 
+@pytest.mark.slow
 def test_the_page_has_the_leaderboard_and_a_matrix_that_leads_to_the_cases(browser, released, tmp_path):
     ranking = load_ranking(released)
     [board] = ranking.leaderboards.values()

@@ -42,6 +42,8 @@ class Browser:
 
     def reset(self):
         self.driver.get("about:blank")
+        if self.name == "chromium":  # Past 50 entries it drops those that no real click made, even the last but one.
+            self.driver.execute_cdp_cmd("Page.resetNavigationHistory", {})
         self.resize(*DESKTOP)
         self.set_scheme("light")
         self.errors.clear()

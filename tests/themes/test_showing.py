@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from pairwise_workers import write_report
 from tests.support.browser import PHONE
 from tests.support.provider import Error
@@ -41,6 +43,7 @@ def test_the_command_fails_when_reasons_are_left(cli, model):
     assert failed.returncode == 3 and "Not today." in failed.stderr
 
 
+@pytest.mark.slow
 def test_a_ranking_names_its_results_and_each_is_explained_by_its_judge(cli, model, tmp_path):
     (tmp_path / "c.jsonl").write_text((tmp_path / "b.jsonl").read_text().replace("xxxxx", "xxxxxxx"))
     judge = "--judge-model", "test-model", "--judge-url", model.url, "--criterion", "Better?"
@@ -62,6 +65,7 @@ async def test_a_viewer_that_is_open_gets_the_themes_and_lists_the_cases_of_each
     assert sorted(map(sorted, listed)) == sorted(map(sorted, expected(range(12)).values()))
 
 
+@pytest.mark.slow
 async def test_a_themes_count_leads_to_its_cases_and_its_name_stays_text(compare, explained, model, browser, tmp_path):
     model.groups = lambda call: groups(call).replace("It is polite.", json.dumps(HOSTILE)[1:-1])
     result = await compare()

@@ -12,6 +12,8 @@ from tests.results.building import Made, result_of
 from tests.support.browser import PHONE
 from tests.support.viewer import viewing
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</script>\"'><img src=x onerror=console.log(1)>{{ 7 * 7 }}&amp; #?%41+/"
 
 
@@ -59,7 +61,6 @@ def test_the_address_holds_the_view_through_a_reload_back_and_another_window(bro
     page.open("about:blank").open(address).expect(".task h2, .place", "1 of 1", "flip")
 
 
-@pytest.mark.slow
 def test_from_the_list_of_runs_to_a_search_by_keyboard_alone(browser, url):
     page = browser.open(url)
     press(page, "j", Keys.ENTER)
@@ -95,7 +96,6 @@ def test_on_a_phone_markdown_is_rendered_code_keeps_its_lines_and_the_question_l
     page.expect(".answer.b :is(.prose, .text)", " ".join(MARKDOWN.split()))
 
 
-@pytest.mark.slow
 def test_users_text_stays_text_on_every_page(browser, tmp_path):
     answer = f"{HOSTILE} ![](https://images.invalid/cat.png) [link](javascript:console.log(2))"
     result = result_of([Made("a", HOSTILE, (HOSTILE,), HOSTILE, answer)], (HOSTILE,), tmp_path, names=(HOSTILE, "B"))
@@ -110,7 +110,6 @@ def test_users_text_stays_text_on_every_page(browser, tmp_path):
             assert page.run("return document.querySelectorAll('img, [href^=javascript]').length") == 0
 
 
-@pytest.mark.slow
 def test_a_page_that_must_wait_opens_by_itself_and_the_list_keeps_up(browser, tmp_path, monkeypatch):
     read = threading.Event()
     monkeypatch.setattr(indexes, "load_result", lambda path: read.wait(60) and load_result(path))

@@ -268,6 +268,7 @@ def test_a_run_without_its_answers_says_that_it_cannot_be_labelled(tmp_path, vie
     assert viewer.post("/runs/made/labels", data={"person": "Ann"}, auth=LOGIN).status_code == 422
 
 
+@pytest.mark.slow
 def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, browser):
     made = pairs(30, context={"context": "A passage."}, reference="The truth.")
     result_of(made, store_dir=tmp_path, inputs=judged_by(judge="Which helps more?"))
