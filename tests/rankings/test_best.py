@@ -51,6 +51,7 @@ async def test_without_best_the_same_id_goes_on_to_the_whole_ranking(league):
     assert "cannot be told apart" in whole.leaderboards["judge"].findings[0]
 
 
+@pytest.mark.slow
 async def test_those_within_the_margin_are_all_named(league):
     league.winner = lambda x, y, task: y if x == "A" else None
     board = (await league.rank("ABC", 200, best=True, options={"margin": 0.2})).leaderboards["judge"]
@@ -95,6 +96,7 @@ def test_a_variant_that_fails_where_it_would_lose_drops_nobody_and_does_not_keep
     assert (race.leader, [drop[:2] for drop in race.drops], race.is_over) == (2, [(1, 2)], False)
 
 
+@pytest.mark.slow
 async def test_a_retry_plans_the_search_anew(league):
     def fails_mostly(call):
         return Error(400) if (call.body["model"], call.prompt[-2] in "048") == ("b", False) else league.script(call)
@@ -110,6 +112,7 @@ async def test_a_retry_plans_the_search_anew(league):
     assert run.results[0].n_failures == 0 and league.answered()["b"] < 60 + 42
 
 
+@pytest.mark.slow
 async def test_a_circle_is_pointed_out(league):
     league.winner = lambda x, y, task: "A" if x + y == "AC" else y
     whole = (await league.rank("ABC", 12, run_id=f"{league.folder.name}-whole")).leaderboards["judge"]
@@ -130,6 +133,7 @@ async def test_a_detached_search_runs_out_of_budget_and_resumes_to_the_same_end(
         assert (await run.result()).leaderboards == unbroken.leaderboards
 
 
+@pytest.mark.slow
 async def test_each_comparator_has_a_best_of_its_own(league):
     arguments = league.arguments({name: league.file(name, range(120)) for name in ("A", "BB", "CCC")}, 120)
     comparators = [*arguments["comparators"], "shorter"]

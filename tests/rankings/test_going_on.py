@@ -12,7 +12,9 @@ def files(league):
     return sorted(path.name.removeprefix(league.folder.name) for path in (league.folder / "runs").glob("*.pairs"))
 
 
-@pytest.mark.parametrize("where", ["fleet", "expired", "embedded", "no folder"])
+@pytest.mark.parametrize(
+    "where", ["fleet", *(pytest.param(where, marks=pytest.mark.slow) for where in ("expired", "embedded", "no folder"))]
+)
 async def test_one_more_variant_pays_only_for_its_pairs(league, where):
     more = {"embedded": {"settings": Settings()}, "no folder": {"store_dir": None}}.get(where, {})
     before = await league.rank("bCd", **more)
@@ -28,6 +30,7 @@ async def test_one_more_variant_pays_only_for_its_pairs(league, where):
             assert_shows_what_was_judged(result)
 
 
+@pytest.mark.slow
 async def test_a_variant_that_is_left_out_keeps_its_results_and_comes_back_for_nothing(league):
     first = await league.rank("abc")
     league.forget_calls()
@@ -48,6 +51,7 @@ async def test_variants_in_another_order_keep_their_meetings(league):
     assert files(league) == [".pairs"]
 
 
+@pytest.mark.slow
 async def test_themes_stay_with_their_cases_when_one_more_variant_brings_more_tasks(league):
     league.provider.script = lambda call: (groups if is_for_themes(call) else league.script)(call)
     files = {"A": league.file("A", range(12)), "B": league.file("B", range(6))}
@@ -60,6 +64,7 @@ async def test_themes_stay_with_their_cases_when_one_more_variant_brings_more_ta
     assert grouped(after) == grouped(before) != {}
 
 
+@pytest.mark.slow
 async def test_a_ranking_that_ran_out_of_budget_takes_one_more_variant(league):
     short = await league.rank("abC", 10, concurrency=1, options={"max_tokens": 2500})
     assert short.status == "budget_exhausted" and 0 < league.judged().total() < 30
@@ -87,6 +92,7 @@ async def test_a_meeting_whose_result_is_removed_is_judged_again(league):
     assert (league.answered(), league.judged()) == ({}, {"ab": 6})
 
 
+@pytest.mark.slow
 async def test_without_its_file_verdicts_stand_on_given_answers_and_made_ones_are_missed(league):
     await league.rank("ABC")
     await expire(league)
@@ -109,6 +115,7 @@ async def test_a_variant_that_has_changed_is_refused_and_nothing_is_touched(leag
 
 
 @pytest.mark.parametrize("ranking_first", [True, False])
+@pytest.mark.slow
 async def test_a_run_and_a_ranking_may_have_one_id(league, ranking_first):
     arguments = league.arguments("")
     del arguments["sources"]

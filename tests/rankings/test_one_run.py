@@ -73,6 +73,17 @@ async def test_how_a_source_pairs_with_one_variant_has_no_bearing_on_its_next_me
     assert ids == {"BA": "t1", "BC": "c1"}
 
 
+async def test_answers_in_json_stay_text_only_beside_a_file_that_keeps_them_so(league):
+    wrapped = '"{""answer"": ""Yes""}"'
+    for name, last in {"A": wrapped, "B": "No", "C": wrapped}.items():
+        (league.folder / f"{name}.csv").write_text(f"id,output\nt0,{wrapped}\nt1,{wrapped}\nt2,{last}\n")
+    files = [league.folder / f"{name}.csv" for name in "ABC"]
+    results = results_of(
+        await league.rank("", sources=files, suite=None, comparators=["shorter"]), league.folder / "runs"
+    )
+    assert [results[names].pairs[0].length_a for names in ("AB", "AC")] == [len('{"answer": "Yes"}'), len("Yes")]
+
+
 async def test_a_detached_ranking_ends_without_its_controller(league):
     async with await submit_ranking(**league.arguments("abC")) as run:
         run_id = run.id
@@ -104,6 +115,7 @@ async def test_a_stream_gets_the_events_of_each_meeting(league):
         assert (own[0].variant_a, own[0].total, own[-1].result.variant_b) == (run.variant_a, 6, run.variant_b)
 
 
+@pytest.mark.slow
 async def test_a_cancelled_ranking_rests_on_what_it_reached_and_resumes(league):
     league.provider.delay = 0.02
     async with await submit_ranking(**league.arguments("abC", 20, concurrency=2)) as run:
@@ -201,6 +213,7 @@ def test_a_ranking_that_was_cut_short_says_why(cli, league):
     assert watched.returncode == 3 and "Cause: The run has spent its max_tokens." in watched.stdout
 
 
+@pytest.mark.slow
 async def test_a_file_of_battles_has_units_only_where_two_models_met(league):
     names = [f"m{n:02}" for n in range(12)]
     rows = [(names[n % 12], names[(n + 1 + n // 12 % 2) % 12], n) for n in range(48)]
