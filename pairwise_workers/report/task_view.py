@@ -26,6 +26,7 @@ MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 1_500_000
 MAX_GALLERY_BYTES = 6_000_000
 _SAID_IN_HEADINGS = ("order1", "order2", "shown_first")
+_OF_A_LABEL = {"preferred", "first_variant"}
 
 
 class Image(NamedTuple):
@@ -62,6 +63,10 @@ class ToolCall(NamedTuple):
     result: str | None
     failed: bool
 
+    @property
+    def name(self) -> str:
+        return self.call.partition("(")[0]
+
 
 class Question(NamedTuple):
     text: Prose
@@ -84,6 +89,7 @@ class Answer(NamedTuple):
 
 class Turn(NamedTuple):
     question: Question | None
+    reference: Prose | None
     answers: tuple[Answer, Answer] | None
     """A's and B's. None for a turn of a conversation that neither was asked to answer."""
     is_same: bool = False
@@ -91,7 +97,6 @@ class Turn(NamedTuple):
 
 class Transcript(NamedTuple):
     context: dict[str, Prose]
-    reference: Prose | None
     turns: list[Turn]
 
 
@@ -162,17 +167,16 @@ def transcript(pair: Pair, gallery: Gallery | None = None, limit: int = MAX_TEXT
             error=clip(error, limit // 10) if is_last and (error := _error(trace)) else None,
         )
 
-    turns = []
+    turns, references = [], _references(pair)
     for back in range(max(1, len(asked), *map(len, said)), 0, -1):
         text, pictures = _from_end(asked, back) or "", gallery.shown(_from_end(images, back))
         question = Question(verbatim(text, limit), pictures) if text or pictures else None
         of_a, of_b = (_from_end(own, back) or "" for own in said)
         a, b = compared(of_a, of_b, limit)
         both = (answer(0, back, a), answer(1, back, b)) if back == 1 or of_a or of_b else None
-        turns.append(Turn(question, both, bool(of_a) and of_a == of_b))
-    reference = _reference(pair)
-    shared = _context(contexts.task_context(task), limit)
-    return Transcript(shared, verbatim(reference, limit) if reference else None, turns)
+        reference = verbatim(right, limit) if (right := _from_end(references, back)) else None
+        turns.append(Turn(question, reference, both, bool(of_a) and of_a == of_b))
+    return Transcript(_context(contexts.task_context(task), limit), turns)
 
 
 def searchable(task: ListedTask, pairs: Mapping[int, Pair], limit: int = MAX_TEXT) -> str:
@@ -185,7 +189,7 @@ def _texts(row: Row, pair: Pair | None) -> Iterator[str | None]:
     if pair is not None:
         yield from _questions(pair)
         yield from contexts.task_context(pair.known_task).values()
-        yield _reference(pair)
+        yield from _references(pair)
         for trace in (pair.a, pair.b):
             if trace is not None:
                 yield from answers(trace)
@@ -214,6 +218,8 @@ def _judgement(cell: Decided | Failure, limit: int) -> Judgement:
         ]
     told = _SAID_IN_HEADINGS if picks else ()
     detail = ", ".join(f"{name}: {_as_text(value)}" for name, value in cell.detail.items() if name not in told)
+    if cell.detail.keys() == _OF_A_LABEL:
+        detail = f"A person's label, with {_as_text(cell.detail['first_variant']).upper()} shown first"
     return Judgement(
         TaskOutcome(cell.key, mark, mark, bool(lean(cell.judging)), ()), reasons, clip(detail, limit // 10)
     )
@@ -234,13 +240,18 @@ def _questions(pair: Pair) -> list[str]:
     return asked or ([_as_text(task.inputs)] if task.inputs else [])
 
 
-def _reference(pair: Pair) -> str:
+def _references(pair: Pair) -> list[str]:
+    """One for each turn, as MT-Bench has them, or else one for the last."""
     reference = shown_reference(pair.known_task)
     if isinstance(reference, Mapping) and list(reference) == ["answer"]:
         reference = reference["answer"]
-    if isinstance(reference, Mapping):
-        return "\n".join(f"{name}: {_as_text(value)}" for name, value in reference.items())
-    return "" if reference is None else _as_text(reference)
+    if not isinstance(reference, Mapping):
+        return [] if reference is None else [_as_text(reference)]
+    turns = reference.get("turns")
+    has_each = isinstance(turns, list | tuple) and 0 < len(turns) == len(_questions(pair))
+    if has_each and reference == {"answer": reference["turns"][-1], "turns": turns}:
+        return ["" if turn is None else _as_text(turn) for turn in reference["turns"]]
+    return ["\n".join(f"{name}: {_as_text(value)}" for name, value in reference.items())]
 
 
 def _context(texts: dict[str, str], limit: int) -> dict[str, Prose]:

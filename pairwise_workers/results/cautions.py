@@ -39,7 +39,7 @@ def run_cautions(result: ResultData) -> Iterator[Caution]:
     if result.replayed:
         yield Caution("Replay", replay_sentence(result), True)
     if (fingerprint := result.facts.fingerprint) and not fingerprint.startswith(FINGERPRINT_PREFIX):
-        yield Caution("Release", _FIRST_RELEASE, True)
+        yield Caution("Old release", _FIRST_RELEASE, True)
     if stopped_early(result):
         text = "Verdicts rest on those pairs. A win rate at the moment of stopping tends to overstate the lead."
         yield Caution("Status", f"{status_sentence(result)} {text}")

@@ -281,7 +281,7 @@ def test_the_tasks_can_be_read_by_keyboard_alone(browser, url):
 def test_users_text_stays_text(show, tmp_path):
     text = "</script><!--<script>\"'><img src=x onerror=console.log(1)>{{ 7 * 7 }}&amp; #?%41+/"
     item = Made("a", text, (text,), text, text, text, ("first", "second"), (text, text))
-    page = show(result_of([item], keys=(text,), names=(text, text), store_dir=tmp_path))
+    page = show(result_of([item, Made("b")], keys=(text,), names=(text, text), store_dir=tmp_path))
     page.click("#key-0 [role=rowheader] a")
     page.click(".row")
     page.expect(".task :is(h2, .text)", *[text] * 6)
@@ -324,3 +324,31 @@ def test_raster_images_are_embedded_once_and_the_rest_only_described(show, tmp_p
     for text, part in zip(page.texts(".images small"), ["svg", "image/png", others[2], "1,501 kB"], strict=True):
         assert part in text
     assert (tmp_path / "report.html").read_text().count(dot) == 1
+
+
+def test_a_hit_below_the_fold_unfolds_its_answer_and_so_does_a_key(browser, url):
+    page = browser.open(f"{url}#q=moon+end&task=long")
+    assert page.box(".answer.a .prose p:last-child mark")["bottom"] < page.box(".answer.a .expand")["top"]
+    page.open("about:blank").open(f"{url}#task=long")
+    for label in ("Show less", "Show all"):
+        page.press("e")
+        page.expect(".answer.a .expand", label)
+
+
+def test_the_keys_go_on_from_a_filter_and_a_search_that_finds_nothing_says_why(browser, url):
+    page = browser.open(url)
+    page.choose("tag", "sea")
+    page.expect(IDS, "flip", "failed")
+    page.run("document.querySelector('[name=tag]').focus()")
+    page.press("j")
+    page.expect(".row:focus .id", "flip")
+    search(page, "tid")
+    page.find("#empty .hint", "whole words")
+    assert page.box(".top")["top"] == 0 < page.run("return scrollY")
+
+
+def test_on_a_phone_the_next_task_is_in_reach_at_the_end_of_a_long_one(browser, url):
+    browser.resize(*PHONE)
+    page = browser.open(f"{url}#task=long")
+    page.run("scrollTo(0, 9999)")
+    assert 0 <= page.box(".pager [rel=next]")["top"] < 20 < page.run("return scrollY")

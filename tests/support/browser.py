@@ -87,10 +87,13 @@ class Browser:
         try:
             self.until(lambda: self.texts(selector) == list(texts))
         except TimeoutException:
-            assert self.texts(selector) == list(texts), self.errors
+            assert self.texts(selector) == list(texts), (self.texts(selector), self.driver.current_url, self.errors)
 
     def click(self, selector, text=""):
-        self.find(selector, text).click()
+        """A person would first scroll it out from under a bar that stays at the top."""
+        node = self.find(selector, text)
+        self.run("arguments[0].scrollIntoView({block: 'nearest'})", node)
+        node.click()
 
     def choose(self, name, label):
         Select(self.driver.find_element(By.NAME, name)).select_by_visible_text(label)

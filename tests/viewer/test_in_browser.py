@@ -61,6 +61,16 @@ def test_the_address_holds_the_view_through_a_reload_back_and_another_window(bro
     page.open("about:blank").open(address).expect(".task h2, .place", "1 of 1", "flip")
 
 
+def test_a_full_win_rate_keeps_to_its_line_and_the_tabs_keep_the_filters(browser, tmp_path):
+    result_of("bbb", store_dir=tmp_path)
+    with viewing(tmp_path) as viewer:
+        viewer.get("/runs/made")
+        page = browser.open(viewer.url)
+        assert page.box(".rate")["height"] < 25
+        page.open(f"{viewer.url}/runs/made?outcome=b").click(".top a", "Cases")
+        assert page.driver.current_url.endswith("/runs/made?outcome=b#cases")
+
+
 def test_from_the_list_of_runs_to_a_search_by_keyboard_alone(browser, url):
     page = browser.open(url)
     press(page, "j", Keys.ENTER)

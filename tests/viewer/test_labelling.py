@@ -299,7 +299,10 @@ def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, brow
         assert browser.fits() and browser.box("#choices")["bottom"] <= PHONE[1]
         assert load_result(tmp_path / "made.json").tally("Ann") == (3, 0, 1)
 
-        browser.open(f"{viewer.url}/runs/made/labels").find(".gate", "agrees with people on 0 of 4 tasks")
+        browser.click(".top a", "see the finding")
+        browser.find(".gate", "agrees with people on 0 of 4 tasks")
+        browser.settle()
+        assert browser.box(".gate")["top"] < browser.box(".invite")["top"]
         browser.click("[name=person]")
         browser.press("Bo", Keys.TAB, Keys.TAB, Keys.ENTER)
         link = browser.find("#link").get_attribute("value")
@@ -307,6 +310,24 @@ def test_labelling_by_keyboard_from_the_first_link_to_the_finding(tmp_path, brow
         browser.click("[aria-label='Withdraw the link for Bo']")
         browser.find("summary", "1 link")
         assert viewer.get(link).status_code == 404 and not browser.errors
+
+
+def test_a_labeller_sees_a_long_context_and_no_count_of_characters(tmp_path, viewer):
+    result_of(pairs(1, context={"context": "A passage. " * 99}), store_dir=tmp_path)
+    page = Labeller(viewer, "Ann").page.partition("<main")[2].partition("</main")[0]
+    assert '<details class="context" open>' in page and "characters" not in page
+
+
+def test_a_labelled_run_words_each_label_and_still_says_how_to_get_themes(tmp_path, viewer):
+    made = pairs(12, "a", orders=("first", "second"), reasons=("Short.", "Short."))
+    result_of(made, store_dir=tmp_path, inputs=judged_by(judge="Which helps more?"))
+    labeller = Labeller(viewer, "Ann")
+    for _ in made:
+        labeller.label()
+    viewer.auth = LOGIN
+    page = Page(viewer, "/runs/made")
+    assert "pairwise explain made.json" in page.text and page.texts('href="/runs/made/labels">(See.*?)<')
+    assert re.search("Ann B wins A person's label, with [AB] shown first", Page(viewer, "/runs/made/tasks/t0").text)
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from pairwise_workers.stats.decision import Method
 from pairwise_workers.stats.tally import Tally
 from pairwise_workers.viewer import indexes, run_list
 from tests.results.building import result_of
+from tests.support.league import League
 from tests.support.provider import prefers_longer
 from tests.support.samples import answers, source, sources
 from tests.support.servers import until, wait_until
@@ -116,6 +117,9 @@ def test_a_labels_history_plots_its_runs_in_the_order_of_time(tmp_path):
         assert list(page.runs) == ["w", "y", "x", "z"] and f"History of {label}" in page.text
         assert page.texts(r"<title>(\w: [\d.]+%)") == ["z: 0.0%", "x: 50.0%", "y: 100.0%"]
         assert page.texts(r'cy="(.*?)"') == ["100.00%", "50.00%", "0.00%"]
+        assert "<tspan" not in page.html
+        store(tmp_path, "v", "b", label=label, created_at="2026-01-04T09:30:00+00:00")
+        assert Page(viewer, "/history", label=label).texts("<tspan.*?</tspan>")[-1] == "09:30"
         Page(viewer, "/history", 404, label="never")
 
 
@@ -137,12 +141,24 @@ async def test_a_ranking_is_one_row_and_its_matrix_leads_to_each_meetings_answer
         ]
 
 
+@pytest.mark.slow
+async def test_a_search_for_the_best_marks_it_and_says_once_who_was_dropped(tmp_path, fleet, provider):
+    ranking = await League(provider, fleet.settings, tmp_path).rank("ABCDE", 60, best=True)
+    with viewing(tmp_path / "runs") as viewer:
+        assert "and 1 more" in Page(viewer, "/").runs[ranking.ranking_id]
+        page = Page(viewer, f"/rankings/{ranking.ranking_id}")
+        assert "1 E best" in page.text and page.text.count("beaten by") == 4 and "A star" not in page.text
+        met = ranking.leaderboards["judge"].matrix["E"]["A"]
+        assert [row for row in page.texts("<li>.*?</li>") if row.startswith("E against A")][0].endswith(f"% of {met.n}")
+        assert f"← Ranking {ranking.ranking_id}" in Page(viewer, page.links('class="row"')[0]).text
+
+
 async def test_a_live_run_shows_its_interval_so_far_and_then_its_result(tmp_path, fleet, provider, held):
     arguments = {"comparators": [provider.judge("live-model")], "label": "tonight", "settings": fleet.settings}
     run = await submit(*sources(40), **arguments, concurrency=1)
     await until(lambda: fleet.decided(run.id) == 20)
     with viewing(tmp_path, settings=fleet.settings) as viewer:
-        assert "running 20 of 40 cases" in Page(viewer, "/").runs[run.id]
+        assert "running 20 of 40 cases B against A" in Page(viewer, "/").runs[run.id]
         page, verdict = Page(viewer, f"/runs/{run.id}"), (await run.result(partial=True)).verdicts["judge"]
         interval = wording.span(Method.SEQUENTIAL.interval(Tally(verdict.wins, verdict.losses)))
         assert f"{wording.percent(verdict.win_rate)} over 20 tasks (95% interval {interval})" in page.text
@@ -178,7 +194,7 @@ async def test_a_live_ranking_shows_its_progress_and_then_its_leaderboard(tmp_pa
     run = await submit_ranking(variants, comparators=[judge], concurrency=1, settings=fleet.settings)
     await until(lambda: fleet.decided(run.id) == 20)
     with viewing(tmp_path, settings=fleet.settings) as viewer:
-        assert "ranking of 3 running 20 of 30 cases" in Page(viewer, "/").runs[run.id]
+        assert "ranking of 3 running 20 of 30 cases x, y, z" in Page(viewer, "/").runs[run.id]
         page = Page(viewer, f"/runs/{run.id}")
         assert "Ranking of x, y, z" in page.text and "win rate" not in page.text
         held.set()

@@ -63,8 +63,9 @@ window.pairwise = (() => {
     }
     for (const node of root.querySelectorAll(".task details:has(mark)")) node.open = true;
     for (const folded of root.querySelectorAll(".clamp:has(mark)")) {
-      const [mark, expand] = ["mark", ".expand"].map((part) => folded.querySelector(part).getBoundingClientRect());
-      folded.querySelector(".expand input").checked = mark.bottom > expand.top - 48;
+      const fold = folded.querySelector(".expand").getBoundingClientRect().top - 48;
+      const marks = [...folded.querySelectorAll("mark")].filter((mark) => mark.checkVisibility());
+      folded.querySelector(".expand input").checked = marks.some((mark) => mark.getBoundingClientRect().bottom > fold);
     }
   }
 
@@ -89,6 +90,13 @@ window.pairwise = (() => {
     else shown(`a[rel=${by > 0 ? "next" : "prev"}][href]`)[0]?.click();
   }
 
+  function toggleFolds() {
+    const [folds, boxes] = [".task details", ".task .expand input"].map((selector) => [...document.querySelectorAll(selector)]);
+    const opening = folds.some((fold) => !fold.open) || boxes.some((box) => !box.checked);
+    for (const fold of folds) fold.open = true;
+    for (const box of boxes) box.checked = opening;
+  }
+
   const toggleView = (view) => shown(".views").length && chooseView(parameters().get("view") === view ? "" : view);
   const KEYS = {
     "/": () => shown("input[type=search]")[0]?.select(),
@@ -97,10 +105,13 @@ window.pairwise = (() => {
     u: () => shown("a[rel=up]")[0]?.click(),
     r: () => toggleView("raw"),
     d: () => toggleView("diff"),
+    e: toggleFolds,
   };
 
   document.addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("input:not([type=radio], [type=checkbox]), select, textarea");
+    // A filter that was just chosen still has the focus, and `j` should go on to what it found.
+    const isChoosing = event.target.matches("select") && !(event.target.matches("#filters *") && "/jk".includes(event.key));
+    const isTyping = isChoosing || event.target.matches("input:not([type=radio], [type=checkbox]), textarea");
     if (isTyping && event.key === "Escape") event.target.blur();
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || !KEYS[event.key]) return;
     if (event.key === "/" && !shown("input[type=search]").length) return;
@@ -123,8 +134,8 @@ window.pairwise = (() => {
     document.getElementById("filters")?.addEventListener("formdata", ({ formData }) => {
       for (const [name, value] of [...formData]) if (!value) formData.delete(name);
     });
-    highlight(document);
     if (parameters().has("view")) showView();
+    highlight(document);
   }
   return { parameters, withParameter, terms, highlight, showView };
 })();

@@ -54,12 +54,13 @@
     return { matching, wanted, isWhole, inside: total(true), outside: total(false) };
   }
 
-  function showCount({ matching, isWhole, inside, outside }) {
+  function showCount({ matching, wanted, isWhole, inside, outside }) {
     const held = inside + outside > matching.length ? `. This file holds ${number(matching.length)} of them.` : "";
     const among = !isWhole && index.total > entries.length ? `, among the ${number(entries.length)} that this file holds.` : "";
     count.firstElementChild.textContent = tasks(inside);
     count.replaceChildren(count.firstElementChild, outside ? ` in the verdict, and ${number(outside)} outside it` : "", held, among);
     empty.hidden = inside + outside > 0;
+    empty.querySelector(".hint").hidden = !wanted.length;
   }
 
   function addressOf(entry) {
@@ -77,7 +78,8 @@
       const [hit] = text.matchAll(wanted[0].pattern);
       const before = text.slice(Math.max(0, hit.index - 41), hit.index).split("\n").at(-1);
       const after = text.substr(hit.index + hit[0].length, 161).split("\n")[0];
-      const excerpt = (before.length > 40 ? `…${before.replace(/^.*? /, "")}` : before) + hit[0] + after.replace(/(?<=^.{160}).$/, "…");
+      const around = (before.length > 40 ? `…${before.replace(/^.*? /, "")}` : before) + hit[0] + after.replace(/(?<=^.{160}).$/, "…");
+      const excerpt = around.trim().replace(/\s+/g, " ");
       const isShown = [...link.querySelectorAll(".asked, .meta > *")].some((node) => node.textContent.slice(0, 100) === excerpt);
       if (!isShown) link.append(Object.assign(document.createElement("span"), { className: "excerpt", dir: "auto", textContent: excerpt }));
     }
@@ -106,8 +108,8 @@
     shownTask.innerHTML = entry ? await read(entry, "tasks") : document.getElementById("absent").innerHTML;
     for (const node of shownTask.querySelectorAll("[data-id]")) node.textContent = id;
     for (const image of shownTask.querySelectorAll("img[data-place]")) image.src = (await unpack("images"))[image.dataset.place];
-    highlight(shownTask);
     showView();
+    highlight(shownTask);
     scrollTo(0, 0);
     shownTask.querySelector("h2").focus({ preventScroll: true });
   }
