@@ -1,5 +1,6 @@
 """A run that is under way, or that has ended and is not saved in this folder."""
 
+import shlex
 from functools import lru_cache
 from math import log
 from typing import NamedTuple
@@ -64,7 +65,8 @@ def live(request: Request) -> Response:
     }
     ticks = {10**power: place(10**power) for power in range(len(str(run.tasks))) if place(10**power) < 0.85}
     latest = {key: estimate_so_far(tallies[-1] if tallies else Tally()) for key, tallies in run.looks.items()}
-    return page(request, "live.html", run=run, looks=looks, latest=latest, ticks=ticks, saved=saved)
+    to_save = shlex.join(["pairwise", "result", run.status.run_id, "--store-dir", str(store.folder)])
+    return page(request, "live.html", run=run, looks=looks, latest=latest, ticks=ticks, saved=saved, to_save=to_save)
 
 
 ROUTES = [Route("/runs/{run_id}/live", live)]

@@ -14,6 +14,7 @@ from pairwise_workers.stats.decision import Method
 from pairwise_workers.stats.tally import Tally
 from pairwise_workers.viewer import indexes, run_list
 from tests.results.building import result_of
+from tests.results.test_criteria import judged_by
 from tests.support.league import League
 from tests.support.provider import prefers_longer
 from tests.support.samples import answers, source, sources
@@ -123,6 +124,15 @@ def test_a_labels_history_plots_its_runs_in_the_order_of_time(tmp_path):
         Page(viewer, "/history", 404, label="never")
 
 
+def test_a_history_breaks_its_line_where_the_criterion_changed(tmp_path):
+    for day, criterion in enumerate(("Kinder?", "Kinder?", "Shorter?", "Shorter?"), 1):
+        fields = result_of("ba", inputs=judged_by(judge=criterion)).to_dict()
+        (tmp_path / f"day{day}.json").write_text(json.dumps(fields | {"label": "n", "created_at": f"2026-01-0{day}"}))
+    with viewing(tmp_path) as viewer:
+        page = Page(viewer, "/history", label="n")
+    assert page.html.count('class="trend"') == 2 and "the judge changed at day3." in page.text
+
+
 async def test_a_ranking_is_one_row_and_its_matrix_leads_to_each_meetings_answers(tmp_path, fleet):
     a, b = answers(12)
     variants = {"short": source(a), "mixed": source(b), "long": source(dict.fromkeys(a, "y" * 99))}
@@ -149,7 +159,7 @@ async def test_a_search_for_the_best_marks_it_and_says_once_who_was_dropped(tmp_
         page = Page(viewer, f"/rankings/{ranking.ranking_id}")
         assert "1 E best" in page.text and page.text.count("beaten by") == 4 and "A star" not in page.text
         met = ranking.leaderboards["judge"].matrix["E"]["A"]
-        assert [row for row in page.texts("<li>.*?</li>") if row.startswith("E against A")][0].endswith(f"% of {met.n}")
+        assert page.texts("E against A.*?</li>")[-1].endswith(f"% of {met.n}")
         assert f"← Ranking {ranking.ranking_id}" in Page(viewer, page.links('class="row"')[0]).text
 
 
@@ -166,7 +176,7 @@ async def test_a_live_run_shows_its_interval_so_far_and_then_its_result(tmp_path
         assert ends[-1] - ends[0] > ends[len(ends) // 2] - ends[len(ends) // 2 - 1] > 0
 
         held.set()
-        await until(lambda: f"pairwise result {run.id}" in Page(viewer, page.path).text)
+        await until(lambda: f"pairwise result {run.id} --store-dir {tmp_path}" in Page(viewer, page.path).text)
         assert not list(tmp_path.iterdir())
         (await run.result()).save(tmp_path)
         await until(lambda: Page(viewer, page.path).path == f"/runs/{run.id}")
