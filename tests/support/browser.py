@@ -17,6 +17,8 @@ _CHROMIUM_FLAGS = (
 _FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,
     "fission.autostart": False,
+    # With it each page gets a new browsing context, and a key or a script can go to the page that was just left.
+    "fission.bfcacheInParent": False,
     "dom.ipc.processPrelaunch.enabled": False,
 }
 _REPORT_VIOLATIONS = """() => document.addEventListener("securitypolicyviolation",
