@@ -14,18 +14,19 @@ from ..model.options import RunOptions
 from ..model.packing import unpack
 from ..model.settings import Settings
 from ..model.usage import Spend, Usage, total
+from ..results.loading import load_result
 from ..runs.cluster import Cluster
 from ..submission.estimate import Estimate
 from .asking import digest_of
 from .grouping import Grouping
-from .planning import ExplainRequest, open_result, plan
+from .planning import ExplainRequest, plan
 from .prompts import LONGEST_DESCRIPTION, LONGEST_NAME, MOST_THEMES, Name, Prompt
 
 _TYPICAL_NAMES = [Name("n" * (LONGEST_NAME // 2), "d" * (LONGEST_DESCRIPTION // 2))] * MOST_THEMES
 
 
 def estimate_themes(path: Path, request: ExplainRequest, settings: Settings) -> Estimate:
-    groupings = plan(open_result(path), request, settings)
+    groupings = plan(load_result(path), request, settings)
     assumptions = [f"{one.key!r} would be explained by {endpoint_of(one.config)}." for one in groupings]
     assumptions.append(
         f"Four characters make a token. Each side gets {MOST_THEMES} themes, there is no hidden reasoning, and "

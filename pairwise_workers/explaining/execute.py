@@ -29,7 +29,7 @@ from ..submission.checks import check_concurrency, writable_folder
 from ..submission.execute import open_cluster
 from .asking import Asker
 from .grouping import Grouping
-from .planning import ExplainRequest, open_result, plan
+from .planning import ExplainRequest, plan
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Explainer:
         """It blocks, to read a file."""
         self.path = _file_of(source) if isinstance(source, PairwiseResult) else source
         self._as_read = None if isinstance(source, PairwiseResult) else _version(source)
-        self.result = source if isinstance(source, PairwiseResult) else open_result(source)
+        self.result = source if isinstance(source, PairwiseResult) else load_result(source)
         self.spent = Spend()
         """By this call alone."""
         self.shortfall: str | None = None

@@ -3,19 +3,16 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from ag2.config import ModelConfig
 
 from ..llm.endpoint import endpoint_of
-from ..model.errors import InputError, MissingFileError, UnknownKeyError
+from ..model.errors import InputError, UnknownKeyError
 from ..model.options import RunOptions
 from ..model.provenance import ComparatorInfo
 from ..model.settings import Settings
 from ..model.text import sample
-from ..results.loading import load_result
-from ..results.ranking import load_ranking
 from ..results.result import PairwiseResult
 from ..results.theme_wording import judge_keys
 from ..results.themes import DEFAULT_SIZE, SIDES, Explanation
@@ -36,22 +33,6 @@ class ExplainRequest:
     size: int | None
     concurrency: int | None
     options: RunOptions
-
-
-def open_result(path: Path) -> PairwiseResult:
-    try:
-        return load_result(path)
-    except MissingFileError:
-        raise
-    except InputError as error:
-        try:
-            runs = load_ranking(path).runs
-        except InputError:
-            raise error from error.__cause__
-        files = sample([f"{run.run_id}.json" for run in runs], 3)
-        raise InputError(
-            f"{path} is a ranking, and themes are of two variants. Explain one of the results beside it: {files}."
-        ) from None
 
 
 def plan(result: PairwiseResult, request: ExplainRequest, settings: Settings) -> list[Grouping]:

@@ -4,6 +4,7 @@ import csv
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +61,8 @@ def follow(cli, provider, tmp_path, monkeypatch):
                     monkeypatch.chdir(folder)
                 case ["export", assignment]:
                     monkeypatch.setenv(*assignment.split("="))
+                case ["pairwise", "view"]:  # It serves until it is stopped, and has tests of its own.
+                    assert any(Path("runs").glob("*.json"))
                 case ["pairwise", *arguments]:
                     before, done = len(provider.calls), cli(*arguments)
                     calls.append(len(provider.calls) - before)
