@@ -96,8 +96,9 @@ def variant_members(by_side: dict[str, Variant], model_config: ModelConfigs, tas
     }
     if given and len(own) > 1:
         logger.warning(
-            "model_config overrides the variants' own models (%s), so they all use the same.",
+            "model_config overrides the variants' own models (%s), so %s use the same.",
             " and ".join(map(str, own)),
+            "both" if len(variants) == 2 else "all",
         )
     return members
 
