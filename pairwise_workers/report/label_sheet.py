@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ag2.eval import Task, Trace
 
-from ..model.answers import questions, shown_reference
+from ..model.answers import questions
 from ..model.codec import Pair
 from ..model.context import as_text, side_context, task_context
 from ..model.errors import InputError
@@ -26,6 +26,7 @@ from ..results.stored import stored_pairs
 from ..sources.labels import KeyItem, LabelKey, SheetCriterion, key_path
 from .blinding import blinded, hides_thinking
 from .prose import clip
+from .task_view import reference_texts
 
 DEFAULT_SIZE = 100
 COLUMNS = ("item", "task_id", "criterion", "context", "question", "reference", "response_1", "response_2", "preferred")
@@ -128,7 +129,7 @@ def _entries(pair: Pair, criteria: Sequence[Criterion], first: Side, hide_thinki
     question = shown_turns(questions(task, pair.a, pair.b)) or (as_text(task.inputs) if task.inputs else "")
     note = _images_note(task, *traces)
     question = f"{note}\n\n{question}" if note else question  # First, since a long cell is cut at its end.
-    texts = _context(task, traces), question, as_text(shown_reference(task)) or None, one, two
+    texts = _context(task, traces), question, shown_turns(reference_texts(pair)) or None, one, two
     digests = digest(shown_answer(pair.a)), digest(shown_answer(pair.b))
     for number, criterion in enumerate(criteria):
         # The name stands for the answers in the order shown, so the key of another export cannot unblind it wrongly.

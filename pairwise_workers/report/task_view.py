@@ -167,7 +167,7 @@ def transcript(pair: Pair, gallery: Gallery | None = None, limit: int = MAX_TEXT
             error=clip(error, limit // 10) if is_last and (error := _error(trace)) else None,
         )
 
-    turns, references = [], _references(pair)
+    turns, references = [], reference_texts(pair)
     for back in range(max(1, len(asked), *map(len, said)), 0, -1):
         text, pictures = _from_end(asked, back) or "", gallery.shown(_from_end(images, back))
         question = Question(verbatim(text, limit), pictures) if text or pictures else None
@@ -189,7 +189,7 @@ def _texts(row: Row, pair: Pair | None) -> Iterator[str | None]:
     if pair is not None:
         yield from _questions(pair)
         yield from contexts.task_context(pair.known_task).values()
-        yield from _references(pair)
+        yield from reference_texts(pair)
         for trace in (pair.a, pair.b):
             if trace is not None:
                 yield from answers(trace)
@@ -240,7 +240,7 @@ def _questions(pair: Pair) -> list[str]:
     return asked or ([_as_text(task.inputs)] if task.inputs else [])
 
 
-def _references(pair: Pair) -> list[str]:
+def reference_texts(pair: Pair) -> list[str]:
     """One for each turn, as MT-Bench has them, or else one for the last."""
     reference = shown_reference(pair.known_task)
     if isinstance(reference, Mapping) and list(reference) == ["answer"]:

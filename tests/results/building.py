@@ -38,7 +38,7 @@ class Made:
     context: dict = field(default_factory=dict)
     traceback: str | None = None
     kind: str = "timeout"
-    reference: str | None = None
+    reference: str | dict | None = None
     events_a: list = field(default_factory=list)
 
 
@@ -69,7 +69,8 @@ def result_of(made, keys=("judge",), store_dir=None, n_pairs=None, shuffle=False
             lengths = (None if answer is None else len(answer) for answer in (item.a, item.b))
             pairs.append(PairInfo(task_id, item.marks, position, item.tags, *lengths))
         if store_dir:
-            inputs, reference = {"input": item.question, **item.context}, item.reference and {"answer": item.reference}
+            inputs = {"input": item.question, **item.context}
+            reference = {"answer": item.reference} if isinstance(item.reference, str) else item.reference
             task = Task(task_id=task_id, inputs=inputs, reference_outputs=reference, tags=item.tags)
             pair = Pair(
                 index=order, task=task, a=trace(item.a, events=item.events_a), b=trace(item.b, events=item.events_b)

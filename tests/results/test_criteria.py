@@ -56,6 +56,12 @@ def test_a_sheet_shows_the_criterion_the_context_and_the_reference(tmp_path):
         export_labels(result, tmp_path / "none.csv", criterion="style")
 
 
+def test_a_sheet_shows_a_reference_for_each_turn(tmp_path):
+    pair = Made("b", context={"turns": ["2 + 2?", "Twice that?"]}, reference={"answer": "8", "turns": ["4", "8"]})
+    (row,) = read(export_labels(result_of([pair], store_dir=tmp_path), tmp_path / "turns.csv").sheet)
+    assert row["reference"] == "[Turn 1]\n4\n\n[Turn 2]\n8"
+
+
 def test_a_label_corrects_only_its_own_criterion(tmp_path):
     result = three_judges(tmp_path)
     labelled = load_result(add_labels(result, filled(result, tmp_path / "s.csv", by_criterion), key="ann").save())
