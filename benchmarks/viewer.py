@@ -51,8 +51,9 @@ def pages(count):
         "A common word among the failures": f"{run}?q=w1&outcome=failed",
         "One task": f"{run}/tasks/task-{count - 500}?outcome=a",
         "One task, within a search": f"{run}/tasks/task-{count - 500}?q=w1",
-        "A rare phrase of common words": f'{run}?q="w1 w2 w3 w4 w5 w6"',
         "A prefix of a hundred words": f"{run}?q=w99*",
+        "A prefix of every word": f"{run}?q=w*",
+        "A rare phrase of common words": f'{run}?q="w1 w2 w3 w4 w5 w6"',
     }
 
 

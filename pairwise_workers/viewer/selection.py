@@ -61,7 +61,7 @@ class Selection:
 
     def _from(self, start: int, *, backwards: bool = False) -> Iterator[int]:
         allowed, step = self._allowed, -1 if backwards else 1
-        # FTS5 gathers all the matches of a prefix whenever it is asked.
+        # The text index gathers a block's matches of a prefix whenever it is asked.
         may_jump = not any(term.is_prefix for term in self._terms)
 
         def next_allowed(number: int) -> int:

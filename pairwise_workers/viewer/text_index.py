@@ -13,15 +13,18 @@ from ..report.filters import Term, words
 from .index_folders import new_database, open_database
 
 _SCHEMA = """
-CREATE TABLE about (version TEXT);
+CREATE TABLE about (version TEXT, size INTEGER);
 CREATE VIRTUAL TABLE texts USING fts5(words, content = '', columnsize = 0, tokenize = 'ascii');
 """
+_BLOCK = 16_384
+"""Tasks whose words are indexed under one mark. FTS5 gathers all the matches of a prefix in memory before it gives the
+first, and this way it gathers only one block's."""
 
 
 class TextIndex:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self.version: str = db.execute("SELECT version FROM about").fetchone()[0]
+        self.version, self._size = db.execute("SELECT version, size FROM about").fetchone()
 
     @classmethod
     def open(cls, path: Path) -> "TextIndex | None":
@@ -34,13 +37,13 @@ class TextIndex:
 
     def matches(self, terms: Sequence[Term], start: int, *, backwards: bool = False) -> Iterator[int]:
         """The numbers of the tasks that have every term, from `start` on. It reads no further than it is asked to."""
-        wanted = " AND ".join(f'"{" ".join(term.words)}"{" *" * term.is_prefix}' for term in terms)
         order = "rowid <= ? ORDER BY rowid DESC" if backwards else "rowid >= ? ORDER BY rowid"
-        with closing(
-            self._db.execute(f"SELECT rowid FROM texts WHERE texts MATCH ? AND {order}", (wanted, start))
-        ) as rows:
-            for (number,) in rows:
-                yield number
+        query, first = f"SELECT rowid FROM texts WHERE texts MATCH ? AND {order}", start // _BLOCK
+        for block in range(first, -1, -1) if backwards else range(first, self._size // _BLOCK + 1):
+            wanted = " AND ".join(f'"{_marked(term.words, block)}"{" *" * term.is_prefix}' for term in terms)
+            with closing(self._db.execute(query, (wanted, start))) as rows:
+                for (number,) in rows:
+                    yield number
 
 
 def write_text_index(path: Path, texts: Iterable[str], size: int, version: str) -> None:
@@ -48,8 +51,14 @@ def write_text_index(path: Path, texts: Iterable[str], size: int, version: str) 
     with new_database(path) as db, progress("Indexing the texts for the first search", size) as tell:
         db.executescript(_SCHEMA)
         for number, text in enumerate(texts):
-            db.execute("INSERT INTO texts (rowid, words) VALUES (?, ?)", (number, " ".join(words(text))))
+            db.execute(
+                "INSERT INTO texts (rowid, words) VALUES (?, ?)", (number, _marked(words(text), number // _BLOCK))
+            )
             if number % 100 == 0:
                 tell(number)
         db.execute("INSERT INTO texts (texts) VALUES ('optimize')")
-        db.execute("INSERT INTO about VALUES (?)", (version,))
+        db.execute("INSERT INTO about VALUES (?, ?)", (version, size))
+
+
+def _marked(some: Sequence[str], block: int) -> str:
+    return f" {block}x".join(["", *some])

@@ -10,7 +10,7 @@ import pytest
 from pairwise_workers import load_result
 from pairwise_workers.model.spec import Inputs
 from pairwise_workers.report.filters import Filters, parse_search
-from pairwise_workers.viewer import case_index, indexes, run_pages, selection
+from pairwise_workers.viewer import case_index, indexes, run_pages, selection, text_index
 from tests.results.building import Made, result_of
 from tests.support.servers import ROOT, wait_until
 from tests.support.viewer import Page, viewing
@@ -72,6 +72,7 @@ def test_seven_failures_in_500_are_counted_and_found_by_their_kind(tmp_path, vie
 def test_any_mix_of_filters_and_search_finds_what_reading_every_task_finds(tmp_path, viewer, monkeypatch):
     for module, name, small in ((case_index, "_BLOCK", 16), (selection, "_WORTH_A_JUMP", 3), (run_pages, "PAGE", 7)):
         monkeypatch.setattr(module, name, small)
+    monkeypatch.setattr(text_index, "_BLOCK", 8)
     chance = random.Random(0)
     made = [
         Made(
