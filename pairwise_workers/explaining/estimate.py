@@ -26,7 +26,7 @@ _TYPICAL_NAMES = [Name("n" * (LONGEST_NAME // 2), "d" * (LONGEST_DESCRIPTION // 
 
 
 def estimate_themes(path: Path, request: ExplainRequest, settings: Settings) -> Estimate:
-    groupings = plan(load_result(path), request, settings)
+    groupings, options = plan(load_result(path), request, settings)
     assumptions = [f"{one.key!r} would be explained by {endpoint_of(one.config)}." for one in groupings]
     assumptions.append(
         f"Four characters make a token. Each side gets {MOST_THEMES} themes, there is no hidden reasoning, and "
@@ -36,11 +36,11 @@ def estimate_themes(path: Path, request: ExplainRequest, settings: Settings) -> 
     )
     with ExitStack() as opened:
         cache = None
-        if groupings and request.options.cache:
+        if groupings and options.cache:
             with suppress(UnknownRunError, RedisUnreachableError):  # Then nothing is taken to be cached.
                 cluster = opened.enter_context(closing(next(Cluster.visit(settings, path.parent))))
                 cache = cluster.redis
-        spends = {one.key: total(_spends(one, request.options, cache)) for one in groupings}
+        spends = {one.key: total(_spends(one, options, cache)) for one in groupings}
     left = [reason.position for one in groupings for side in one.sides.values() for reason in side.left]
     return Estimate(len(set(left)), len(left), Usage.of(spends, {}), assumptions)
 

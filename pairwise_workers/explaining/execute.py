@@ -89,17 +89,17 @@ class Explainer:
 
     async def run(self, request: ExplainRequest, settings: Settings) -> None:
         at_once = check_concurrency(request.concurrency) or CONTROLLER_SLOTS
-        groupings = await in_thread(plan, self.result, request, settings)
+        groupings, options = await in_thread(plan, self.result, request, settings)
         if not groupings:
             return
-        _check(groupings, request.options)
+        _check(groupings, options)
         folder = writable_folder(self.path.parent if self.path else self.result.store_dir)
         for grouping in groupings:
             reasons = count(sum(len(side.left) for side in grouping.sides.values()), "reason")
             logger.info("Sending %s of %r to %s.", reasons, grouping.key, endpoint_of(grouping.config))
         async with open_cluster(settings, folder, "") as cluster:
-            account = await in_thread(Account, cluster.redis, request.options)
-            asker = Asker(account, groupings, request.options, at_once)
+            account = await in_thread(Account, cluster.redis, options)
+            asker = Asker(account, groupings, options, at_once)
             try:
                 await asker.fill()
             finally:  # On a thread that the process waits for, even if it is interrupted now.

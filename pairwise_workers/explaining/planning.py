@@ -35,8 +35,14 @@ class ExplainRequest:
     options: RunOptions
 
 
-def plan(result: PairwiseResult, request: ExplainRequest, settings: Settings) -> list[Grouping]:
-    """A grouping for each judge whose themes are not yet as they were asked for."""
+class Plan(NamedTuple):
+    groupings: list[Grouping]
+    """One for each judge whose themes are not yet as they were asked for."""
+    options: RunOptions
+    """The request's. If it gives no price, the run's own judge costs what it did in the run."""
+
+
+def plan(result: PairwiseResult, request: ExplainRequest, settings: Settings) -> Plan:
     size = request.size
     if size is not None and (not isinstance(size, int) or isinstance(size, bool) or size < 1):
         raise InputError(f"size must be a whole number from 1 up, not {size!r}.")
@@ -49,13 +55,16 @@ def plan(result: PairwiseResult, request: ExplainRequest, settings: Settings) ->
             raise InputError(f"{problem} So there is nothing to group into themes.")
         logger.warning("%s", problem)
 
-    groupings = []
+    groupings, prices = [], request.options.prices
     for key in (key for key in starts if key not in silent):
         criterion, model, chosen, kept, size = starts[key]
         sides = {side: SideGrouping(criterion, draws[key, side], kept.side(side) if kept else None) for side in SIDES}
         if kept is None or any(sides[side].left or sides[side].stored() != kept.side(side) for side in SIDES):
-            groupings.append(Grouping(key, chosen or own_judge(result, key, model, settings), size, sides))
-    return groupings
+            if chosen is None:
+                chosen, own_prices = own_judge(result, key, model, settings)
+                prices = prices or own_prices
+            groupings.append(Grouping(key, chosen, size, sides))
+    return Plan(groupings, request.options.model_copy(update={"prices": prices}))
 
 
 class _Start(NamedTuple):

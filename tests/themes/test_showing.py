@@ -12,17 +12,18 @@ from tests.themes.conftest import expected, groups
 HOSTILE = "<img src=x onerror=alert(1)> | [link](https://example.com) \x1b[2J"
 
 
-def compared(cli, model):
-    judge = "--judge-model", "test-model", "--judge-url", model.url, "--criterion", "Better?"
+def compared(cli, model, *flags):
+    judge = "--judge-model", "test-model", "--judge-url", model.url, "--criterion", "Better?", *flags
     return f"runs/{json.loads(cli('compare', 'a.jsonl', 'b.jsonl', *judge, '--json').stdout)['run_id']}.json"
 
 
 def test_the_command_estimates_explains_and_then_repeats_itself_for_nothing(cli, model):
-    path, price = compared(cli, model), ("--price", "test-model=1,2")
-    estimate = json.loads(cli("explain", path, "--dry-run", "--json", *price).stdout)
-    assert not model.asked()
+    path = compared(cli, model, "--price", "test-model=1,2")
+    estimate = json.loads(cli("explain", path, "--dry-run", "--json").stdout)
+    dearer = json.loads(cli("explain", path, "--dry-run", "--json", "--price", "test-model=10,20").stdout)
+    assert not model.asked() and dearer["usage"]["cost_usd"] == pytest.approx(10 * estimate["usage"]["cost_usd"])
 
-    done = cli("explain", path, *price)
+    done = cli("explain", path)
     assert done.returncode == 0 and estimate["usage"]["calls"] == len(model.asked()) == 4
     assert "Model-labelled: openai/test-model" in done.stdout and "All 20 of its wins." in done.stdout
     assert "Spent now: 4 model calls" in done.stdout and "$0.00" in done.stdout
