@@ -2,29 +2,34 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)\s*+"
+_OPENS = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought)|<\|(?:begin_of_thought|start_thinking)\|>"
+_CLOSES = (
+    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|channel\|>final|assistantfinal|<channel\|>"
+    r"|<\|(?:end_of_thought|end_thinking)\|>|\[BEGIN FINAL RESPONSE\]"
+)
+# A tag between single backticks is only spoken of. One that follows a draft's code fence is not.
 _THINKING = re.compile(
-    rf"(?P<opens>^[ \t]*(?:<{_TAG}>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought)))"
-    rf"|(?<!`)(?:</{_TAG}>|\[/THINK\]|◁/think▷|<\|channel\|>final|assistantfinal|<channel\|>)",
-    re.I | re.M,
+    rf"(?P<opens>(?:^|(?<=[.!?]))[ \t]*+(?:{_OPENS}))|(?<!`)(?:{_CLOSES})|(?:{_CLOSES})(?!`(?!`))", re.I | re.M
 )
 _OBJECT_START = re.compile(r'\{\s*"')
 # The choice must be the field's whole value: the format in the judge's own prompt lists all three.
+# No run of white space is tried twice, since models write long ones, and a match blocks the whole process.
 _CHOICE = re.compile(
-    r"""(?<=[{,"'\s])(?:["'“]preferred["'”]|preferred)\s*:\s*["'“]?(first|second|tie)["'”]?\s*"""
-    r"""(?=,?\s*(?:\}|```|\Z)|,?\s*["'“]?\w+["'”]?\s*:)""",
+    r"""(?<=[{,"'\s])(?:["'“]preferred["'”]|(?<!\w )preferred)\s*+:\s*+["'“]?(first|second|tie)["'”]?\s*+"""
+    r"""(?=,?\s*+(?:\}|```|\Z)|,?\s*+["'“]?\w++["'”]?\s*+:)""",
     re.I,
 )
-_REASONING = re.compile(
-    r"""reasoning["'”]?\s*:\s*["'“](.*?)["'”]?\s*,?\s*(?:["'“]?preferred["'”]?\s*:|\}\s*\Z)""", re.I | re.S
-)
+_AFTERTHOUGHT = re.compile(r"""\b(?:preferred|winner)(?P<quoted>["'”])?[\s*]*+:(?=\W*+(?:the )?(?P<word>\w+))""", re.I)
+_FORMAT = re.compile(r".{0,30}first\W+second\W+(?:or\W+)?tie", re.I | re.S)
+_REASONING = re.compile(r"""reasoning["'”]?\s*+:\s*+["'“](.*?)(?:["'“]?preferred["'”]?\s*+:|\}\s*+\Z)""", re.I | re.S)
 _LONGEST_REASONING = 5000
-_decoder = json.JSONDecoder(strict=False)
+_CHOICES = ("first", "second", "tie")
 
 
 class JudgeReply(BaseModel, title="Verdict"):
@@ -43,20 +48,63 @@ class _Found(NamedTuple):
     """Whether it stands in valid JSON."""
 
 
+def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An object's fields, in small letters. One that states two different choices has made none."""
+    fields = {name.lower(): value for name, value in pairs}
+    if choices := {str(value).strip().lower() for name, value in pairs if name.lower() == "preferred"}:
+        fields["preferred"] = choices.pop() if len(choices) == 1 else None
+    return fields
+
+
+_decoder = json.JSONDecoder(strict=False, object_pairs_hook=_fields)
+
+
 def read_verdict(reply: str, prompt: str, template: str) -> JudgeReply | None:
     """The one verdict in a reply, bare, fenced or among prose. None if there is none, or if several disagree.
 
     A verdict that also stands in the prompt came from an answer, and the judge is only quoting it. An example in
     the user's template did not, and the judge may well reply in its very words.
     """
-    found = _outside_thinking(reply, _verdicts(reply))
+    found = _verdicts(reply)
+    thinking = _thinking(reply, found)
+    found = [item for item in _standing_alone(reply, found) if not _is_within(item.start, thinking)]
+    ignored = list(thinking)
     if found and "preferred" in prompt.lower():
         shown, examples = _verdicts(prompt), _verdicts(template)
         planted = [item for item in found if _count(item, shown) > _count(item, examples)]
         if any(not item.is_valid for item in planted):
             return None  # Broken JSON does not show whose words these are.
         found = [item for item in found if item not in planted]
-    return found[-1].verdict if len({item.verdict.preferred for item in found}) == 1 else None
+        ignored += [(item.start, item.end) for item in planted]
+    if len({item.verdict.preferred for item in found}) != 1 or _is_taken_back(reply, found[-1], ignored):
+        return None
+    return found[-1].verdict
+
+
+def _is_within(place: int, stretches: list[tuple[int, int]]) -> bool:
+    return any(start <= place < end for start, end in stretches)
+
+
+def _standing_alone(reply: str, found: list[_Found]) -> list[_Found]:
+    """Drops what is only text in a string of valid JSON, or a part of an object that has a choice of its own."""
+    objects = list(_objects(reply, lambda fields: True))
+    return [
+        item
+        for item in found
+        if not any(
+            start < item.start < end and (not item.is_valid or "preferred" in fields) for start, end, fields in objects
+        )
+    ]
+
+
+def _is_taken_back(reply: str, last: _Found, ignored: list[tuple[int, int]]) -> bool:
+    """Whether the judge goes on to another choice, in a form that cannot be read as a verdict."""
+    for later in _AFTERTHOUGHT.finditer(reply, last.end):
+        word = later["word"].lower()
+        is_another = word != last.verdict.preferred and (later["quoted"] or word in _CHOICES)
+        if is_another and not _FORMAT.match(reply, later.end()) and not _is_within(later.start(), ignored):
+            return True
+    return False
 
 
 def _count(item: _Found, among: list[_Found]) -> int:
@@ -65,8 +113,8 @@ def _count(item: _Found, among: list[_Found]) -> int:
     return sum(other.verdict.preferred == item.verdict.preferred for other in among)
 
 
-def _outside_thinking(reply: str, found: list[_Found]) -> list[_Found]:
-    """Drops the drafts. A chat template may write the opening tag itself, and a reply may never close one."""
+def _thinking(reply: str, found: list[_Found]) -> list[tuple[int, int]]:
+    """Where the drafts are. A chat template may write the opening tag itself, and a reply may never close one."""
     opened: int | None = None
     stretches = []
     for tag in _THINKING.finditer(reply):
@@ -79,7 +127,7 @@ def _outside_thinking(reply: str, found: list[_Found]) -> list[_Found]:
             opened = tag.start()
     if opened is not None:
         stretches.append((opened, len(reply)))
-    return [item for item in found if not any(start <= item.start < end for start, end in stretches)]
+    return stretches
 
 
 def _verdicts(text: str) -> list[_Found]:
@@ -91,19 +139,23 @@ def _verdicts(text: str) -> list[_Found]:
 
 
 def _in_valid_json(text: str) -> Iterator[_Found]:
+    for start, end, fields in _objects(text, lambda fields: fields.get("preferred") in _CHOICES):
+        yield _Found(start, end, _verdict(fields["preferred"], str(fields.get("reasoning") or "")), True)
+
+
+def _objects(text: str, is_wanted: Callable[[dict[str, Any]], bool]) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """The outermost of the valid objects that are wanted, each after its start and its end."""
     end = 0
     for start in _OBJECT_START.finditer(text):
         if start.start() < end:
             continue
         try:
-            parsed, stop = _decoder.raw_decode(text, start.start())
+            fields, stop = _decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError):
             continue
-        fields = {name.lower(): value for name, value in parsed.items()}
-        preferred = str(fields.get("preferred")).strip().lower()
-        if preferred in ("first", "second", "tie"):
+        if is_wanted(fields):
             end = stop
-            yield _Found(start.start(), stop, _verdict(preferred, str(fields.get("reasoning") or "")), True)
+            yield start.start(), end, fields
 
 
 def _in_broken_json(text: str, start: int, end: int) -> Iterator[_Found]:
@@ -112,9 +164,9 @@ def _in_broken_json(text: str, start: int, end: int) -> Iterator[_Found]:
         return
     for choice in _CHOICE.finditer(text, brace, end):
         reasoning = _REASONING.search(text[brace : min(end, choice.end() + _LONGEST_REASONING)])
-        yield _Found(
-            choice.start(), choice.end(), _verdict(choice[1].lower(), reasoning[1] if reasoning else ""), False
-        )
+        words = reasoning[1].rstrip().removesuffix(",").rstrip() if reasoning else ""
+        words = words[:-1] if words.endswith(('"', "'", "”")) else words
+        yield _Found(choice.start(), choice.end(), _verdict(choice[1].lower(), words), False)
         brace = choice.end()
 
 
