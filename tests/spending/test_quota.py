@@ -9,11 +9,15 @@ import pytest
 
 from pairwise_workers import RunOptions, evaluate_pairwise, run_pairwise, submit
 from pairwise_workers.cli.progress import describe_progress
+from pairwise_workers.llm.endpoint import endpoint_of
 from pairwise_workers.llm.headers import retry_after, stated_limits
 from tests.support.allowance import Bucket
 from tests.support.parts import part
 from tests.support.provider import Error, prefers_longer
 from tests.support.samples import longer_wins, sources, suite, winners
+from tests.support.servers import until
+
+BOOKINGS = ("next_call", "next_token")
 
 
 def judged(fleet, provider, count, **options):
@@ -54,6 +58,19 @@ async def test_a_declared_tpm_holds_and_waiting_for_it_is_no_timeout(fleet, prov
     for call in provider.calls:
         assert spent <= 1000 * (call.at - started)
         spent += call.input_tokens + call.output_tokens
+
+
+@pytest.mark.parametrize(("low", "mended"), [({"tpm": 1}, {"tpm": 10**8}), ({"rpm": 0.01}, {})])
+async def test_a_limit_that_was_far_too_low_holds_up_no_later_run(fleet, provider, low, mended):
+    run = await submit(*sources(1), comparators=[provider.judge()], options=RunOptions(**low), settings=fleet.settings)
+    gate = f"{fleet.settings.namespace}:quota:{endpoint_of(provider.config()).digest}"
+    await until(
+        lambda: any(float(at or 0) > 1000 * (time.time() + 9000) for at in fleet.server.client.hmget(gate, BOOKINGS))
+    )
+    await run.cancel()
+    await run.result()
+    fleet.server.client.hset(gate, f"declared:{next(iter(low))}:until", 1)  # A minute passes.
+    assert winners(await asyncio.wait_for(judged(fleet, provider, 3, **mended), 20)) == longer_wins(3)
 
 
 @pytest.mark.parametrize("says", [{"retry_after": True}, {"retry_after": False}, {"headers": True}])

@@ -11,8 +11,21 @@ for i, name in pairs({[3] = 'max_tokens', [5] = 'max_cost'}) do
   end
 end
 
-state_limit('declared:rpm', ARGV[4])
-state_limit('declared:tpm', ARGV[5])
+-- A limit that was far too low has booked hours ahead. Once it has lapsed, what is left of that goes by the new one.
+local function declare(name, value, booking)
+  local before = gate[name]
+  state_limit(name, value)
+  if not before then return end
+  local after = gate[name .. ':until'] > now and gate[name] or math.huge
+  if after == math.huge then call('HDEL', GATE, name) end
+  if after > before and (gate[booking] or 0) > now then
+    gate[booking] = now + (gate[booking] - now) * before / after
+    call('HSET', GATE, booking, gate[booking])
+  end
+end
+
+declare('declared:rpm', ARGV[4], 'next_call')
+declare('declared:tpm', ARGV[5], 'next_token')
 local turn = math.max(now, gate.pause or 0)
 local paused = math.ceil(turn - now)
 if tonumber(ARGV[7]) ~= round or turn > now then
