@@ -108,6 +108,21 @@ def browser(request, browsers):
     assert browser.errors == []
 
 
+@pytest.fixture(scope="session")
+def anthropic_config():
+    """AG2's class, which it has left out because the SDK lies aside."""
+    from tests.support.batch_provider import ANTHROPIC_SDK
+
+    if not ANTHROPIC_SDK.is_dir():
+        pytest.skip("`make test` installs the Anthropic SDK")
+    sys.path.append(str(ANTHROPIC_SDK))
+    try:
+        from ag2.config.anthropic import AnthropicConfig
+    finally:
+        sys.path.remove(str(ANTHROPIC_SDK))
+    return AnthropicConfig
+
+
 @pytest.fixture
 def provider():
     """Prefers the longer answer, until the test sets `provider.script`."""

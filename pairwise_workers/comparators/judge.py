@@ -135,7 +135,7 @@ class Judge(BuiltIn):
             with suppress(Deferred):  # Both orders go out in one batch.
                 verdicts.append(await self._ask(meter, prompt))
                 if digest:
-                    meter.remember(digest, pack(verdicts[-1].model_dump()))
+                    meter.remember(digest, pack(_as_cached(verdicts[-1])))
         if len(verdicts) < len(prompts):
             raise Deferred
         return verdicts
@@ -159,6 +159,10 @@ class Judge(BuiltIn):
     @cached_property
     def _identity(self) -> bytes | None:
         return self._model.identity(self.system)
+
+
+def _as_cached(verdict: JudgeReply) -> dict[str, str]:
+    return verdict.model_dump() | {"reasoning": redact(verdict.reasoning, urls=False)}
 
 
 @dataclass

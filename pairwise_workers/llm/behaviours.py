@@ -5,7 +5,7 @@ A row's effect says what its sign is:
     Remedy   a pattern for an error, written as "<status> <message>", with the status 0 if no reply came.
              The first row that matches decides
     Quirk    a pattern for an error's message
-    Ending   a pattern for a whole finish reason
+    Ending   a pattern for a whole finish reason, up to any colon
     Part     a path in a reply's JSON. The first one that holds something is used
 """
 
@@ -41,6 +41,7 @@ class Part(Enum):
     CAUSE = auto()
     """Within an error."""
     TOTAL_TOKENS = auto()
+    REASONING_TOKENS = auto()
     CACHE_READ = auto()
     CACHE_WRITE = auto()
     TIER = auto()
@@ -58,7 +59,9 @@ class Behaviour(NamedTuple):
 _OPENROUTER = "openrouter.ai/docs/api/reference/errors-and-debugging"
 _OPENROUTER_DIGEST = "developersdigest.tech/errors/api/openrouter"
 _OPENAI_SDK = "the openai package, types/"
+_ANTHROPIC_USAGE = "the anthropic package, types/usage.py"
 _BEDROCK_SDK = "the botocore package, data/bedrock-runtime"
+_ZAI = "github.com/promptfoo/promptfoo/pull/9905"
 _HTTP = "HTTP's own meaning of the status"
 
 BEHAVIOURS: dict[str, Behaviour] = {
@@ -90,6 +93,11 @@ BEHAVIOURS: dict[str, Behaviour] = {
         r"^4.*(insufficient_quota|billing_(error|not_active|hard_limit)|credit balance is too low|API usage limits)",
         "the anthropic package, types/shared/billing_error.py",
     ),
+    "balance is empty": Behaviour(
+        Remedy.END_RUN,
+        r"^4.*(insufficient.balance|exceeded_current_quota_error)",
+        "github.com/continuedev/continue/issues/11443",
+    ),
     "gateway's budget is spent": Behaviour(
         Remedy.END_RUN,
         r"^4.*(budget_exceeded|budget (has been|limit) exceeded|exceeded ?budget)",
@@ -103,8 +111,8 @@ BEHAVIOURS: dict[str, Behaviour] = {
     ),
     "wrong model": Behaviour(
         Remedy.END_RUN,
-        r"^4.*(model_not_found|(invalid|unknown) model\b|not a valid model|\bmodel \S+ (does not exist|not found)"
-        r"|model identifier is invalid)",
+        r"^4.*(model_not_found|(invalid|unknown) model\b(?! (in|out)put| response)|not a valid model"
+        r"|\bmodel \S+ (does not exist|not found)|model identifier is invalid)",
         "github.com/GoogleCloudPlatform/kubectl-ai/issues/515",
     ),
     "model needs an inference profile": Behaviour(
@@ -146,7 +154,12 @@ BEHAVIOURS: dict[str, Behaviour] = {
     "blocked": Behaviour(
         Ending.REFUSED, r"safety|prohibited_content|recitation|blocklist|spii", "the google-genai package, types.py"
     ),
-    "failed midway": Behaviour(Ending.BROKEN, r"error|failed", f"{_OPENAI_SDK}responses/response_status.py"),
+    "sensitive": Behaviour(Ending.REFUSED, r"sensitive", _ZAI),
+    "failed midway": Behaviour(
+        Ending.BROKEN, r"error|failed|cancell?ed|in_progress|queued", f"{_OPENAI_SDK}responses/response_status.py"
+    ),
+    "aborted": Behaviour(Ending.BROKEN, r"abort(ed)?", "github.com/vllm-project/vllm/issues/57082"),
+    "error of some kind": Behaviour(Ending.BROKEN, r"\w+_error", _ZAI),
     "out of resources": Behaviour(
         Ending.BROKEN, r"insufficient_system_resource", "docs.rs/crate/ds-api, a client of DeepSeek"
     ),
@@ -164,6 +177,15 @@ BEHAVIOURS: dict[str, Behaviour] = {
     "reasoning is counted apart": Behaviour(
         Part.TOTAL_TOKENS, "usage.total_tokens", "github.com/UKGovernmentBEIS/inspect_ai/issues/5528"
     ),
+    "reasoning, with no total": Behaviour(
+        Part.REASONING_TOKENS, "usage.completion_tokens_details.reasoning_tokens", f"{_OPENAI_SDK}completion_usage.py"
+    ),
+    "cache read of a response": Behaviour(
+        Part.CACHE_READ, "usage.input_tokens_details.cached_tokens", f"{_OPENAI_SDK}responses/response_usage.py"
+    ),
+    "cache read of a message": Behaviour(Part.CACHE_READ, "usage.cache_read_input_tokens", _ANTHROPIC_USAGE),
+    "cache write of a message": Behaviour(Part.CACHE_WRITE, "usage.cache_creation_input_tokens", _ANTHROPIC_USAGE),
+    "fast mode": Behaviour(Part.TIER, "usage.speed", _ANTHROPIC_USAGE),
     "cache read": Behaviour(
         Part.CACHE_READ, "usage.prompt_tokens_details.cached_tokens", f"{_OPENAI_SDK}completion_usage.py"
     ),
@@ -204,7 +226,8 @@ def quirks_named(message: str) -> set[Quirk]:
 @lru_cache(maxsize=64)
 def ending_of(finish_reason: str | None) -> Ending | None:
     """None for a reply that ended as it should."""
-    reason = (finish_reason or "").rpartition(".")[2]  # Some SDKs give "FinishReason.SAFETY".
+    # Some SDKs give "FinishReason.SAFETY", and Gemini's OpenAI endpoint gives "content_filter: RECITATION".
+    reason = (finish_reason or "").partition(":")[0].rpartition(".")[2]
     endings = ((row.effect, row.sign) for row in BEHAVIOURS.values() if isinstance(row.effect, Ending))
     return next((ending for ending, sign in endings if re.fullmatch(sign, reason, re.I)), None)
 

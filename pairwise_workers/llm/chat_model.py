@@ -10,11 +10,10 @@ from ag2.middleware.base import MiddlewareFactory
 from pydantic import BaseModel
 
 from ..model.conversation import Message
-from ..model.secrets import remember_secret
 from .agent_chat import AgentChat
 from .batch.meter import BatchMeter
 from .chat import Chat, Reply
-from .configs import cache_identity, without_cache_writes
+from .configs import cache_identity, remember_secrets, without_cache_writes
 from .endpoint import endpoint_of
 from .meter import Meter
 from .openai_chat import OpenAIChat, OpenAIRequest
@@ -34,7 +33,7 @@ class ChatModel:
         self.schema = schema
         self.middleware = tuple(middleware)
         self.exactly = exactly
-        remember_secret(getattr(config, "api_key", None))
+        remember_secrets(config)
 
     async def ask(self, meter: Meter, messages: Sequence[Message], last: Reply | None = None) -> Reply:
         """The final message is the user's. `last` is the reply that stands before it, if this model gave that."""

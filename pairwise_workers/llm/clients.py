@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 from ag2.config import ModelConfig
 
 from ..model.secrets import describe
+from .configs import remember_secrets
 from .endpoint import api_key, azure_headers, endpoint_of, is_provider_config
 from .faults import ReplyTooLarge
 from .headers import Headers
@@ -22,21 +23,49 @@ if TYPE_CHECKING:
 
 
 class Seen:
-    """The HTTP response behind a call through AG2, which passes on only some of it."""
+    """The HTTP responses behind a call through AG2, which passes on only some of the last.
+
+    There are several if Anthropic pauses a turn, and AG2 asks it to go on.
+    """
 
     def __init__(self, *, without_system: bool) -> None:
-        self.response: Any = None
+        self.responses: list[Any] = []
         self.without_system = without_system
         """The model refuses a system message, and AG2 sends one even if it is empty."""
+        self.is_done = False
+        """A stream has said so."""
+        self._last_events: dict[int, bytes] = {}
+        self._line = b""
 
     @property
     def headers(self) -> Headers:
-        return {} if self.response is None else self.response.headers
+        return self.responses[-1].headers if self.responses else {}
 
-    def document(self) -> Any:
-        """None for a stream, an error's status, or an SDK that does not use our client."""
+    @property
+    def was_answered(self) -> bool:
+        return bool(self.responses) and self.responses[-1].status_code < 300
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(self.responses) and id(self.responses[-1]) in self._last_events
+
+    def hear(self, chunk: bytes) -> None:
+        """Of a stream, only the last event is kept. It tells how the reply ended, and what it cost."""
+        *lines, self._line = (self._line + chunk).split(b"\n")
+        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            self.is_done = data == b"[DONE]"
+            if data.startswith(b"{"):
+                self._last_events[id(self.responses[-1])] = data
+
+    def documents(self) -> list[Any]:
+        """At least one. It is None for an error's status, for what is no JSON, and for an SDK with its own client."""
+        return [self._document(response) for response in self.responses] or [None]
+
+    def _document(self, response: Any) -> Any:
         try:
-            return json.loads(self.response.content) if self.response and self.response.status_code < 400 else None
+            if (event := self._last_events.get(id(response))) is not None:
+                return (document := json.loads(event)).get("response", document)
+            return json.loads(response.content) if response.status_code < 300 else None
         except (ValueError, RuntimeError):
             return None
 
@@ -65,6 +94,7 @@ class Clients:
         """A copy of a provider config whose SDK shares our connections, and leaves retrying to us."""
         if not is_provider_config(config) or not dataclasses.is_dataclass(config):
             return config
+        remember_secrets(config)
         endpoint = endpoint_of(config)
         changes: dict[str, Any] = {"max_retries": 0} if hasattr(config, "max_retries") else {}
         if endpoint.provider in ("openai", "anthropic"):
@@ -121,27 +151,39 @@ async def _drop_system(request: Any) -> None:
 
 async def _see(response: Any) -> None:
     if (watcher := seen.get()) is not None:
-        watcher.response = response
-    if "event-stream" not in response.headers.get("content-type", ""):  # A stream's events are not kept.
-        response.stream = _limited_stream()(response.stream)
+        watcher.responses.append(response)
+    if "event-stream" not in response.headers.get("content-type", ""):
+        response.stream = _watched_stream()(response.stream, _size_limit())
+    elif watcher is not None:
+        response.stream = _watched_stream()(response.stream, watcher.hear)
+
+
+def _size_limit() -> Callable[[bytes], None]:
+    size = 0
+
+    def add(chunk: bytes) -> None:
+        nonlocal size
+        if (size := size + len(chunk)) > LARGEST_REPLY:
+            raise ReplyTooLarge(LARGEST_REPLY)
+
+    return add
 
 
 @cache
-def _limited_stream() -> Any:
+def _watched_stream() -> Any:
     import httpx2
 
-    class LimitedStream(httpx2.AsyncByteStream):
-        def __init__(self, inner: Any) -> None:
+    class WatchedStream(httpx2.AsyncByteStream):
+        def __init__(self, inner: Any, on_chunk: Callable[[bytes], None]) -> None:
             self._inner = inner
+            self._on_chunk = on_chunk
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
-            size = 0
             async for chunk in self._inner:
-                if (size := size + len(chunk)) > LARGEST_REPLY:
-                    raise ReplyTooLarge(LARGEST_REPLY)
+                self._on_chunk(chunk)
                 yield chunk
 
         async def aclose(self) -> None:
             await self._inner.aclose()
 
-    return LimitedStream
+    return WatchedStream

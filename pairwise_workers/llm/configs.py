@@ -1,8 +1,10 @@
 """AG2's model configs as plain data, for those that hold no secret and no object."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote_plus
 
 import ag2.config
 from ag2.config import ModelConfig
@@ -16,6 +18,14 @@ from .keys import SETTING, NamedKey
 from .prices import charges_for_cache_writes
 
 _PRIVATE = ("headers", "default_query")
+# In a body, "token" and "key" alone are no sign: there are stop tokens, and keys of a prompt's cache.
+_SECRET_IN_BODY = re.compile(
+    r"(api|access|secret|subscription).?key$|(api|access|auth|bearer|session).?token$|secret$|password$|authorization$",
+    re.I,
+)
+_SECRET_IN_HEAD = re.compile(
+    rf"{_SECRET_IN_BODY.pattern}|(^|[-_])(key|token|auth|cookie|sig|signature|credentials?)$|^code$", re.I
+)
 _HOW_NOT_WHAT = ("timeout", "timeout_ms", "request_timeout", "max_retries", "streaming", SETTING)
 
 
@@ -32,14 +42,43 @@ def chosen_settings(config: ModelConfig) -> dict[str, Any]:
     return chosen
 
 
+def remember_secrets(config: ModelConfig) -> list[str]:
+    """Have all that the config holds redacted from now on. Returns the settings that have one somewhere inside."""
+    remember_secret(getattr(config, "api_key", None))
+    if not is_provider_config(config) or not dataclasses.is_dataclass(config):
+        return []
+    holders = []
+    for name, value in chosen_settings(config).items():
+        is_url = name.endswith(("url", "host"))
+        if is_url:
+            value = dict(field.partition("=")[::2] for field in str(value).partition("?")[2].split("&"))
+        names = _SECRET_IN_HEAD if is_url or name.endswith(_PRIVATE) else _SECRET_IN_BODY
+        for secret in _texts_under(names, value):
+            holders.append(name)
+            for spelling in (secret, unquote_plus(secret), secret.rpartition(" ")[2]):  # As in "Bearer KEY".
+                remember_secret(spelling)
+    return holders
+
+
+def _texts_under(names: re.Pattern[str], data: Any) -> Iterator[str]:
+    for name, value in data.items() if isinstance(data, Mapping) else ():
+        if isinstance(value, str) and value and names.search(str(name)):
+            yield value
+        for inner in value if isinstance(value, list | tuple) else [value]:
+            yield from _texts_under(names, inner)
+
+
 def local_reason(config: ModelConfig) -> str | None:
     """Why the config cannot go to a worker, if it cannot."""
     if not is_provider_config(config) or not dataclasses.is_dataclass(config):
         return f"its {type(config).__name__} is not one of AG2's provider configs"
+    holders = remember_secrets(config)
     for name, value in chosen_settings(config).items():
         if SECRET_NAME.search(name):
             remember_secret(value)
             return f"its config has its own {name} (leave it out, or name its variable with key_from)"
+        if name in holders:
+            return f"its config's {name} may hold a secret"
         if name.endswith(_PRIVATE) or not is_plain(value) or repr(redact_strings(value)) != repr(value):
             return f"its config's {name} is an object, or may hold a secret"
     return None
@@ -69,6 +108,7 @@ def cache_identity(config: ModelConfig) -> dict[str, Any] | None:
     """The settings that shape a reply. None if they cannot be known, so that replies must not be cached."""
     if not is_provider_config(config) or not dataclasses.is_dataclass(config):
         return None
+    remember_secrets(config)  # A result describes a variant by these settings.
     settings = {
         name: value
         for name, value in chosen_settings(config).items()

@@ -102,7 +102,9 @@ def endpoint_of(config: ModelConfig) -> Endpoint:
     url = next((str(url) for name in _URL_FIELDS if (url := getattr(config, name, None))), "")
     if not url and known and known.url:
         url = os.environ.get(known.url_variable) or known.url
-    tier = getattr(config, "service_tier", "")
+    extra = getattr(config, "extra_body", None)
+    extra = extra if isinstance(extra, dict) else {}
+    tier = extra.get("speed") or extra.get("service_tier") or getattr(config, "service_tier", "")
     model = _declared(config, "model") or type(config).__name__
     return _endpoint(provider, url.rstrip("/"), model, tier if isinstance(tier, str) else "", named_variable(config))
 

@@ -30,6 +30,8 @@ _STATUS_WORDS = (
     (re.compile(r"authentication", re.I), 401),
     (re.compile(r"invalid|policy|filter|image|context.length|not.found|quota|billing|budget|bad.?request", re.I), 400),
 )
+# OpenRouter passes on the error of whichever provider it chose, so the key or the account may not be the user's.
+_PASSED_ON = re.compile(r"provider returned error", re.I)
 _LONGEST_TEXT = 20_000
 _LONGEST_MESSAGE = 2000
 _CURES = {
@@ -79,9 +81,9 @@ class Fault:
         """For `END_RUN`: whether other requests might succeed. An error that quotes a prompt can hold any words."""
         if self.row is None:
             return False
-        return self.row.doubtful or (
-            not matches(self.row, f"{self.status} ") and matches(self.row, f"{self.status} {request}")
-        )
+        if self.row.doubtful or _PASSED_ON.search(self.message):
+            return True
+        return not matches(self.row, f"{self.status} ") and matches(self.row, f"{self.status} {request}")
 
 
 def diagnose(error: BaseException, *, own_call: bool = False) -> Fault | None:

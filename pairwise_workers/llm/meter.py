@@ -170,6 +170,9 @@ class Meter:
     def remember(self, digest: bytes, reply: bytes) -> None:
         """Put a good reply in the cache."""
 
+    def count(self, endpoint: Endpoint, tokens: Tokens | None) -> None:
+        """Put one call on the bill."""
+
     async def flush(self) -> None:
         """Record what has been spent now, because the next call may be long in coming."""
 

@@ -18,14 +18,15 @@ from ag2.events import (
 from ag2.middleware import BaseMiddleware, LLMCall
 
 from ..model.images import IMAGE_TOKENS
-from .bodies import raise_if_failed, tokens_in
+from .bodies import billed, raise_if_failed, tokens_in
 from .clients import Seen, seen
 from .endpoint import Endpoint
-from .faults import ProviderError
+from .faults import ProviderError, diagnose
 from .meter import HARMLESS_PROMPT, Answer, Meter, Probe
 from .prices import Tokens, guess_tokens
 
 _EXPECTED_OUTPUT_TOKENS = 300
+_NO_COMPLETION = "the reply is no completion"
 
 
 class Metered(BaseMiddleware):
@@ -59,23 +60,44 @@ class Metered(BaseMiddleware):
         return response
 
     async def _send(self, call_next: LLMCall, context: Context, events: Sequence[BaseEvent]) -> Answer[ModelResponse]:
-        seen.set(http := Seen(without_system=self._without_system))
+        watching = seen.set(http := Seen(without_system=self._without_system))
         try:
             response = await call_next(events, context)
-        except Exception:
-            raise_if_failed(http.document(), None, http.headers, None)  # AG2 may have tripped over an error's shape.
+        except Exception as error:
+            documents = http.documents()
+            self._count(documents)
+            raise_if_failed(documents[-1], None, http.headers, None)  # AG2 may have tripped over an error's shape.
+            is_unreadable = http.was_answered and not http.is_stream and not _is_completion(documents[-1])
+            if is_unreadable and diagnose(error, own_call=True) is None:
+                raise ProviderError(502, _NO_COMPLETION, http.headers) from None
             raise
-        document = http.document()
-        tokens = tokens_of(response.usage, self._endpoint.provider)
-        if tokens and self._endpoint.provider == "openai" and (own := tokens_in(document)):
-            tokens = own._replace(cache_read=tokens.cache_read)
+        finally:
+            seen.reset(watching)
+        *earlier, document = http.documents()
+        self._count(earlier)
+        if isinstance(document, dict) and http.is_stream:  # AG2 hears only of a response that was completed.
+            response.finish_reason = response.finish_reason or document.get("status")
+        has_counts = isinstance(document, dict) and document.get("usage")
+        tokens = tokens_in(document) if has_counts else tokens_of(response.usage, self._endpoint.provider)
         raise_if_failed(document, response.finish_reason, http.headers, tokens)
-        if self._endpoint.url and not (
-            response.message or response.tool_calls or response.finish_reason or response.usage
-        ):
-            raise ProviderError(502, "the reply is no completion", http.headers)  # A gateway's error, sent with a 200.
+        is_empty = not (response.message or response.tool_calls)
+        if http.is_stream and not (response.finish_reason or http.is_done or has_counts):
+            raise ProviderError(502, "the stream broke off", http.headers, tokens)
+        if self._endpoint.url and is_empty and not response.finish_reason:
+            is_blank = document is not None and not http.is_stream and not _is_completion(document)
+            if is_blank or not response.usage:  # A gateway's error, sent with a 200.
+                raise ProviderError(502, _NO_COMPLETION, http.headers, tokens)
         self._on_body(document)
-        return Answer(response, tokens, http.headers)
+        return Answer(response, billed(tokens, response.finish_reason, is_empty=is_empty), http.headers)
+
+    def _count(self, documents: list[Any]) -> None:
+        """For replies that were paid for, and that AG2 does not hand over."""
+        for tokens in filter(None, map(tokens_in, documents)):
+            self._meter.count(self._endpoint, tokens)
+
+
+def _is_completion(document: Any) -> bool:
+    return isinstance(document, dict) and any(map(document.get, ("choices", "output", "content")))
 
 
 def tokens_of(usage: Usage, provider: str) -> Tokens | None:

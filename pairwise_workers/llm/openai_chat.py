@@ -9,10 +9,11 @@ from urllib.parse import urlencode
 from ag2.config import ModelConfig, OpenAIConfig
 from pydantic import BaseModel
 
-from ..model.conversation import Message, message
+from ..model.conversation import Message, message, text_of
 from ..model.images import extra_characters
 from ..model.packing import is_plain
-from .bodies import raise_if_failed, thinking_in, tokens_in
+from .behaviours import ending_of
+from .bodies import billed, raise_if_failed, thinking_in, tokens_in
 from .chat import Chat, Quirk, Reply
 from .configs import chosen_settings
 from .endpoint import api_key, azure_headers, endpoint_of
@@ -92,7 +93,9 @@ class OpenAIChat(Chat):
         data = self._encoded(messages, quirks)
         tokens = guess_tokens(len(data) + extra_characters(messages)) + _EXPECTED_OUTPUT_TOKENS
         harmless = [message("user", HARMLESS_PROMPT)]
-        probe = Probe(lambda: self._post(meter, self._encoded(harmless, quirks)), lambda: _to_json(messages))
+        probe = Probe(
+            lambda: self._post(meter, self._encoded(harmless, quirks)), lambda: "\n".join(map(text_of, messages))
+        )
         return await meter.call(self.endpoint, lambda: self._post(meter, data), tokens, probe)
 
     def _encoded(self, messages: Sequence[Message], quirks: frozenset[Quirk]) -> bytes:
@@ -112,18 +115,21 @@ def read_completion(status: int, headers: Headers, body: Any) -> Answer[Reply]:
     """The reply in a body, which is bytes or parsed JSON. Raises `ProviderError` if it holds none."""
     if status >= 400:
         raise ProviderError.of(status, headers, body)
+    tokens = None
     try:
         document = json.loads(body) if isinstance(body, bytes) else body
         tokens = tokens_in(document)
         choice = (document.get("choices") or [{}])[0] if isinstance(document, dict) else {}
-        raise_if_failed(document, choice.get("finish_reason"), headers, tokens)
-        said = choice["message"]
+        reason = choice.get("finish_reason")
+        raise_if_failed(document, reason, headers, tokens)
+        said = (choice.get("message") or {}) if ending_of(reason) else choice["message"]  # Gemini leaves it out.
         content = said.get("content") or ""
         if isinstance(content, list):
             content = "".join(part.get("text", "") for part in content if part.get("type", "text") == "text")
         refusal = said.get("refusal")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         # Gateways report a failure upstream with a 200.
-        raise ProviderError.of(200, headers, body) from None
-    reason = "refusal" if refusal else choice.get("finish_reason")
-    return Answer(Reply(str(refusal or content), reason, tokens, thinking=thinking_in(document)), tokens, headers)
+        raise ProviderError.of(200, headers, body, tokens) from None
+    text, reason, thinking = str(refusal or content), "refusal" if refusal else reason, thinking_in(document)
+    tokens = billed(tokens, reason, is_empty=not (text or thinking))
+    return Answer(Reply(text, reason, tokens, thinking=thinking), tokens, headers)

@@ -22,7 +22,7 @@ class Tokens(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
     tier: str = ""
-    """The service tier that served the call, if the reply says."""
+    """The service tier, or Anthropic's speed, that served the call, if the reply says."""
 
 
 def cost(endpoint: Endpoint, tokens: Tokens, overrides: Mapping[str, Price]) -> float | None:
@@ -56,7 +56,7 @@ def _rates(endpoint: Endpoint, tier: str, size: int, period: int) -> tuple[float
 
     def table(where: dict[str, str], prompt: int, **others: int) -> float:
         usage = genai_prices.Usage(input_tokens=prompt, **others)
-        context = {"service_tier": tier} if tier else None
+        context = {"service_tier": tier, "speed": tier} if tier else None
         price = genai_prices.calc_price(usage, endpoint.model, price_context=context, **where)  # type: ignore[call-overload]
         return float(price.total_price)
 

@@ -30,6 +30,7 @@ from .prices import Tokens, cost, missing_price
 # only as many slots as its quota feeds in this time, and other runs get the rest.
 _LONGEST_WAIT_IN_SLOT = 2.0
 _LONGEST_STRAY_WAIT_IN_SLOT = 0.5
+_LONGEST_HOLD = 30.0  # Beyond a pause. By then the limit may have been another run's, and have lapsed.
 _WAIT_WORTH_A_WORD = 3.0
 _LAST_ANSWER_SECONDS = 60.0
 
@@ -88,7 +89,6 @@ class RunMeter(Meter):
         return self._has_paid or self.under_way > 1
 
     def count(self, endpoint: Endpoint, tokens: Tokens | None) -> None:
-        """Put one call on the bill."""
         self._has_paid = True
         self._uncached_calls += 1
         if endpoint.provider == SERVICE:
@@ -129,7 +129,8 @@ class RunMeter(Meter):
             if turn.seconds > _WAIT_WORTH_A_WORD:
                 self._writes.append(quota.note_wait(_reason(endpoint), turn.paused))
             if turn.verdict == "later":
-                raise self.interrupt(Postponed(hold=turn.seconds - _LONGEST_WAIT_IN_SLOT / 2))
+                hold = min(turn.seconds - _LONGEST_WAIT_IN_SLOT / 2, turn.paused + _LONGEST_HOLD)
+                raise self.interrupt(Postponed(hold=hold))
             await self._sleep(turn.seconds)
             booked = turn
 

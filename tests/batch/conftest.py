@@ -1,24 +1,9 @@
-import sys
-
 import ag2.config
 import pytest
 
 from tests.support.batch_provider import ANTHROPIC_KEY, ANTHROPIC_SDK, BatchProvider
 from tests.support.forking import ForkServer
 from tests.support.servers import ROOT, environment, forks
-
-
-@pytest.fixture(scope="session")
-def anthropic_config():
-    """AG2's class, which it has left out because the SDK lies aside."""
-    if not ANTHROPIC_SDK.is_dir():
-        pytest.skip("`make test` installs the Anthropic SDK")
-    sys.path.append(str(ANTHROPIC_SDK))
-    try:
-        from ag2.config.anthropic import AnthropicConfig
-    finally:
-        sys.path.remove(str(ANTHROPIC_SDK))
-    return AnthropicConfig
 
 
 @pytest.fixture(scope="session")

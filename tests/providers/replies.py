@@ -1,5 +1,7 @@
 """Replies as providers send them, and what a judge makes of them."""
 
+import json
+
 from ag2.eval import Task
 
 from pairwise_workers.llm.interruptions import Refused
@@ -22,15 +24,23 @@ def completion(text=TIE, finish_reason="stop", *, said=(), choice=(), usage=(), 
     return Raw(200, {"id": "r", "model": "m", "choices": choices, "usage": usage, **fields}, AT_ONCE)
 
 
-def response(text=TIE, written=0, **fields):
+def response(text=TIE, written=0, read=0, **fields):
     """Of OpenAI's Responses API."""
     content = [{"type": "output_text", "text": text, "annotations": []}]
     usage = {"input_tokens": 300, "output_tokens": 20, "total_tokens": 320}
-    usage |= {"input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": written}}
+    usage |= {"input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written}}
     usage |= {"output_tokens_details": {"reasoning_tokens": 0}}
     output = [{"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": content}]
     body = {"id": "r", "model": "m", "status": "completed", "output": output, "usage": usage, **fields}
     return Raw(200, body, AT_ONCE)
+
+
+def stream(*events):
+    def sent(event):
+        name = f"event: {event['type']}\n" if "type" in event else ""
+        return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+
+    return Raw(200, map(sent, events), AT_ONCE | {"Content-Type": "text/event-stream"})
 
 
 def first_then(reply, later=TIE):

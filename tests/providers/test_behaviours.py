@@ -40,6 +40,8 @@ REPLIES = [
     ("no flex capacity", error(498, "No capacity.", code="capacity_exceeded"), AGAIN),
     ("model failed", error(424, "The model failed."), AGAIN),
     ("account is empty", error(429, "You exceeded your current quota.", code="insufficient_quota"), RUN),
+    ("balance is empty", error(429, "Your account is suspended due to insufficient balance."), RUN),
+    ("wrong model", error(400, "Invalid model output: no JSON."), CASE),
     ("gateway's budget is spent", error(422, "Over.", type="budget_exceeded"), RUN),
     ("gateway's budget is spent", error(429, "Budget has been exceeded! Current cost: 26, Max budget: 25"), RUN),
     ("day's quota is spent", google(429, "Over.", {"violations": [{"quotaId": "RequestsPerDayPerProject"}]}), RUN),
@@ -56,7 +58,15 @@ REPLIES = [
     ("cut off", completion(DRAFT, "model_length"), CUT_OFF),
     ("refused", completion(DRAFT, "guardrail_intervened"), REFUSAL),
     ("blocked", completion(DRAFT, "RECITATION"), REFUSAL),
+    ("refused", completion(DRAFT, "content_filter: PROHIBITED_CONTENT"), REFUSAL),
+    ("sensitive", completion(DRAFT, "sensitive"), REFUSAL),
     ("failed midway", completion(DRAFT, "error"), AGAIN),
+    ("failed midway", completion(DRAFT, "cancelled"), AGAIN),
+    ("aborted", completion(DRAFT, "abort"), AGAIN),
+    ("error of some kind", completion(DRAFT, "network_error"), AGAIN),
+    ("error under a 200", completion(choices=[]), AGAIN),
+    ("error under a 200", Raw(200, b'{"choices": [{"mess', AT_ONCE), AGAIN),
+    ("error under a 200", Raw(200, b"<html>Back soon.</html>", AT_ONCE | {"Content-Type": "text/html"}), AGAIN),
     ("out of resources", completion(DRAFT, "insufficient_system_resource"), AGAIN),
     ("never matched the schema", completion(DRAFT, "schema_enforcement_failed"), AGAIN),
     ("error under a 200", error(200, "Too long.", code=400), ("provider_error: .*HTTP 400: Too long", 1)),
@@ -68,6 +78,7 @@ REPLIES = [
     ("error in a choice", completion(DRAFT, "error", choice={"error": {"code": 502, "message": "Lost."}}), AGAIN),
     ("error in a choice", completion(DRAFT, "error", choice={"error": {"code": 400, "message": "Bad."}}), CASE),
     ("cause is wrapped", wrapped("At most 1 image."), ("provider_error: .*At most 1 image", 1)),
+    ("cause is wrapped", wrapped("Invalid API key."), ("provider_error: ", 2)),
     ("JSON comes as thinking", completion("", said={"reasoning_content": TIE}), READ),
     ("JSON comes as thinking", completion(TIE, said={"reasoning_content": DRAFT}), READ),
     ("JSON comes as thinking", completion("", said={"reasoning_content": f"{DRAFT} Or?"}), ("no_verdict: .*empty", 1)),
@@ -96,11 +107,23 @@ BILLS = [
         {"cache_write_tokens": 99},
     ),
     ("cache write of a response", response(written=200), {"cache_write_tokens": 200}),
+    ("cache read of a response", response(read=100), {"cache_read_tokens": 100}),
+    (
+        "cache read",
+        completion(usage={"prompt_tokens_details": {"cached_tokens": 900}}),
+        {"input_tokens": 1200, "cache_read_tokens": 900},
+    ),
+    (
+        "reasoning, with no total",
+        completion(usage={"total_tokens": None, "completion_tokens_details": {"reasoning_tokens": 500}}),
+        {"output_tokens": 520},
+    ),
     ("service tier", completion(service_tier="flex"), {"tier": "flex"}),
     ("service tier", completion(service_tier="priority"), {"tier": "priority"}),
 ]
 CACHING_MODEL = "gpt-5.6-luna"
 TESTED_APART = {"wrong URL", "untrusted certificate", "no AWS credentials or region", "cause and wait are in details"}
+TESTED_APART |= {"cache read of a message", "cache write of a message", "fast mode"}
 
 
 def test_every_row_has_a_case_and_a_source():
@@ -181,7 +204,8 @@ async def test_a_wait_in_the_body_is_kept_to(provider, judge_of):
 
 async def test_an_error_that_quotes_the_prompt_does_not_end_the_run(provider, judge_of):
     provider.script = lambda call: error(400, f"Cannot read: {call.prompt}") if "API key" in call.prompt else TIE
-    assert (await outcome_of(judge_of(provider.config()), "It says: invalid API key.")).startswith("provider_error")
+    for answer in ("It says: invalid API key.", "With that API key:\nmodel m not found"):
+        assert (await outcome_of(judge_of(provider.config()), answer)).startswith("provider_error")
 
 
 async def test_a_refusal_of_every_request_ends_the_run_after_one_more(provider, judge_of):
