@@ -1,5 +1,6 @@
 """How a command that has a result ends: the table or the JSON, the gate, and the exit status."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -7,11 +8,11 @@ import typer
 from rich.console import Console
 
 from ..model.errors import InputError, SaveError
-from ..model.question import DEFAULT_MARGIN
+from ..model.question import DEFAULT_MARGIN, OTHERS
 from ..model.text import printable
 from ..results.cautions import regression
 from ..results.files import json_pieces
-from ..results.gate import GateResult
+from ..results.gate import GateResult, decided_nothing
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.wording import ended_at, replay_sentence, sentence
@@ -40,24 +41,46 @@ def close_with(
     if result.store_dir is not None:
         console.print(plain(f"Saved {short_path(result.store_dir / f'{result.run_id}.json')}"), soft_wrap=True)
     if gate is not None:
-        if command.gate is None or (command.gate_margin is None and gate.margin != DEFAULT_MARGIN):
-            console.print(plain(f"As the run was given: {gate.terms}", "dim"), soft_wrap=True)
-        verdict = "passed" if gate else f"not passed. {' '.join(gate.reasons)}"
-        console.print(plain(f"Gate {gate.rule}: {verdict}", "bold green" if gate else "bold red"), soft_wrap=True)
-        if gate and not gate.slices and any(regression(result.verdicts[key]) for key in gate.keys):
-            console.print(
-                plain("To fail the gate on a slice's regression, add --gate-slices.", "yellow"), soft_wrap=True
-            )
+        _print_gate(result, gate, command, console)
     elif command.gate_key or command.gate_slices or (command.gate_margin is not None and not result.facts.stop_early):
         unused = "No gate was applied: --gate-key, --gate-margin and --gate-slices need --gate."
         console.print(plain(unused, "yellow"), soft_wrap=True)
     if cut_short := result.status.is_cut_short:
-        console.print(plain(to_go_on(result.run_id, result.status)), soft_wrap=True)
-    has_nothing = any(verdict.reason in ("no_cases", "no_answers") for verdict in result.verdicts.values())
+        console.print(plain(to_go_on(result.run_id, result.status, _gate_flags(command))), soft_wrap=True)
+    has_nothing = any(decided_nothing(result, key) for key in result.keys)
     if cut_short or (result.status.ended and has_nothing):
         raise typer.Exit(Exit.RUN_FAILED)
     if gate is not None and not gate:
         raise typer.Exit(Exit.GATE_NOT_PASSED)
+
+
+def _print_gate(result: PairwiseResult, gate: GateResult, command: Command, console: Console) -> None:
+    def say(text: str, style: str) -> None:
+        console.print(plain(text, style), soft_wrap=True)
+
+    verdicts = [result.verdicts[key] for key in gate.keys]
+    if command.gate is None or (command.gate_margin is None and gate.margin != DEFAULT_MARGIN):
+        say(f"As the run was given: {gate.terms}", "dim")
+    if gate.slices and not any(verdict.slices for verdict in verdicts):
+        say("No task has a tag, so --gate-slices had no slice to check.", "yellow")
+    if not gate and result.status.ended and not result.status.is_cut_short and any(v.failed for v in verdicts):
+        say(f"To redo the failures: pairwise retry {result.run_id}{_gate_flags(command)}", "")
+    outcome = "passed" if gate else f"not passed. {' '.join(gate.reasons)}"
+    say(f"Gate {gate.rule}: {outcome}", "bold green" if gate else "bold red")
+    if gate and not gate.slices and any(map(regression, verdicts)):
+        say("To fail the gate on a slice's regression, add --gate-slices.", "yellow")
+
+
+def _gate_flags(command: Command) -> str:
+    """For a command that goes on with the run. Without them it may apply no gate, and exit with 0 whatever it finds."""
+    if command.gate is None:
+        return ""
+    words = [
+        word for key, rule in command.gate.items() for word in ("--gate", f"{key}={rule}".removeprefix(f"{OTHERS}="))
+    ]
+    words += [] if command.gate_margin is None else ["--gate-margin", f"{command.gate_margin:g}"]
+    words += ["--gate-slices"] * bool(command.gate_slices) + ["--allow-missing"] * bool(command.allow_missing)
+    return f" {shlex.join(words)}"
 
 
 def _record_gate(result: PairwiseResult, command: Command) -> GateResult | None:

@@ -55,9 +55,9 @@ def _print_cautions(cautions: Iterable["Caution"], console: Console, indent: int
         console.print(Text.assemble(" " * indent, topic, plain(caution.text)), soft_wrap=True)
 
 
-def to_go_on(run_id: str, status: Status) -> str:
+def to_go_on(run_id: str, status: Status, flags: str = "") -> str:
     more = " with a larger --max-tokens or --max-cost" if status is Status.BUDGET_EXHAUSTED else ""
-    return f"To go on: pairwise resume {run_id}{more}"
+    return f"To go on: pairwise resume {run_id}{flags}{more}"
 
 
 def short_path(path: Path) -> Path:

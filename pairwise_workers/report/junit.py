@@ -12,7 +12,7 @@ from ..model.status import Status
 from ..model.text import printable
 from ..results.cautions import key_cautions, run_cautions
 from ..results.files import replacing
-from ..results.gate import Check, GateResult
+from ..results.gate import Check, GateResult, decided_nothing
 from ..results.result import PairwiseResult
 from ..results.summary import title
 from ..results.wording import sentence, status_sentence
@@ -38,8 +38,8 @@ def write_junit(result: PairwiseResult, path: Path) -> None:
 
     for key, verdict in result.verdicts.items():
         check, problem = checks.get(key), None
-        if verdict.reason in ("no_cases", "no_answers"):
-            problem = "error", verdict.reason, sentence(result, key)
+        if decided_nothing(result, key):
+            problem = "error", str(verdict.reason), sentence(result, key)
         elif check is None:
             problem = "skipped", "", _NO_GATE
         elif check.reason is not None:

@@ -1,24 +1,32 @@
 """Pass or fail, for CI."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Literal, NamedTuple
 
+from ..model.outcome import FailureKind
 from ..model.question import DEFAULT_MARGIN, OTHERS, Question, Rule
 from ..model.status import Status
+from ..model.text import sample
+from ..stats.decision import decide
 from ..stats.tally import MIN_TASKS, Tally
+from ..stats.trust import consensus
 from .biases import judgings_of, lead_from_draw
 from .cautions import always_a_first, blindness, regression
+from .criteria import label_keys_of
 from .data import ResultData
-from .remedies import what_would_do
+from .remedies import least_margin, what_would_do
+from .sample import SCORES
 from .verdict import Verdict
-from .wording import count, percent, points, sentence, side_name, span, status_sentence, stopped_early
+from .wording import claim, count, percent, points, sentence, side_name, span, status_sentence, stopped_early
 
 Finding = Literal["passed", "worse", "equivalent", "too_few", "undecided", "unsound"]
 """`undecided`: failed or missing tasks stand in the way. `unsound`: the comparison itself cannot be trusted."""
 
 _SUBSET_CURE = "If B was run on a subset on purpose, use --allow-missing (allow_missing=True)."
+_RETRY_CURE = "`pairwise retry` redoes failures."
 
 
 class Check(NamedTuple):
@@ -77,21 +85,51 @@ def apply_gate(result: ResultData, question: Question) -> GateResult:
     gated = {key: rule for key, rule in rules.items() if key in question.rules or not verdicts[key].unlabelled} or rules
     checks = [Check(key, rule, *next(_objections(result, key, rule, question), _PASSED)) for key, rule in gated.items()]
     reasons = []
-    if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if not _has_answer(result):
         reasons.append(status_sentence(result))
     if not checks:
         reasons.append("The run has no comparators.")
     reasons += (f"{check.key}: {check.reason}" for check in checks if check.reason)
-    # But the sample can overrule the judge.
-    reasons += (
-        f"{key}: {sentence(result, key)}" for key in rules if key not in gated and verdicts[key].decision == "a"
-    )
+    if OTHERS in question.rules or len(gated) > 1:  # A gate on one comparator alone asks only what that one found.
+        reasons += _overrulings(result, rules, gated)
     if len(kinds := set(gated.values())) > 1:
         name = ", ".join(f"{key}={rule}" for key, rule in gated.items())
     else:
         name = kinds.pop() if kinds else question.rules[OTHERS]
     terms = question.tolerance, question.allow_missing, question.slices
     return GateResult(name, tuple(gated), tuple(reasons), *terms, tuple(checks))
+
+
+def decided_nothing(result: ResultData, key: str) -> bool:
+    """Whether that is a fault. A run may stop early before it comes to a task that has a label or a reference."""
+    reason = result.verdicts[key].reason
+    if reason == "no_cases" and stopped_early(result):
+        return bool(result.table.counts[key].failures.keys() - {FailureKind.MISSING_DATA})
+    return reason in ("no_cases", "no_answers")
+
+
+def _overrulings(result: ResultData, ruled: Collection[str], gated: Collection[str]) -> Iterator[str]:
+    """People who find A better overrule the judge: one of them, or all who labelled its criterion together."""
+    groups = {tuple(people): key for key, people in label_keys_of(result.table, result.facts).items() if key in gated}
+    concerned = dict.fromkeys((*ruled, *(key for people in groups for key in people)))
+    alone = [key for key in concerned if key not in gated and result.verdicts[key].decision == "a"]
+    yield from (f"{key}: {sentence(result, key)}" for key in alone)
+    for people, key in groups.items():
+        if len(people) > 1 and not set(people).intersection(alone):
+            tally = _by_consensus(result, people)
+            if decide([tally], result.verdicts[key].method) == ["a"]:
+                yield (
+                    f"The {len(people)} people who labelled {key!r} together find {side_name(result, 'a')} better. By "
+                    f"their consensus, B's win rate is {percent(tally.win_rate)} over {count(tally.n, 'task')}."
+                )
+
+
+def _by_consensus(result: ResultData, people: Sequence[str]) -> Tally:
+    columns, scores = [result.keys.index(key) for key in people], Counter[float]()
+    for marks, tasks in Counter(task.marks for task in result.sample().tasks()).items():
+        if labels := [SCORES[marks[column]] for column in columns if marks[column] in SCORES]:
+            scores[consensus(labels)] += tasks
+    return Tally(scores[1.0], scores[0.0], scores[0.5])
 
 
 _PASSED: tuple[Finding, None] = "passed", None
@@ -110,7 +148,7 @@ def _objections(result: ResultData, key: str, rule: Rule, question: Question) ->
         yield "unsound", sentence(result, key)
     falls_short = not passes(verdict.tally)
     if falls_short and verdict.decision == "a":
-        yield "worse", _worse(result, key, rule, tally, margin)
+        yield "worse", _worse(result, key, rule, tally, question)
     if always_a_first(verdict):
         text = "A's answer was shown first and never swapped, so a taste for a position passes for a win. Judge again."
         yield "unsound", text
@@ -119,16 +157,14 @@ def _objections(result: ResultData, key: str, rule: Rule, question: Question) ->
     if question.slices and (text := regression(verdict) or ""):
         yield "worse", text
     if falls_short:
-        yield _shortfall(result, key, rule, tally, margin)
+        yield _shortfall(result, key, rule, tally, question)
 
     if missing and not passes(tally):
         lacked = len(result.facts.inputs.unmatched.a)
         share = "them" if missing == lacked else f"this sample's share of them ({missing:,})"
         text = f"B lacks {count(lacked, 'task')} that A has, and does not pass with {share} as lost. {_SUBSET_CURE}"
         yield "undecided", text
-    if (lucky := _lucky_wins(result, key)) and not passes(
-        tally._replace(wins=tally.wins - lucky, losses=tally.losses + lucky)
-    ):
+    if (lucky := _lucky_wins(result, key)) and not passes(_without(lucky, tally)):
         text = (
             f"B owes about {count(lucky, 'win')} to being shown more often in the place that the judge preferred, and "
             "does not pass without that. Judge in both orders: leave out --no-swap (swap=False)."
@@ -141,33 +177,36 @@ def _objections(result: ResultData, key: str, rule: Rule, question: Question) ->
             f"{rest.wins:,} to {rest.losses:,} on the {rest.n:,} that both answered. Mend A and run again."
         )
         yield "unsound", text
+    if question.slices and (tags := _slices_in_doubt(verdict)):
+        text = f"B is worse on {sample(tags)} if it lost the failed or unfinished tasks there."
+        yield "undecided", f"{text} {_RETRY_CURE}"
     if question.slices and stopped_early(result):
         text = "The run stopped early, and a regression could hide in the rest of a slice."
         yield "too_few", f"Too few tasks to say. {text} Resume it with --gate-slices (gate_slices=True)."
 
 
-def _worse(result: ResultData, key: str, rule: Rule, tally: Tally, margin: float) -> str:
-    verdict = result.verdicts[key]
+def _worse(result: ResultData, key: str, rule: Rule, tally: Tally, question: Question) -> str:
+    verdict, margin = result.verdicts[key], question.tolerance
     text = f"B is worse. Its win rate is {percent(verdict.win_rate)} ({span(verdict.interval)})"
     if rule == "better":
         return f"{text}."
     text += f"; it must be above {percent(0.5 - margin)}."
     if (verdict.win_rate or 0) <= 0.5 - margin:
         return text
-    return (
-        f"{text} It may be worse by less than the margin. {what_would_do(result, verdict, rule, tally, margin)}".strip()
-    )
+    return f"{text} It may be worse by less than the margin. {_advice(result, key, rule, tally, question)}"
 
 
-def _shortfall(result: ResultData, key: str, rule: Rule, tally: Tally, margin: float) -> tuple[Finding, str]:
+def _shortfall(result: ResultData, key: str, rule: Rule, tally: Tally, question: Question) -> tuple[Finding, str]:
     """B is not shown worse, and does not pass. `tally` also has the tasks that it lacks."""
-    verdict = result.verdicts[key]
+    verdict, margin = result.verdicts[key], question.tolerance
     method, unknown = verdict.method, verdict.tally.unknown
     if verdict.n < MIN_TASKS:
         text = (
             f"{count(verdict.n, 'task')} decided and {verdict.failed:,} failed; it takes at least {MIN_TASKS} decided."
         )
-        return ("undecided", text) if unknown else ("too_few", f"Too few tasks to say: {text}")
+        if tally.unknown:
+            return "undecided", " ".join((text, *_cures(result, verdict, tally)))
+        return "too_few", f"Too few tasks to say: {text}"
     if rule == "better":
         text = f"B's win rate is {percent(verdict.win_rate)} ({span(verdict.interval)}); it must be above 50%."
         if method.finds_equivalent(tally, margin):
@@ -176,10 +215,60 @@ def _shortfall(result: ResultData, key: str, rule: Rule, tally: Tally, margin: f
         counting = f", counting {count(unknown, 'failed or unfinished task')} as lost" if unknown else ""
         lowest = percent(method.lowest_rate(verdict.tally))
         text = f"B's win rate could be as low as {lowest}{counting}; it must be above {percent(0.5 - margin)}."
-    if unknown and (unknown >= verdict.n or method.passes(rule, verdict.tally._replace(unknown=0), margin)):
-        cure = f"Deal with the {count(unknown, 'undecided task')} first: `pairwise retry` redoes failures."
-        return "undecided", f"{sentence(result, key) if rule == 'better' else f'{text} {cure}'}"
-    return "too_few", f"Too few tasks to say. {text} {what_would_do(result, verdict, rule, tally, margin)}".strip()
+    decided = tally._replace(unknown=0)
+    # With this share counted as lost, a B that is as good as A passes on no number of tasks.
+    is_hopeless = rule == "not-worse" and 0 < 2 * margin <= tally.unknown / (tally.n + tally.unknown)
+    if tally.unknown >= verdict.n or method.passes(rule, decided, margin) or is_hopeless:
+        text = f"{claim(result, key)}. {text}" if rule == "better" else text
+        return "undecided", " ".join((text, *_cures(result, verdict, tally)))
+    return "too_few", f"Too few tasks to say. {text} {_advice(result, key, rule, tally, question)}"
+
+
+def _advice(result: ResultData, key: str, rule: Rule, tally: Tally, question: Question) -> str:
+    verdict = result.verdicts[key]
+    cures = [*_cures(result, verdict, tally)]
+    if not _has_answer(result):
+        return " ".join(cures)
+    wider = _wider_margin(result, key, tally, question) if rule == "not-worse" else None
+    return " ".join((what_would_do(result, verdict, rule, tally, question.tolerance, wider), *cures))
+
+
+def _cures(result: ResultData, verdict: Verdict, tally: Tally) -> Iterator[str]:
+    """For the tasks that count against B without having been decided."""
+    if not _has_answer(result):
+        yield "Let the run reach its end first."
+    elif unknown := verdict.tally.unknown:
+        yield f"Deal with the {count(unknown, 'undecided task')} first: {_RETRY_CURE}"
+    if tally.unknown > verdict.tally.unknown:
+        lacked = count(len(result.facts.inputs.unmatched.a), "task")
+        yield f"B lacks {lacked} that A has, which the gate counts against it. {_SUBSET_CURE}"
+
+
+def _wider_margin(result: ResultData, key: str, tally: Tally, question: Question) -> float | None:
+    """The least with which nothing at all is held against this comparator."""
+    verdict = result.verdicts[key]
+    tallies = [tally, _without(_lucky_wins(result, key), tally)]
+    if (forfeits := verdict.forfeits) and forfeits.rest.losses > forfeits.rest.wins:
+        tallies.append(forfeits.rest.tally)
+    wider = max(least_margin(counts, verdict.method) for counts in tallies)
+    if not question.tolerance < wider < 0.5:
+        return None
+    objections = _objections(result, key, "not-worse", question.model_copy(update={"margin": wider}))
+    return None if next(objections, None) else wider
+
+
+def _has_answer(result: ResultData) -> bool:
+    return result.status in (Status.COMPLETE, Status.STOPPED_EARLY)
+
+
+def _slices_in_doubt(verdict: Verdict) -> list[str]:
+    """Failures often cluster on one kind of task, and would hide its regression."""
+    worst = decide([part.tally.worst_for_b() for part in verdict.slices], verdict.method)
+    return [part.tag for part, decision in zip(verdict.slices, worst, strict=True) if decision == "a"]
+
+
+def _without(lucky: int, tally: Tally) -> Tally:
+    return tally._replace(wins=tally.wins - lucky, losses=tally.losses + lucky)
 
 
 def _lucky_wins(result: ResultData, key: str) -> int:

@@ -7,13 +7,16 @@ from .cautions import blindness, regression
 from .data import ResultData
 from .gate import apply_gate
 
+_SILENT_TASKS = 16
+"""A sound variant may give a few empty answers in a row. After this many, the fault is in its set-up."""
+
 
 def settles(result: ResultData, question: Question) -> bool:
     verdicts = result.verdicts
     if not verdicts or question.unknown_keys(result.keys):
         return False
-    if any(verdict.reason == "no_answers" for verdict in verdicts.values()):
-        return True  # The fault is in a side's set-up, and more tasks would only cost more.
+    if silent := [verdict.n for verdict in verdicts.values() if verdict.reason == "no_answers"]:
+        return max(silent) >= _SILENT_TASKS
     missing = next(iter(verdicts.values())).missing
     tallies = {key: verdict.tally for key, verdict in verdicts.items() if not verdict.unlabelled}
     if not question.rules:

@@ -2,6 +2,7 @@
 
 from functools import cache
 from math import ceil, log, log10, sqrt
+from statistics import NormalDist
 from typing import NamedTuple
 
 from ..model.question import OTHERS, Question, Rule
@@ -10,7 +11,9 @@ from .sequential import PRIOR
 from .stopping import is_settled, passes_watched
 from .tally import ALPHA, MIN_TASKS, Tally, Z
 
-_Z_POWER = 0.8416212335729143  # The normal quantile of 80%.
+POWER = 0.8
+"""The chance of success that advice plans for."""
+_Z_POWER = NormalDist().inv_cdf(POWER)
 _MOST_REPEATS = 9
 _RUNS, _WATCHED_RUNS = 2000, 200
 _GROWTH = 1.05
@@ -60,8 +63,12 @@ def more_tasks(tally: Tally, method: Method) -> int | None:
     return _round_up(max(1.0, needed - worst.n))
 
 
-def tasks_to_pass(rates: Rates, margin: float, method: Method) -> int | None:
-    """Tasks in all for an 80% chance that the interval lies above 50% less the margin. None if no number would do."""
+def tasks_to_pass(rates: Rates, margin: float, method: Method, keys: int = 1) -> int | None:
+    """Tasks in all for an 80% chance that the interval lies above 50% less the margin. None if no number would do.
+
+    With several `keys`, that is the chance that all of them pass, if they are independent.
+    """
+    z_power = NormalDist().inv_cdf(POWER ** (1 / keys))
     lead, decisive = rates.win - rates.loss, rates.win + rates.loss
     if (room := lead + 2 * margin) <= 1e-9:
         return None
@@ -69,10 +76,10 @@ def tasks_to_pass(rates: Rates, margin: float, method: Method) -> int | None:
     needed = 1.0
     for _ in range(12):  # Both intervals allow for wins and losses that a run of ties has yet to show.
         if method is Method.FIXED:
-            needed = ((Z * sqrt(spread**2 + 2 / needed) + _Z_POWER * spread) / room) ** 2
+            needed = ((Z * sqrt(spread**2 + 2 / needed) + z_power * spread) / room) ** 2
         else:
             wide = sqrt(spread**2 + room**2 + 1 / needed)
-            needed = ((_sequential_threshold(needed * wide**2) * wide + _Z_POWER * spread) / room) ** 2
+            needed = ((_sequential_threshold(needed * wide**2) * wide + z_power * spread) / room) ** 2
     if method is Method.FIXED and not margin:  # The sign test decides, and this is its continuity correction.
         needed += 1 / room
     return _round_up(max(MIN_TASKS, needed))
@@ -99,7 +106,9 @@ def repeats_to_pass(tally: Tally, margin: float, method: Method) -> int | None:
     return None
 
 
-def forecast(rule: Rule, margin: float, rates: Rates, tasks: int, *, watched: bool, missing: int = 0) -> Forecast:
+def forecast(
+    rule: Rule, margin: float, rates: Rates, tasks: int, *, watched: bool, missing: int = 0, slices: bool = False
+) -> Forecast:
     """Seeded runs of one comparator, through the tests that a real run meets."""
     import numpy as np
 
@@ -112,7 +121,7 @@ def forecast(rule: Rule, margin: float, rates: Rates, tasks: int, *, watched: bo
     looks = [min(MIN_TASKS, tasks)]
     while looks[-1] < tasks:
         looks.append(min(tasks, ceil(looks[-1] * _GROWTH)))
-    question, passed, sizes = Question(rules={OTHERS: rule}, margin=margin), 0, []
+    question, passed, sizes = Question(rules={OTHERS: rule}, margin=margin, slices=slices), 0, []
     for _ in range(_WATCHED_RUNS):
         for counts in rng.multinomial(np.diff([0, *looks]), chances).cumsum(axis=0).tolist():
             tally = Tally(*counts)

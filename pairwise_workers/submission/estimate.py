@@ -90,7 +90,7 @@ class _Estimator:
         by_variant = {column.key: self._as_tried(number, spends[number]) for number, column in enumerate(spec.variants)}
         usage = Usage.of(dict(zip(spec.keys, spends[len(spec.variants) :], strict=True)), by_variant)
         spent = self._trial.usage if self._trial else None
-        advice = outlooks(spec), savings_before(self._submission, usage)
+        advice = outlooks(self._submission), savings_before(self._submission, usage)
         names = list(spec.names) if spec.ranking else []
         return Estimate(spec.cases // len(spec.keys), spec.cases, usage, self._assumptions, spent, *advice, names)
 

@@ -8,6 +8,8 @@ from ..model.question import Question, Rule
 from ..model.spec import RunSpec
 from ..model.status import Status
 from ..model.usage import Spend, Usage, total
+from ..results.cautions import blindness
+from ..results.gate import apply_gate
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.sample import majority
@@ -15,7 +17,7 @@ from ..results.wording import count
 from ..stats.planning import Rates, forecast
 from ..stats.stopping import Watch
 from .batching import batch_apis
-from .outlook import TYPICAL_TIES
+from .outlook import TYPICAL_TIES, label_keys
 from .prepare import Submission
 
 _WORTH_SAYING = 0.8
@@ -62,6 +64,8 @@ def _stop_forecast(submission: Submission, usage: Usage) -> Iterator[str]:
     spec, question = submission.spec, submission.spec.options.question
     if submission.inputs.repeated.a or question.slices or not spec.keys:
         return
+    if label_keys(submission).intersection(question.rules_for(spec.keys) or spec.keys):
+        return  # The pairs that have no label keep such a run from stopping.
     tasks, rules = spec.pairs // spec.repeats, set(question.rules_for(spec.keys).values())
     missing = 0 if question.allow_missing else spec.missing
     # Without a gate, a run stops where `better` would: at a winner, or if it has a margin, at equivalence.
@@ -85,6 +89,8 @@ def _stop_replayed(submission: Submission, result: PairwiseResult, question: Que
     spec = submission.spec
     if result.facts.stop_early or submission.inputs.repeated.a or len(result.table) < spec.pairs:
         return
+    if not question.is_plain and _is_unsound(result, question):
+        return  # Its counts would not have been trusted.
     width, tasks = len(spec.keys), spec.pairs // spec.repeats
     marks = bytearray(spec.pairs * width)
     for pair in result.table.pairs():
@@ -97,6 +103,12 @@ def _stop_replayed(submission: Submission, result: PairwiseResult, question: Que
                 f"saved {_share_of(result.usage, 1 - watch.tasks / tasks)}."
             )
             return
+
+
+def _is_unsound(result: PairwiseResult, question: Question) -> bool:
+    if question.rules:
+        return any(check.finding == "unsound" for check in apply_gate(result, question).checks)
+    return any(blindness(result, key) for key in result.keys)
 
 
 def _one_order(submission: Submission, usage: Usage, biased: tuple[str, ...]) -> Iterator[str]:

@@ -40,6 +40,13 @@ def test_a_run_with_no_answer_is_an_error_even_without_a_gate(marks, facts, test
     assert outcomes(result_of(marks, **facts), tmp_path)[test] == "error"
 
 
+@pytest.mark.parametrize(("kind", "outcome"), [("missing_data", "skipped"), ("timeout", "error")])
+def test_a_stop_before_the_first_reference_or_label_is_no_error(kind, outcome, tmp_path):
+    stopped = {"status": Status.STOPPED_EARLY, "stop_early": True, "stopped_at": 20}
+    result = result_of([Made("bf", kind=kind)] * 20, keys=KEYS[:2], n_pairs=99, **stopped)
+    assert outcomes(result, tmp_path)["tone"] == outcome
+
+
 def test_users_text_stays_text(tmp_path):
     odd = "]]></x>&\x00\x1b\ud800\uffff[[ATTACHMENT|/a]]"
     result = result_of([Made("a", tags=(odd,))] * 20, keys=(odd,), names=(odd, odd))

@@ -1,8 +1,9 @@
+import json
 import re
 
 import pytest
 
-from pairwise_workers import load_result
+from pairwise_workers import add_labels, load_result
 from pairwise_workers.model.errors import InputError
 from pairwise_workers.model.question import Question
 from pairwise_workers.model.spec import Inputs
@@ -209,6 +210,21 @@ def test_people_who_find_a_better_overrule_the_judge():
     assert labelled("a" * 20).gate("better", key="judge")
 
 
+def test_people_overrule_together_and_under_rules_for_each_comparator(tmp_path):
+    def labelled(people, each):
+        result = result_of([Made("bb", orders=("second", "first"))] * 40, keys=("judge", "short"), store_dir=tmp_path)
+        for person in range(people):
+            rows = ({"task_id": f"t{person * each + n}", "first_variant": "a", "preferred": "1"} for n in range(each))
+            (tmp_path / "sheet.jsonl").write_text("\n".join(map(json.dumps, rows)))
+            result = add_labels(result, tmp_path / "sheet.jsonl", key=f"p{person}")
+        return result
+
+    for result, words in ((labelled(4, 4), "The 4 people who labelled 'judge'"), (labelled(1, 16), "p0: A is better")):
+        assert words in repr(result.gate("better"))
+        assert words in repr(result.gate({"judge": "better", "short": "not-worse"}))
+        assert result.gate("better", key="judge")
+
+
 def test_the_latest_outcome_is_saved_and_holds_only_for_that_result(tmp_path):
     result = result_of("b" * 8, inputs=lacking(92))
     result.gate("better", allow_missing=True)
@@ -262,6 +278,13 @@ def test_a_slices_regression_fails_the_gate_only_if_asked():
     assert "Resume it with --gate-slices" in repr(stopped.gate("better", slices=True))
 
 
+def test_failures_cannot_hide_a_slices_regression():
+    sales, failed = [Made("b", tags=("sales",))] * 60, Made("f", tags=("billing",))
+    (check,) = result_of([*sales, *[failed] * 12]).gate("better", slices=True).checks
+    assert check.finding == "undecided" and "'billing'" in check.reason
+    assert result_of([*sales, *[failed] * 2]).gate("better", slices=True)
+
+
 @pytest.mark.parametrize(
     ("marks", "rule", "finding", "words"),
     [
@@ -273,6 +296,10 @@ def test_a_slices_regression_fails_the_gate_only_if_asked():
         ("bbbaat" * 10, "better", "too_few", "--repeat "),
         ("bbb", "not-worse", "too_few", "it takes at least 6"),
         ("abt" * 200 + "f" * 40, "not-worse", "undecided", "`pairwise retry`"),
+        ("abtt" * 20 + "f" * 10, "not-worse", "undecided", "`pairwise retry`"),
+        ("abtt" * 20 + "f", "not-worse", "too_few", "`pairwise retry`"),
+        ("b" * 12 + "f" * 8, "better", "undecided", "`pairwise retry`"),
+        ("fff", "better", "undecided", "`pairwise retry`"),
     ],
 )
 def test_the_gate_tells_a_worse_b_from_too_few_tasks(marks, rule, finding, words):
@@ -286,6 +313,30 @@ def test_the_margin_that_is_offered_is_the_least_that_passes(marks, missing):
     result = result_of(marks, inputs=lacking(missing))
     margin = float(re.search(r"A margin of ([\d.]+) would do", repr(result.gate("not-worse")))[1])
     assert result.gate("not-worse", margin=margin) and not result.gate("not-worse", margin=margin - 0.01)
+
+
+def test_a_margin_is_offered_only_if_the_whole_gate_then_passes():
+    uneven = drawn("b" * 30 + "a" * 20, "b" * 4 + "a" * 12)
+    margin = float(re.search(r"A margin of ([\d.]+) would do", repr(uneven.gate("not-worse")))[1])
+    assert uneven.gate("not-worse", margin=margin) and not uneven.gate("not-worse", margin=margin - 0.01)
+
+    regressed = result_of([*[Made("a", tags=("billing",))] * 16, *"t" * 170])
+    assert "A margin of" in repr(regressed.gate("not-worse"))
+    assert "A margin of" not in repr(regressed.gate("not-worse", slices=True))
+
+    (check,) = result_of("abt" * 9, n_pairs=900, status=Status.BUDGET_EXHAUSTED).gate("not-worse").checks
+    assert check.reason.endswith("it must be above 45.0%. Let the run reach its end first.")
+
+
+@pytest.mark.parametrize(("missing", "finding"), [(1, "too_few"), (80, "undecided")])
+def test_a_gate_that_falls_short_names_the_tasks_that_b_lacks(missing, finding):
+    (check,) = result_of("t" * 20, inputs=lacking(missing)).gate("not-worse").checks
+    assert check.finding == finding and f"B lacks {missing} task" in check.reason
+
+
+def test_repeats_are_not_advised_for_two_files():
+    files = Inputs.model_validate({"provenance": {"variants": {side: {"file": f"{side}.csv"} for side in "ab"}}})
+    assert "--repeat" not in repr(result_of("bbbaat" * 10, inputs=files).gate("better"))
 
 
 @pytest.mark.parametrize(

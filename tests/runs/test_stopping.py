@@ -1,11 +1,13 @@
 """Stopping on the gate, on real workers. Under `shorter`, B's answer to each task makes it win, lose or tie."""
 
 import json
+import re
 
 import pytest
 
 from pairwise_workers import InputError, RunOptions, attach, evaluate_pairwise, load_result, run_pairwise, submit
 from pairwise_workers.runs.order import shuffled
+from tests.support.provider import Error, verdict
 from tests.support.samples import source, trace, write_answers
 
 ANSWERS = {"b": "x", "t": "xx", "a": "xxx"}
@@ -103,6 +105,15 @@ async def test_a_gate_on_slices_stops_only_to_fail(fleet, regresses):
     assert not regresses or "B is worse on 's3'" in repr(result.last_gate)
 
 
+@pytest.mark.parametrize(("empty", "stops"), [(range(1, 20), False), (range(99), True)])
+async def test_a_few_empty_answers_at_the_start_do_not_end_a_run(compare, empty, stops):
+    count = 99 if stops else 20
+    a, b = source(dict.fromkeys(range(count), "xx")), source({n: "" if n in empty else "x" for n in range(count)})
+    result = await compare((a, b), gate="not-worse", gate_slices=True, stop_early=True)
+    assert (result.verdicts["shorter"].reason == "no_answers") == stops
+    assert not stops or 16 <= result.facts.stopped_at < count
+
+
 @pytest.mark.parametrize("forgotten", [False, True])
 async def test_a_stop_is_replayed_only_while_it_settles_the_question(compare, fleet, forgotten):
     async def again(**options):
@@ -166,6 +177,35 @@ def test_the_command_takes_rules_from_flags_and_run_files(cli, tmp_path):
     run_id = cli(*both, "--gate", "better", "--detach").stdout.strip()
     assert cli("watch", run_id).returncode == 1
     assert cli("result", run_id, "--gate", "not-worse", "--gate-margin", "0.45").returncode == 0
+
+
+def test_the_commands_that_are_suggested_keep_the_gate(cli, provider):
+    def follow(done, lead):
+        return re.search(f"{lead}: pairwise (.*?)( with a larger.*)?$", done.stdout, re.M)[1].split()
+
+    provider.script = lambda call: verdict("tie") if len(provider.calls) > 4 else Error(400)
+    judge = "--judge-url", provider.url, "--judge-model", "m", "--criterion", "k=Better?", "--no-cache"
+    gate = "--gate", "k=better", "--margin", "0.01", "--gate-slices"
+    done = cli("compare", "a.jsonl", "b.jsonl", *judge, *gate, "--max-tokens", "2000", "--concurrency", "2")
+    assert done.returncode == 3 and "had no slice to check" in done.stdout
+    done = cli(*follow(done, "To go on"), "--max-tokens", "999999")
+    assert done.returncode == 1
+    done = cli(*follow(done, "To redo the failures"), "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["failures"], found["gate"]["margin"], found["gate"]["slices"]) == (1, [], 0.01, True)
+
+
+def test_a_dry_run_counts_a_task_once_and_plans_for_all_its_comparators(cli, tmp_path):
+    def outlook(tasks, traces, *more):
+        rows = [{"task_id": n, "input": f"q{n}", "output": f"x{k}"} for n in range(tasks) for k in range(traces)]
+        (tmp_path / "both.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        command = "compare", "both.jsonl", "both.jsonl", "--comparator", "shorter", "--gate", "not-worse"
+        return json.loads(cli(*command, "--margin", "0.2", *more, "--dry-run", "--json").stdout)["gate"][0]
+
+    assert outlook(20, 3) == outlook(20, 1)
+    two = "--comparator", "no-errors"
+    advised = int(re.search(r"them all four times in five it needs about (\d+)", outlook(20, 1, *two)["text"])[1])
+    assert 0.75 < outlook(advised, 1, *two)["passes"]["0.5"] ** 2 < 0.87
 
 
 def test_a_dry_run_says_how_often_an_unchanged_agent_passes_and_what_would_save(cli, provider, tmp_path):
