@@ -12,7 +12,7 @@ from ..model.question import DEFAULT_MARGIN, OTHERS
 from ..model.text import printable
 from ..results.cautions import regression
 from ..results.files import json_pieces
-from ..results.gate import GateResult, decided_nothing
+from ..results.gate import GateResult, decided_nothing, retry_may_help
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.wording import ended_at, replay_sentence, sentence
@@ -59,11 +59,13 @@ def _print_gate(result: PairwiseResult, gate: GateResult, command: Command, cons
         console.print(plain(text, style), soft_wrap=True)
 
     verdicts = [result.verdicts[key] for key in gate.keys]
-    if command.gate is None or (command.gate_margin is None and gate.margin != DEFAULT_MARGIN):
+    has_own_margin = command.gate_margin is None and gate.margin != DEFAULT_MARGIN
+    if command.gate is None or has_own_margin or (gate.allow_missing and not command.allow_missing):
         say(f"As the run was given: {gate.terms}", "dim")
     if gate.slices and not any(verdict.slices for verdict in verdicts):
         say("No task has a tag, so --gate-slices had no slice to check.", "yellow")
-    if not gate and result.status.ended and not result.status.is_cut_short and any(v.failed for v in verdicts):
+    has_failures = any(result.verdicts[key].failed and retry_may_help(result, key) for key in gate.keys)
+    if not gate and has_failures and result.status.ended and not result.status.is_cut_short:
         say(f"To redo the failures: pairwise retry {result.run_id}{_gate_flags(command)}", "")
     outcome = "passed" if gate else f"not passed. {' '.join(gate.reasons)}"
     say(f"Gate {gate.rule}: {outcome}", "bold green" if gate else "bold red")

@@ -27,6 +27,7 @@ Finding = Literal["passed", "worse", "equivalent", "too_few", "undecided", "unso
 
 _SUBSET_CURE = "If B was run on a subset on purpose, use --allow-missing (allow_missing=True)."
 _RETRY_CURE = "`pairwise retry` redoes failures."
+_DATA_CURE = "Give them what this comparator needs, such as a reference, or take them out of the suite."
 
 
 class Check(NamedTuple):
@@ -104,8 +105,18 @@ def decided_nothing(result: ResultData, key: str) -> bool:
     """Whether that is a fault. A run may stop early before it comes to a task that has a label or a reference."""
     reason = result.verdicts[key].reason
     if reason == "no_cases" and stopped_early(result):
-        return bool(result.table.counts[key].failures.keys() - {FailureKind.MISSING_DATA})
+        return retry_may_help(result, key)
     return reason in ("no_cases", "no_answers")
+
+
+def retry_may_help(result: ResultData, key: str) -> bool:
+    """A task that has no reference or label fails again."""
+    return bool(result.table.counts[key].failures.keys() - {FailureKind.MISSING_DATA})
+
+
+def _failure_cure(result: ResultData, key: str) -> str:
+    lacks_data = result.verdicts[key].failed and not retry_may_help(result, key)
+    return _DATA_CURE if lacks_data else _RETRY_CURE
 
 
 def _overrulings(result: ResultData, ruled: Collection[str], gated: Collection[str]) -> Iterator[str]:
@@ -179,7 +190,7 @@ def _objections(result: ResultData, key: str, rule: Rule, question: Question) ->
         yield "unsound", text
     if question.slices and (tags := _slices_in_doubt(verdict)):
         text = f"B is worse on {sample(tags)} if it lost the failed or unfinished tasks there."
-        yield "undecided", f"{text} {_RETRY_CURE}"
+        yield "undecided", f"{text} {_failure_cure(result, key)}"
     if question.slices and stopped_early(result):
         text = "The run stopped early, and a regression could hide in the rest of a slice."
         yield "too_few", f"Too few tasks to say. {text} Resume it with --gate-slices (gate_slices=True)."
@@ -205,7 +216,7 @@ def _shortfall(result: ResultData, key: str, rule: Rule, tally: Tally, question:
             f"{count(verdict.n, 'task')} decided and {verdict.failed:,} failed; it takes at least {MIN_TASKS} decided."
         )
         if tally.unknown:
-            return "undecided", " ".join((text, *_cures(result, verdict, tally)))
+            return "undecided", " ".join((text, *_cures(result, key, tally)))
         return "too_few", f"Too few tasks to say: {text}"
     if rule == "better":
         text = f"B's win rate is {percent(verdict.win_rate)} ({span(verdict.interval)}); it must be above 50%."
@@ -220,25 +231,26 @@ def _shortfall(result: ResultData, key: str, rule: Rule, tally: Tally, question:
     is_hopeless = rule == "not-worse" and 0 < 2 * margin <= tally.unknown / (tally.n + tally.unknown)
     if tally.unknown >= verdict.n or method.passes(rule, decided, margin) or is_hopeless:
         text = f"{claim(result, key)}. {text}" if rule == "better" else text
-        return "undecided", " ".join((text, *_cures(result, verdict, tally)))
+        return "undecided", " ".join((text, *_cures(result, key, tally)))
     return "too_few", f"Too few tasks to say. {text} {_advice(result, key, rule, tally, question)}"
 
 
 def _advice(result: ResultData, key: str, rule: Rule, tally: Tally, question: Question) -> str:
     verdict = result.verdicts[key]
-    cures = [*_cures(result, verdict, tally)]
+    cures = [*_cures(result, key, tally)]
     if not _has_answer(result):
         return " ".join(cures)
     wider = _wider_margin(result, key, tally, question) if rule == "not-worse" else None
     return " ".join((what_would_do(result, verdict, rule, tally, question.tolerance, wider), *cures))
 
 
-def _cures(result: ResultData, verdict: Verdict, tally: Tally) -> Iterator[str]:
+def _cures(result: ResultData, key: str, tally: Tally) -> Iterator[str]:
     """For the tasks that count against B without having been decided."""
+    verdict = result.verdicts[key]
     if not _has_answer(result):
         yield "Let the run reach its end first."
     elif unknown := verdict.tally.unknown:
-        yield f"Deal with the {count(unknown, 'undecided task')} first: {_RETRY_CURE}"
+        yield f"Deal with the {count(unknown, 'undecided task')} first. {_failure_cure(result, key)}"
     if tally.unknown > verdict.tally.unknown:
         lacked = count(len(result.facts.inputs.unmatched.a), "task")
         yield f"B lacks {lacked} that A has, which the gate counts against it. {_SUBSET_CURE}"

@@ -334,6 +334,11 @@ def test_a_gate_that_falls_short_names_the_tasks_that_b_lacks(missing, finding):
     assert check.finding == finding and f"B lacks {missing} task" in check.reason
 
 
+def test_a_retry_is_not_advised_for_tasks_without_a_reference():
+    (check,) = result_of([*"abtt" * 20, *[Made("f", kind="missing_data")] * 20]).gate("not-worse").checks
+    assert check.finding == "undecided" and "such as a reference" in check.reason and "retry" not in check.reason
+
+
 def test_repeats_are_not_advised_for_two_files():
     files = Inputs.model_validate({"provenance": {"variants": {side: {"file": f"{side}.csv"} for side in "ab"}}})
     assert "--repeat" not in repr(result_of("bbbaat" * 10, inputs=files).gate("better"))
