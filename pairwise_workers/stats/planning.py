@@ -15,6 +15,7 @@ POWER = 0.8
 """The chance of success that advice plans for."""
 _Z_POWER = NormalDist().inv_cdf(POWER)
 _MOST_REPEATS = 9
+_MOST_TIES = 100_000
 _RUNS, _WATCHED_RUNS = 2000, 200
 _GROWTH = 1.05
 """A simulated run is looked at each time it has grown by this much. A real one stops a little sooner."""
@@ -74,15 +75,20 @@ def tasks_to_pass(rates: Rates, margin: float, method: Method, keys: int = 1) ->
         return None
     spread = sqrt(max(0.0, decisive - lead**2))
     needed = 1.0
-    for _ in range(12):  # Both intervals allow for wins and losses that a run of ties has yet to show.
+    for _ in range(24):  # Both intervals allow for wins and losses that a run of ties has yet to show.
         if method is Method.FIXED:
-            needed = ((Z * sqrt(spread**2 + 2 / needed) + z_power * spread) / room) ** 2
+            size = ((Z * sqrt(spread**2 + 2 / needed) + z_power * spread) / room) ** 2
         else:
             wide = sqrt(spread**2 + room**2 + 1 / needed)
-            needed = ((_sequential_threshold(needed * wide**2) * wide + z_power * spread) / room) ** 2
+            size = ((_sequential_threshold(needed * wide**2) * wide + z_power * spread) / room) ** 2
+        needed = sqrt(needed * size)  # Where nearly all tasks tie, a full step would swing to and fro for ever.
     if method is Method.FIXED and not margin:  # The sign test decides, and this is its continuity correction.
         needed += 1 / room
-    return _round_up(max(MIN_TASKS, needed))
+    tasks = _round_up(max(MIN_TASKS, needed))
+    # With nothing but ties there is no chance in it, so one task too few would never pass.
+    while not decisive and tasks < _MOST_TIES and not method.passes("not-worse", Tally(ties=tasks), margin):
+        tasks = _round_up(tasks + 1)
+    return tasks
 
 
 def repeats_to_pass(tally: Tally, margin: float, method: Method) -> int | None:

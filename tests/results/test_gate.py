@@ -334,6 +334,15 @@ def test_a_gate_that_falls_short_names_the_tasks_that_b_lacks(missing, finding):
     assert check.finding == finding and f"B lacks {missing} task" in check.reason
 
 
+@pytest.mark.parametrize(("margin", "watched"), [(0.05, False), (0.05, True), (0.01, True)])
+def test_a_harmless_change_passes_on_the_number_of_tasks_that_is_advised(margin, watched):
+    def gate(tasks):
+        return result_of("t" * tasks, stop_early=watched).gate("not-worse", margin=margin)
+
+    advised = int(re.search(r"about (\d+) tasks in all", repr(gate(20)))[1])
+    assert gate(advised) and not gate(advised * 2 // 3)
+
+
 def test_a_retry_is_not_advised_for_tasks_without_a_reference():
     (check,) = result_of([*"abtt" * 20, *[Made("f", kind="missing_data")] * 20]).gate("not-worse").checks
     assert check.finding == "undecided" and "such as a reference" in check.reason and "retry" not in check.reason
