@@ -166,7 +166,10 @@ class Sorting(Prompt[dict[int, int]]):
 
 def _last_list(reply: str, name: str) -> list[Any] | None:
     """The list of that name in the last object that has one, bare, fenced or among prose."""
-    text = reply if reply.lstrip().startswith("{") else without_thinking(reply)
+    try:
+        _decoder.decode(text := reply)  # A tag in its strings is then only spoken of.
+    except (ValueError, RecursionError):
+        text = without_thinking(reply)
     lists = [found[name] for found in _objects(text) if isinstance(found.get(name), list)]
     return lists[-1] if lists else None
 

@@ -189,6 +189,12 @@ async def test_a_passing_error_is_retried_and_fenced_json_is_read(compare, expla
     assert grouped(await explained(await compare(6))) == expected(range(6)) and not errors
 
 
+async def test_a_draft_is_not_taken_for_the_themes(compare, explained, model):
+    result, model.groups = await compare(6), lambda call: f"{groups(call)} Or not.</think>I cannot say."
+    with pytest.raises(RunError, match="No themes were made"):
+        await explained(result)
+
+
 async def test_a_refused_key_does_not_replace_the_themes_that_were_paid_for(compare, explained, model):
     result = await explained(await compare(6))
     model.groups = lambda call: Error(401, "Incorrect API key provided.")
