@@ -179,6 +179,7 @@ def test_the_command_takes_rules_from_flags_and_run_files(cli, tmp_path):
     assert cli("result", run_id, "--gate", "not-worse", "--gate-margin", "0.45").returncode == 0
 
 
+@pytest.mark.slow
 def test_the_commands_that_are_suggested_keep_the_gate(cli, provider):
     def follow(done, lead):
         return re.search(f"{lead}: pairwise (.*?)( with a larger.*)?$", done.stdout, re.M)[1].split()
