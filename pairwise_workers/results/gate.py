@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Literal, NamedTuple
 
@@ -99,6 +99,15 @@ def apply_gate(result: ResultData, question: Question) -> GateResult:
         name = kinds.pop() if kinds else question.rules[OTHERS]
     terms = question.tolerance, question.allow_missing, question.slices
     return GateResult(name, tuple(gated), tuple(reasons), *terms, tuple(checks))
+
+
+def after_labels(gate: GateResult, saved: ResultData, labelled: ResultData) -> GateResult:
+    """The gate that was saved with a result. People who have labelled it since can overrule a pass."""
+    names_one = len(gate.keys) == 1 and (len(saved.judged_keys) > 1 or gate.keys[0] in saved.facts.question.rules)
+    if not gate.passed or names_one:
+        return gate
+    reasons = tuple(_overrulings(labelled, gate.keys, gate.keys))
+    return replace(gate, reasons=reasons) if reasons and not any(_overrulings(saved, gate.keys, gate.keys)) else gate
 
 
 def decided_nothing(result: ResultData, key: str) -> bool:

@@ -18,6 +18,7 @@ from ..model.provenance import ComparatorInfo
 from ..storage.label_file import read_label_file
 from .criteria import Criterion, criteria_of, criteria_of_labels, criterion_of, info_of, person_of
 from .data import GivenLabels
+from .gate import after_labels
 from .result import PairwiseResult
 from .rows import Cell, Decided, Row, Winner
 from .stored import stored_pairs
@@ -55,10 +56,13 @@ def with_stored_labels(result: PairwiseResult, file: Path) -> PairwiseResult:
     """A result opens even if its labels do not, and then says so."""
     result.given_labels = GivenLabels(file)
     try:
-        return with_labels(result, labels) if (labels := read_label_file(file)) else result
+        labelled = with_labels(result, labels) if (labels := read_label_file(file)) else result
     except _UNREADABLE as error:
         result.given_labels = GivenLabels(file, problem=str(error))
         return result
+    if labelled is not result and result.last_gate is not None:
+        labelled.last_gate = after_labels(result.last_gate, result, labelled)
+    return labelled
 
 
 def with_labels_kept(result: PairwiseResult, earlier: PairwiseResult | None) -> PairwiseResult:

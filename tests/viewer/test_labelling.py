@@ -69,6 +69,19 @@ def viewer(tmp_path):
         yield client
 
 
+@pytest.mark.parametrize(("key", "stays_passed"), [(None, False), ("judge", True)])
+def test_people_who_find_a_better_overrule_the_gate_that_was_saved(tmp_path, viewer, key, stays_passed):
+    result = result_of(pairs(30, "bb"), ("judge", "other"), tmp_path, inputs=judged_by(judge="Better?"))
+    assert result.gate("better", key=key)
+    path, ann = result.save(), Labeller(viewer, "Ann")
+    for _ in range(10):
+        ann.label("21"[int(ann.good) - 1])
+    gate = load_result(path).last_gate
+    assert gate.passed == stays_passed and gate == load_result(path).gate("better", key=key)
+    viewer.auth = LOGIN
+    assert all(("not passed" not in Page(viewer, page).text) == stays_passed for page in ("/", "/runs/made"))
+
+
 def test_people_label_at_once_and_each_label_is_saved_as_it_is_given(tmp_path, viewer):
     result_of(pairs(300), store_dir=tmp_path)
 
