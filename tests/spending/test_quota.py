@@ -17,7 +17,6 @@ from tests.support.provider import Error, prefers_longer
 from tests.support.samples import longer_wins, sources, suite, winners
 from tests.support.servers import until
 
-BOOKINGS = ("next_call", "next_token")
 
 
 def judged(fleet, provider, count, **options):
@@ -64,9 +63,8 @@ async def test_a_declared_tpm_holds_and_waiting_for_it_is_no_timeout(fleet, prov
 async def test_a_limit_that_was_far_too_low_holds_up_no_later_run(fleet, provider, low, mended):
     run = await submit(*sources(1), comparators=[provider.judge()], options=RunOptions(**low), settings=fleet.settings)
     gate = f"{fleet.settings.namespace}:quota:{endpoint_of(provider.config()).digest}"
-    await until(
-        lambda: any(float(at or 0) > 1000 * (time.time() + 9000) for at in fleet.server.client.hmget(gate, BOOKINGS))
-    )
+    # By then the second order has booked its turn too.
+    await until(lambda: float(fleet.server.client.hget(gate, "next_call") or 0) > 1000 * (time.time() + 9000))
     await run.cancel()
     await run.result()
     fleet.server.client.hset(gate, f"declared:{next(iter(low))}:until", 1)  # A minute passes.

@@ -12,20 +12,24 @@ for i, name in pairs({[3] = 'max_tokens', [5] = 'max_cost'}) do
 end
 
 -- A limit that was far too low has booked hours ahead. Once it has lapsed, what is left of that goes by the new one.
-local function declare(name, value, booking)
+-- A turn counts from the later of the two bookings, so either limit moves both.
+local function declare(name, value)
   local before = gate[name]
   state_limit(name, value)
   if not before then return end
   local after = gate[name .. ':until'] > now and gate[name] or math.huge
   if after == math.huge then call('HDEL', GATE, name) end
-  if after > before and (gate[booking] or 0) > now then
-    gate[booking] = now + (gate[booking] - now) * before / after
-    call('HSET', GATE, booking, gate[booking])
+  if after <= before then return end
+  for _, booking in ipairs({'next_call', 'next_token'}) do
+    if (gate[booking] or 0) > now then
+      gate[booking] = now + (gate[booking] - now) * before / after
+      call('HSET', GATE, booking, gate[booking])
+    end
   end
 end
 
-declare('declared:rpm', ARGV[4], 'next_call')
-declare('declared:tpm', ARGV[5], 'next_token')
+declare('declared:rpm', ARGV[4])
+declare('declared:tpm', ARGV[5])
 local turn = math.max(now, gate.pause or 0)
 local paused = math.ceil(turn - now)
 if tonumber(ARGV[7]) ~= round or turn > now then
