@@ -67,7 +67,7 @@ async def test_a_run_larger_than_redis_completes_on_s3_and_every_reader_gets_all
             async with await attach(run_id, store_dir=tmp_path / reader, settings=fleet.settings) as handle:
                 result = await handle.result()
             assert result.tally("shorter") == (count, 0, 0) and not result.facts.inputs.notes[1:]
-            assert answer in write_report(result, tmp_path / "report.html").read_text()
+            assert answer in write_report(result, tmp_path / "report.csv").read_text()
     assert not any("errorstat_OOM" in name for name in fleet.server.client.info("errorstats"))
     assert s3_login.variables["AWS_SECRET_ACCESS_KEY"] not in fleet.logs()
 
