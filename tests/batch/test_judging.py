@@ -330,6 +330,7 @@ async def test_a_judge_does_not_pay_for_a_prompt_cache_that_is_never_read(compar
     assert [call.body["prompt_cache_options"] for call in provider.paid] == [{"mode": "explicit"}] * 2
 
 
+@pytest.mark.slow
 async def test_errors_of_the_batch_api_itself_are_waited_out(compare, provider):
     for step in ("list", "upload", "get", "download", "delete"):
         provider.before[step] = once(Error(503))

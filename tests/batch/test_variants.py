@@ -144,6 +144,7 @@ async def test_a_run_whose_only_model_has_no_batch_api_is_refused(run, provider)
     assert not provider.calls
 
 
+@pytest.mark.slow
 async def test_looking_for_the_best_in_batches_doubles_its_size_until_it_is_found(fleet, provider, tmp_path):
     league = League(provider, fleet.settings, tmp_path)
     league.winner = lambda x, y, task: y if x == "a" or task % 4 else x

@@ -129,6 +129,7 @@ def test_an_embedded_run_is_retried_and_its_cache_cleared_by_folder(cli, provide
     assert json.loads(cli(*FILES, *judge(provider), "--json").stdout)["usage"]["calls"] == 60
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_watch_can_print_events(fleet, provider, tmp_path):
     write_answers(tmp_path, 30)
     provider.delay = 0.1

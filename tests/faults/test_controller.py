@@ -9,6 +9,7 @@ import threading
 from contextlib import closing, suppress
 
 import psutil
+import pytest
 
 from pairwise_workers import __version__
 from pairwise_workers.ledger.connection import Connection
@@ -38,6 +39,7 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_killed_embedded_controller_leaves_nothing_behind_and_the_same_command_goes_on(provider, tmp_path):
     write_answers(tmp_path, 80)
     provider.delay = 0.1

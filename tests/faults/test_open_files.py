@@ -30,6 +30,7 @@ def limited(limit, *command, **options):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_250_slots_all_work_at_once_under_the_soft_limit_of_macos(provider, tmp_path, workers):
     all_are_calling = asyncio.Event()
 

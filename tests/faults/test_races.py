@@ -64,6 +64,7 @@ async def test_a_refusal_from_before_a_resume_does_not_stop_the_resumed_run(new_
     assert winners(result) == longer_wins(4)
 
 
+@pytest.mark.slow
 async def test_a_slow_save_of_a_partial_result_does_not_replace_the_final_one(fleet, tmp_path):
     waiting = part("Longer", trouble={"t0": "wait"}, cure=tmp_path / "cure")
     run = await submit(*sources(4), comparators=[waiting], run_id="slow", store_dir=tmp_path, settings=fleet.settings)
@@ -84,6 +85,7 @@ async def test_a_slow_save_of_a_partial_result_does_not_replace_the_final_one(fl
     assert all(f"b{n} x" in write_report(saved, tmp_path / "report.html").read_text() for n in range(4))
 
 
+@pytest.mark.slow
 async def test_cases_in_long_backoffs_do_not_keep_the_rest_of_the_run_waiting(fleet, provider):
     # Ten waves, with some cases in each that back off. The others have equal answers, which need no call.
     count, stuck = 2400, range(0, 2400, 50)

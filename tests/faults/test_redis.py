@@ -101,6 +101,7 @@ async def test_a_redis_that_stops_answering_is_noticed_and_waited_for(new_fleet,
     assert (await status).status == "waiting_for_workers"
 
 
+@pytest.mark.slow
 async def test_a_full_redis_is_waited_for_and_wedges_no_worker(new_fleet, caplog, tmp_path):
     fleet, journal = new_fleet(), tmp_path / "journal"
     fleet.start_workers()
@@ -126,6 +127,7 @@ async def test_a_redis_that_evicts_keys_is_warned_of(new_fleet, caplog):
     assert "allkeys-lru" in caplog.text and "noeviction" in caplog.text
 
 
+@pytest.mark.slow
 async def test_ended_runs_free_their_traces_at_once_and_let_everything_else_expire(new_fleet, tmp_path):
     fleet = new_fleet(keep_seconds=600)
     fleet.start_workers()

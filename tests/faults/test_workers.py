@@ -78,6 +78,7 @@ async def test_on_sigterm_a_worker_finishes_its_short_cases_and_hands_back_the_l
     assert winners(await run.result()) == longer_wins(4) and repeats(journal) == 1
 
 
+@pytest.mark.slow
 async def test_a_case_far_longer_than_a_lease_runs_once_and_a_new_worker_is_used_at_once(new_fleet, tmp_path):
     fleet, journal = new_fleet(), tmp_path / "journal"
     fleet.start_workers(slots=1)
@@ -93,6 +94,7 @@ async def test_a_case_far_longer_than_a_lease_runs_once_and_a_new_worker_is_used
     assert Counter(pid for _, pid in started(journal)) == {str(worker.pid): 1 for worker in fleet.workers}
 
 
+@pytest.mark.slow
 async def test_a_case_that_kills_its_worker_fails_alone_and_embedded_workers_come_back():
     deadly = part("Longer", delay=0.05, trouble={"t5": "kill"})
     settings = Settings(workers=2, worker_concurrency=3, lease_seconds=2)

@@ -125,6 +125,7 @@ def test_the_doctor_tries_a_judge_on_request(provider, script, said):
     assert 1 <= len(provider.calls) <= 2
 
 
+@pytest.mark.slow
 async def test_health_fails_for_a_stuck_worker_but_not_for_a_slow_case_or_an_outage(new_fleet, tmp_path):
     path, journal, cure = tmp_path / "health", tmp_path / "journal", tmp_path / "cure"
     fleet = new_fleet(include=["tests.support.parts", "tests.operating.parts"], health_file=str(path))

@@ -76,6 +76,7 @@ async def test_a_run_larger_than_redis_completes_on_s3_and_every_reader_gets_all
     assert stored(fleet) == []
 
 
+@pytest.mark.slow
 async def test_a_storage_that_is_away_makes_the_run_wait_say_why_and_lose_nothing(shared, provider, tmp_path, caplog):
     gone, calls = asyncio.Event(), []
 
@@ -101,6 +102,7 @@ async def test_a_storage_that_is_away_makes_the_run_wait_say_why_and_lose_nothin
     assert (await result).tally("shorter") == (90, 0, 0) and len(provider.calls) == 180
 
 
+@pytest.mark.slow
 async def test_a_run_can_be_cancelled_with_its_storage_away_and_retried_with_its_traces(shared, tmp_path):
     flaky = part("Longer", trouble={"t1": "raise", "t2": "wait"}, cure=tmp_path / "cure", journal=tmp_path / "journal")
     agents = {"variant_a": part("terse"), "variant_b": part("thorough")}

@@ -18,7 +18,6 @@ from tests.support.samples import longer_wins, sources, suite, winners
 from tests.support.servers import until
 
 
-
 def judged(fleet, provider, count, **options):
     return evaluate_pairwise(
         *sources(count),
