@@ -4,14 +4,13 @@ import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote_plus
 
 import ag2.config
 from ag2.config import ModelConfig
 
 from ..model.errors import InputError
 from ..model.packing import is_plain
-from ..model.secrets import SECRET_NAME, describe, redact_strings, remember_secret
+from ..model.secrets import SECRET_NAME, describe, redact_strings, remember_secret, remember_spellings
 from ..model.spec import ConfigSpec
 from .endpoint import endpoint_of, is_provider_config
 from .keys import SETTING, NamedKey
@@ -55,8 +54,7 @@ def remember_secrets(config: ModelConfig) -> list[str]:
         names = _SECRET_IN_HEAD if is_url or name.endswith(_PRIVATE) else _SECRET_IN_BODY
         for secret in _texts_under(names, value):
             holders.append(name)
-            for spelling in (secret, unquote_plus(secret), secret.rpartition(" ")[2]):  # As in "Bearer KEY".
-                remember_secret(spelling)
+            remember_spellings(secret)
     return holders
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote_plus
 
 from .text import shorten
 
@@ -21,6 +22,12 @@ def remember_secret(value: object) -> None:
     """Have `redact` hide a secret that did not come from the environment."""
     if isinstance(value, str) and len(value) >= _MIN_LENGTH:
         _secrets.add(value)
+
+
+def remember_spellings(secret: str) -> None:
+    """For one in a URL, a header or a body. A server may echo it decoded, or without its "Bearer"."""
+    for spelling in (secret, unquote_plus(secret), secret.rpartition(" ")[2]):
+        remember_secret(spelling)
 
 
 def redact(text: str, *, urls: bool = True) -> str:

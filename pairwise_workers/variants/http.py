@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote_plus, urlsplit
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from ag2.config import ModelConfig
@@ -25,7 +25,7 @@ from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import is_plain
 from ..model.placeholders import fill, only_placed, placed
 from ..model.provenance import VariantInfo
-from ..model.secrets import redact, redact_strings, remember_secret
+from ..model.secrets import redact, redact_strings, remember_spellings
 from ..model.spec import Column
 from ..model.text import shorten
 from ..sources.reading import BadRecord
@@ -62,8 +62,7 @@ class HttpVariant(Variant):
     ) -> None:
         self._secrets = [*_secrets_in_url(url), *_secrets_in(headers), *_secrets_in(body)]
         for secret in self._secrets:
-            for spelling in (secret, unquote_plus(secret), secret.rpartition(" ")[2]):
-                remember_secret(spelling)
+            remember_spellings(secret)
         self.name = url
         for secret in _secrets_in_url(url):  # `redact` passes over short ones.
             self.name = re.sub(f"(?<=[=:/]){re.escape(secret)}(?=[&@#]|$)", "***", self.name)
