@@ -22,6 +22,10 @@ class Status(StrEnum):
     """A provider refused the run, or nearly every case was failing."""
 
     @property
+    def has_answer(self) -> bool:
+        return self in (Status.COMPLETE, Status.STOPPED_EARLY)
+
+    @property
     def is_cut_short(self) -> bool:
         return self in (Status.FAILED, Status.CANCELLED, Status.BUDGET_EXHAUSTED)
 

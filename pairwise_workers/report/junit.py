@@ -8,7 +8,6 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..model.question import Rule
-from ..model.status import Status
 from ..model.text import printable
 from ..results.cautions import key_cautions, run_cautions
 from ..results.files import replacing
@@ -30,7 +29,7 @@ def write_junit(result: PairwiseResult, path: Path) -> None:
     about = [title(result), status_sentence(result), *(f"{c.topic}: {c.text}" for c in run_cautions(result))]
     told = {f"{check.key}: {check.reason}" for check in checks.values()}
     problem = None
-    if result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if not result.status.has_answer:
         problem = "error", str(result.status), status_sentence(result)
     elif gate is not None and (reasons := [reason for reason in gate.reasons if reason not in told]):
         problem = "failure", "gate", " ".join(reasons)

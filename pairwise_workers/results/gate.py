@@ -1,24 +1,21 @@
 """Pass or fail, for CI."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Literal, NamedTuple
 
 from ..model.outcome import FailureKind
 from ..model.question import DEFAULT_MARGIN, OTHERS, Question, Rule
-from ..model.status import Status
 from ..model.text import sample
 from ..stats.decision import decide
 from ..stats.tally import MIN_TASKS, Tally
-from ..stats.trust import consensus
 from .biases import judgings_of, lead_from_draw
 from .cautions import always_a_first, blindness, regression
 from .criteria import label_keys_of
 from .data import ResultData
 from .remedies import least_margin, what_would_do
-from .sample import SCORES
+from .trust import consensus_tally
 from .verdict import Verdict
 from .wording import claim, count, percent, points, sentence, side_name, span, status_sentence, stopped_early
 
@@ -86,7 +83,7 @@ def apply_gate(result: ResultData, question: Question) -> GateResult:
     gated = {key: rule for key, rule in rules.items() if key in question.rules or not verdicts[key].unlabelled} or rules
     checks = [Check(key, rule, *next(_objections(result, key, rule, question), _PASSED)) for key, rule in gated.items()]
     reasons = []
-    if not _has_answer(result):
+    if not result.status.has_answer:
         reasons.append(status_sentence(result))
     if not checks:
         reasons.append("The run has no comparators.")
@@ -136,20 +133,12 @@ def _overrulings(result: ResultData, ruled: Collection[str], gated: Collection[s
     yield from (f"{key}: {sentence(result, key)}" for key in alone)
     for people, key in groups.items():
         if len(people) > 1 and not set(people).intersection(alone):
-            tally = _by_consensus(result, people)
+            tally = consensus_tally(result.sample(), [result.keys.index(person) for person in people])
             if decide([tally], result.verdicts[key].method) == ["a"]:
                 yield (
                     f"The {len(people)} people who labelled {key!r} together find {side_name(result, 'a')} better. By "
                     f"their consensus, B's win rate is {percent(tally.win_rate)} over {count(tally.n, 'task')}."
                 )
-
-
-def _by_consensus(result: ResultData, people: Sequence[str]) -> Tally:
-    columns, scores = [result.keys.index(key) for key in people], Counter[float]()
-    for marks, tasks in Counter(task.marks for task in result.sample().tasks()).items():
-        if labels := [SCORES[marks[column]] for column in columns if marks[column] in SCORES]:
-            scores[consensus(labels)] += tasks
-    return Tally(scores[1.0], scores[0.0], scores[0.5])
 
 
 _PASSED: tuple[Finding, None] = "passed", None
@@ -247,7 +236,7 @@ def _shortfall(result: ResultData, key: str, rule: Rule, tally: Tally, question:
 def _advice(result: ResultData, key: str, rule: Rule, tally: Tally, question: Question) -> str:
     verdict = result.verdicts[key]
     cures = [*_cures(result, key, tally)]
-    if not _has_answer(result):
+    if not result.status.has_answer:
         return " ".join(cures)
     wider = _wider_margin(result, key, tally, question) if rule == "not-worse" else None
     return " ".join((what_would_do(result, verdict, rule, tally, question.tolerance, wider), *cures))
@@ -256,7 +245,7 @@ def _advice(result: ResultData, key: str, rule: Rule, tally: Tally, question: Qu
 def _cures(result: ResultData, key: str, tally: Tally) -> Iterator[str]:
     """For the tasks that count against B without having been decided."""
     verdict = result.verdicts[key]
-    if not _has_answer(result):
+    if not result.status.has_answer:
         yield "Let the run reach its end first."
     elif unknown := verdict.tally.unknown:
         yield f"Deal with the {count(unknown, 'undecided task')} first. {_failure_cure(result, key)}"
@@ -276,10 +265,6 @@ def _wider_margin(result: ResultData, key: str, tally: Tally, question: Question
         return None
     objections = _objections(result, key, "not-worse", question.model_copy(update={"margin": wider}))
     return None if next(objections, None) else wider
-
-
-def _has_answer(result: ResultData) -> bool:
-    return result.status in (Status.COMPLETE, Status.STOPPED_EARLY)
 
 
 def _slices_in_doubt(verdict: Verdict) -> list[str]:

@@ -31,7 +31,7 @@ def ranking_of(spec: RunSpec, status: RunStatus, results: Sequence[PairwiseResul
     assert spec.ranking is not None
     # Each meeting is as far as the ranking is, so that is said once.
     cautions = _serious((r, caution) for r in results for caution in run_cautions(r) if caution.topic != "Incomplete")
-    if status.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if not status.status.has_answer:
         what, done = CUT_SHORT.get(status.status, "is not finished,"), status.done + status.failed
         to_go_on = f" Use the run id {spec.ranking.ranking_id} to go on." * status.status.ended
         cautions.insert(0, f"The ranking {what} with {done:,} of {count(status.total, 'case')} done.{to_go_on}")

@@ -80,6 +80,6 @@ def _with_ending(spec: RunSpec, number: int, marks: Marks, contest: Contest | No
         meeting=number,
         pairs=sum(position < end and row != {Mark.SKIPPED} for position, row in rows.items()),
     )
-    cause = None if status in (Status.COMPLETE, Status.STOPPED_EARLY) else facts.cause
+    cause = None if status.has_answer else facts.cause
     update = {"status": status, "cause": cause, "stopped_at": stopped_at, "fingerprint": meeting.fingerprint}
     return facts.model_copy(update={**update, "ranking": part})

@@ -1,12 +1,13 @@
 """A comparator against the people who labelled its criterion: each of them, and all together."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 
 from ..stats.agreement import agreement_rate, cohen_kappa, corrected_win_rate
-from ..stats.trust import MIN_LABELS, against_consensus, assess
+from ..stats.tally import Tally
+from ..stats.trust import MIN_LABELS, against_consensus, assess, consensus
 from .sample import SCORES, Sample
 from .verdict import Calibration, Kappa, Trust
 
@@ -26,6 +27,19 @@ def trust_of(sample: Sample, column: int, people: Mapping[str, int]) -> Trust | 
     return _trust(_scores(by_marks, column, *people.values()), labelled)
 
 
+def consensus_tally(sample: Sample, people: Sequence[int]) -> Tally:
+    """Over every task that has a label in these columns, whether or not a comparator decided it."""
+    scores = Counter[float]()
+    for marks, count in _by_marks(sample).items():
+        if labels := _labels(marks, people):
+            scores[consensus(labels)] += count
+    return Tally(scores[1.0], scores[0.0], scores[0.5])
+
+
+def _labels(marks: str, people: Sequence[int]) -> tuple[float, ...]:
+    return tuple(sorted(SCORES[marks[at]] for at in people if marks[at] in SCORES))
+
+
 def _by_marks(sample: Sample) -> Mapping[str, int]:
     return Counter(values[1] for values in sample.values)
 
@@ -34,7 +48,7 @@ def _scores(by_marks: Mapping[str, int], column: int, *people: int) -> Scores:
     found: Scores = Counter()
     for marks, count in by_marks.items():
         if (score := SCORES.get(marks[column])) is not None:
-            found[score, tuple(sorted(SCORES[marks[at]] for at in people if marks[at] in SCORES))] += count
+            found[score, _labels(marks, people)] += count
     return found
 
 

@@ -82,7 +82,7 @@ def what_to_redo(status: Status, failures: int, *, stop_is_void: bool, rest: boo
         return "new"
     if status is Status.FAILED:
         return "all"
-    is_settled = status in (Status.COMPLETE, Status.STOPPED_EARLY) and not stop_is_void
+    is_settled = status.has_answer and not stop_is_void
     if is_settled or not rest:
         return "failures" if retry and failures else None
     return "all" if retry else "rest"
@@ -130,7 +130,7 @@ def go_on(cluster: Cluster, run: LoadedRun, redo: Redo) -> LoadedRun:
     if redo != "new" and (stored := record.spec()) and (stored.was_watched or stored.options.stop_early):
         run = replace(run, spec=(spec := spec.model_copy(update={"was_watched": True})))
     _check_question(record, spec, before)
-    if redo == "failures" and spec.finds_best and before.status in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if redo == "failures" and spec.finds_best and before.status.has_answer:
         redo = "all"  # With other outcomes, other variants may have to meet, and on fewer tasks or more.
     if before.format == 1:
         run = _upgrade(cluster, record, run)

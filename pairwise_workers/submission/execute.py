@@ -258,7 +258,7 @@ def _begin(
 
 def _report(run_id: str, whole: PairwiseResult | Ranking, results: list[PairwiseResult]) -> None:
     """A script that reads only `win_rate` must still hear that it does not rest on every pair."""
-    if whole.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if not whole.status.has_answer:
         logger.warning("Run %s ended as %s. %s", run_id, whole.status, whole.cause or "")
     elif first := next((failure for result in results for failure in result.iter_failures()), None):
         failures = sum(result.n_failures for result in results)

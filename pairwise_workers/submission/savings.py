@@ -6,7 +6,6 @@ from math import ceil, comb
 from ..llm.batch.api import PRICE_SHARE, BatchApi
 from ..model.question import Question, Rule
 from ..model.spec import RunSpec
-from ..model.status import Status
 from ..model.usage import Spend, Usage, total
 from ..results.cautions import blindness
 from ..results.gate import apply_gate
@@ -37,7 +36,7 @@ def savings_before(submission: Submission, usage: Usage) -> list[str]:
 def savings_after(submission: Submission, result: PairwiseResult | Ranking, question: Question) -> list[str]:
     """For the next run like this one."""
     usage = result.usage
-    if usage.calls < _FEW_CALLS or result.status not in (Status.COMPLETE, Status.STOPPED_EARLY):
+    if usage.calls < _FEW_CALLS or not result.status.has_answer:
         return []
     if isinstance(result, Ranking):
         return [*(() if submission.spec.finds_best else _only_the_best(submission.spec)), *_batch(submission, usage)]
