@@ -80,6 +80,14 @@ class _Broker(kombu.Connection):  # type: ignore[misc]
         """A worker sends this through Redis to whoever asks for its `stats`, so it leaves out the logins."""
         return dict(super().info(), transport_options={}, credential_provider=None)
 
+    def collect(self, socket_timeout: float | None = None) -> None:
+        """Drop a broken connection, and leave alone the default socket timeout, which is the whole process's.
+
+        kombu changes it unless the transport has a `_collect`. The broker's sockets have timeouts of their own.
+        """
+        self.transport._collect = lambda _: self._do_close_self()
+        super().collect()
+
 
 class App(Celery):  # type: ignore[misc]
     """Connects to our Redis whatever CELERY_* variables say. The login stays out of `conf`, which Flower shows."""

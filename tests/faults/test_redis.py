@@ -3,11 +3,12 @@
 import asyncio
 import json
 import signal
+import socket
 
 import pytest
 
 from pairwise_workers import RunLostError, attach, evaluate_pairwise, run_pairwise, submit, submit_suite
-from tests.support.parts import part, started
+from tests.support.parts import Longer, part, started
 from tests.support.samples import longer_wins, sources, suite, winners
 from tests.support.servers import until
 
@@ -144,3 +145,15 @@ async def test_ended_runs_free_their_traces_at_once_and_let_everything_else_expi
     await until(lambda: not client.exists(f"{fleet.namespace}:live"))
     lasting = {key.decode().split(":", 1)[1] for key in set(client.keys()) - before if not 0 < client.ttl(key) <= 600}
     assert {name for name in lasting if not name.startswith("celery:_kombu")} <= {"runs", "birth", "totals", "charges"}
+
+
+async def test_losing_redis_never_changes_the_socket_timeout_of_the_controllers_process(new_fleet, monkeypatch):
+    """Not even for a moment: two workers that each put back what they found would leave the other's."""
+    fleet, changes = new_fleet(), []
+    monkeypatch.setattr(socket, "setdefaulttimeout", changes.append)
+    arguments = {"comparators": [Longer(delay=0.1)], "concurrency": 2, "store_dir": None, "settings": fleet.settings}
+    following = asyncio.create_task(evaluate_pairwise(*sources(12), **arguments, run_id="r"))
+    await until(lambda: fleet.decided("r"))
+    fleet.server.restart()
+    assert winners(await following, "longer") == longer_wins(12)
+    assert changes == []
