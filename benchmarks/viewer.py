@@ -31,6 +31,8 @@ from .rig import MEGABYTE, peak_megabytes, show
 ROUNDS = 21
 RARE = 60
 """Tasks with the rare word, and tasks that failed. It is the same at every size, so that every list has a full page."""
+PLANTED = {0: " w1 w2", 1: " needle w1 w2 w3 w4 w5 w6 w100 w101 w102 w103 w104" + " w1" * 7}
+"""In the tasks that failed, and in those after them."""
 WORDS = [f"w{rank}" for rank in range(1, 20_001)]
 WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 PICKS = {"a": ("first", "second"), "b": ("second", "first"), "tie": ("first", "first")}
@@ -54,6 +56,9 @@ def pages(count):
         "A prefix of a hundred words": f"{run}?q=w99*",
         "A prefix of every word": f"{run}?q=w*",
         "A rare phrase of common words": f'{run}?q="w1 w2 w3 w4 w5 w6"',
+        "The commonest word, seven times over": f'{run}?q="w1 w1 w1 w1 w1 w1 w1"',
+        "Common words that few tasks share": f"{run}?q=w1 w2 w100 w101 w102 w103 w104",
+        "A common phrase among the failures": f'{run}?q="w1 w2"&outcome=failed',
     }
 
 
@@ -68,7 +73,7 @@ def write_run(folder, count):
         pairs = []
         for number in range(count):
             task = Task(task_id=f"task-{number}", inputs={"input": text(12)}, tags=(f"topic-{number % 8}",))
-            a, b = text(40), text(40) + " needle w1 w2 w3 w4 w5 w6" * (number % step == 1)
+            a, b = text(40), text(40) + PLANTED.get(number % step, "")
             pairs.append((number, encode_pair(Pair(index=number, task=task, a=trace(a), b=trace(b)))[0]))
             if len(pairs) == 1000 or number == count - 1:
                 file.add_pairs(pairs)

@@ -62,10 +62,9 @@ class _Cases:
         if self.search.task_id is not None and (only := index.number_of(self.search.task_id)) is not None:
             allowed = (bytes(only) + allowed[only : only + 1]).ljust(about.size, b"\0")
         if self.search.terms:
-            text = opened.enter_context(
-                closing(store.indexes.text(path, index, self.transcripts, patience_of(request)))
-            )
-        self.selection = Selection(allowed, self.search.terms, text)
+            text_index = store.indexes.text(path, index, self.transcripts, patience_of(request))
+            text = opened.enter_context(closing(text_index)).search(self.search.terms, allowed)
+        self.selection = Selection(allowed, text)
 
     def outside(self) -> bytes | None:
         return None if self.about.outline.stopped_at is None else self.index.having([OUTSIDE])

@@ -70,9 +70,8 @@ def test_seven_failures_in_500_are_counted_and_found_by_their_kind(tmp_path, vie
 
 
 def test_any_mix_of_filters_and_search_finds_what_reading_every_task_finds(tmp_path, viewer, monkeypatch):
-    for module, name, small in ((case_index, "_BLOCK", 16), (selection, "_WORTH_A_JUMP", 3), (run_pages, "PAGE", 7)):
+    for module, name, small in ((case_index, "_BLOCK", 16), (text_index, "_BLOCK_TASKS", 8), (run_pages, "PAGE", 7)):
         monkeypatch.setattr(module, name, small)
-    monkeypatch.setattr(text_index, "_BLOCK", 8)
     chance = random.Random(0)
     made = [
         Made(
@@ -101,6 +100,33 @@ def test_any_mix_of_filters_and_search_finds_what_reading_every_task_finds(tmp_p
                 assert task.follow("up").ids[int(task.links('rel="up"')[0].rpartition("#row-")[2])] == wanted[-1]
 
 
+@pytest.mark.parametrize("limit", [("_BLOCK_PLACES", 150), ("_BLOCK_WORDS", 25)])
+def test_any_phrase_finds_what_reading_every_task_finds(tmp_path, viewer, monkeypatch, limit):
+    """The index is shrunk, so that words share groups, and their places fill many rows and blocks."""
+    small = {"_OWN_GROUPS": 3, "_GROUPS": range(5), "_ROW_ENTRIES": 3, "_WORDS_AT_A_TIME": 2}
+    for name, value in (*small.items(), limit):
+        monkeypatch.setattr(text_index, name, value)
+    chance, known = random.Random(limit[0]), ["z", "zo", "y", "zoo", "yé", "x", "zé", "xy"]
+
+    def some(most):
+        return chance.choices(known, [1 / rank for rank in range(1, 9)], k=chance.randint(1, most))
+
+    made = [Made(chance.choice("aab"), f"t{n}", b=" ".join(some(25)), question=f"Case {n}") for n in range(40)]
+    result_of(made, store_dir=tmp_path)
+    sizes = set()
+    for _ in range(80):
+        terms = ["-".join(some(5)) + "*" * (chance.random() < 0.3) for _ in range(chance.choice((1, 1, 2)))]
+        parts = [" " + (term[:-1] if "*" in term else term + " ").replace("-", " ") for term in terms]
+        outcome = chance.choice(("", "", "b"))
+        wanted = [one.task_id for one in made if outcome in one.marks and all(part in f" {one.b} " for part in parts)]
+        assert Page(viewer, RUN, q=" ".join(terms), outcome=outcome).ids == wanted, terms
+        sizes.add(len(wanted))
+    assert 0 in sizes and len(sizes) > 15
+    # A task's text begins with its question, and ends with its id.
+    assert Page(viewer, RUN, q='"case 7"').ids == ["t7"]
+    assert Page(viewer, RUN, q='"t0 case"').ids == []
+
+
 def test_a_search_reads_words_as_the_static_report_does_and_has_no_operators(tmp_path, viewer):
     texts = ["don't stop", "foo_bar(1.50)", "ÉCOLE naïve", "潮汐是月亮引起的", "İstanbul", "this AND NOT that: NEAR(x)"]
     result_of([Made("b", b=text) for text in texts], store_dir=tmp_path)
@@ -125,6 +151,7 @@ def test_a_search_reads_words_as_the_static_report_does_and_has_no_operators(tmp
 
 
 def test_a_search_with_too_many_matches_to_count_says_so_and_can_count_them(tmp_path, viewer, monkeypatch):
+    monkeypatch.setattr(text_index, "_BLOCK_TASKS", 13)
     monkeypatch.setattr(selection, "ALWAYS_COUNTED", 65)
     monkeypatch.setattr(selection, "_COUNT_SECONDS", -1)
     result_of([Made("b", reasons=("Kinder.", None))] * 120).save(tmp_path)
