@@ -2,22 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)\s*+"
-_OPENS = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought)|<\|(?:begin_of_thought|start_thinking)\|>"
-_CLOSES = (
-    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|channel\|>final|assistantfinal|<channel\|>"
-    r"|<\|(?:end_of_thought|end_thinking)\|>|\[BEGIN FINAL RESPONSE\]"
-)
-# A tag between single backticks is only spoken of. One that follows a draft's code fence is not.
-_THINKING = re.compile(
-    rf"(?P<opens>(?:^|(?<=[.!?]))[ \t]*+(?:{_OPENS}))|(?<!`)(?:{_CLOSES})|(?:{_CLOSES})(?!`(?!`))", re.I | re.M
-)
-_OBJECT_START = re.compile(r'\{\s*"')
+from ..model.reply_json import Stretch, drafts, is_within, objects
+
 # The choice must be the field's whole value: the format in the judge's own prompt lists all three.
 # No run of white space is tried twice, since models write long ones, and a match blocks the whole process.
 _CHOICE = re.compile(
@@ -66,8 +57,8 @@ def read_verdict(reply: str, prompt: str, template: str) -> JudgeReply | None:
     the user's template did not, and the judge may well reply in its very words.
     """
     found = _verdicts(reply)
-    thinking = _thinking(reply, found)
-    found = [item for item in _standing_alone(reply, found) if not _is_within(item.start, thinking)]
+    thinking = drafts(reply, [(item.start, item.end) for item in found if item.is_valid])
+    found = [item for item in _standing_alone(reply, found) if not is_within(item.start, thinking)]
     ignored = list(thinking)
     if found and "preferred" in prompt.lower():
         shown, examples = _verdicts(prompt), _verdicts(template)
@@ -81,28 +72,24 @@ def read_verdict(reply: str, prompt: str, template: str) -> JudgeReply | None:
     return found[-1].verdict
 
 
-def _is_within(place: int, stretches: list[tuple[int, int]]) -> bool:
-    return any(start <= place < end for start, end in stretches)
-
-
 def _standing_alone(reply: str, found: list[_Found]) -> list[_Found]:
     """Drops what is only text in a string of valid JSON, or a part of an object that has a choice of its own."""
-    objects = list(_objects(reply, lambda fields: True))
+    valid = list(objects(reply, _decoder))
     return [
         item
         for item in found
         if not any(
-            start < item.start < end and (not item.is_valid or "preferred" in fields) for start, end, fields in objects
+            start < item.start < end and (not item.is_valid or "preferred" in fields) for start, end, fields in valid
         )
     ]
 
 
-def _is_taken_back(reply: str, last: _Found, ignored: list[tuple[int, int]]) -> bool:
+def _is_taken_back(reply: str, last: _Found, ignored: list[Stretch]) -> bool:
     """Whether the judge goes on to another choice, in a form that cannot be read as a verdict."""
     for later in _AFTERTHOUGHT.finditer(reply, last.end):
         word = later["word"].lower()
         is_another = word != last.verdict.preferred and (later["quoted"] or word in _CHOICES)
-        if is_another and not _FORMAT.match(reply, later.end()) and not _is_within(later.start(), ignored):
+        if is_another and not _FORMAT.match(reply, later.end()) and not is_within(later.start(), ignored):
             return True
     return False
 
@@ -111,23 +98,6 @@ def _count(item: _Found, among: list[_Found]) -> int:
     if item.is_valid:
         return sum(other.verdict == item.verdict for other in among)
     return sum(other.verdict.preferred == item.verdict.preferred for other in among)
-
-
-def _thinking(reply: str, found: list[_Found]) -> list[tuple[int, int]]:
-    """Where the drafts are. A chat template may write the opening tag itself, and a reply may never close one."""
-    opened: int | None = None
-    stretches = []
-    for tag in _THINKING.finditer(reply):
-        if any(item.is_valid and item.start < tag.start() < item.end for item in found):
-            continue  # The judge speaks of an answer's tag.
-        if not tag["opens"]:
-            stretches.append((opened or 0, tag.end()))
-            opened = None
-        elif opened is None:
-            opened = tag.start()
-    if opened is not None:
-        stretches.append((opened, len(reply)))
-    return stretches
 
 
 def _verdicts(text: str) -> list[_Found]:
@@ -139,23 +109,8 @@ def _verdicts(text: str) -> list[_Found]:
 
 
 def _in_valid_json(text: str) -> Iterator[_Found]:
-    for start, end, fields in _objects(text, lambda fields: fields.get("preferred") in _CHOICES):
+    for start, end, fields in objects(text, _decoder, lambda fields: fields.get("preferred") in _CHOICES):
         yield _Found(start, end, _verdict(fields["preferred"], str(fields.get("reasoning") or "")), True)
-
-
-def _objects(text: str, is_wanted: Callable[[dict[str, Any]], bool]) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    """The outermost of the valid objects that are wanted, each after its start and its end."""
-    end = 0
-    for start in _OBJECT_START.finditer(text):
-        if start.start() < end:
-            continue
-        try:
-            fields, stop = _decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            continue
-        if is_wanted(fields):
-            end = stop
-            yield start.start(), end, fields
 
 
 def _in_broken_json(text: str, start: int, end: int) -> Iterator[_Found]:

@@ -190,9 +190,11 @@ async def test_a_passing_error_is_retried_and_fenced_json_is_read(compare, expla
 
 
 async def test_a_draft_is_not_taken_for_the_themes(compare, explained, model):
-    result, model.groups = await compare(6), lambda call: f"{groups(call)} Or not.</think>I cannot say."
-    with pytest.raises(RunError, match="No themes were made"):
-        await explained(result)
+    result = await compare(6)
+    for reply in ("{} Or not.</think>I cannot say.", "<scratchpad>{}</scratchpad>I cannot say.", "[THINK]{} Or else"):
+        model.groups = lambda call, reply=reply: reply.format(groups(call))
+        with pytest.raises(RunError, match="No themes were made"):
+            await explained(result)
 
 
 async def test_a_refused_key_does_not_replace_the_themes_that_were_paid_for(compare, explained, model):
