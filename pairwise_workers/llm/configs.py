@@ -1,8 +1,7 @@
 """AG2's model configs as plain data, for those that hold no secret and no object."""
 
 import dataclasses
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import ag2.config
@@ -10,21 +9,22 @@ from ag2.config import ModelConfig
 
 from ..model.errors import InputError
 from ..model.packing import is_plain
-from ..model.secrets import SECRET_NAME, describe, redact_strings, remember_secret, remember_spellings
+from ..model.secrets import (
+    SECRET_NAME,
+    describe,
+    named_texts,
+    names_a_secret,
+    redact_strings,
+    remember_secret,
+    remember_spellings,
+    secrets_in_query,
+)
 from ..model.spec import ConfigSpec
 from .endpoint import endpoint_of, is_provider_config
 from .keys import SETTING, NamedKey
 from .prices import charges_for_cache_writes
 
 _PRIVATE = ("headers", "default_query")
-# In a body, "token" and "key" alone are no sign: there are stop tokens, and keys of a prompt's cache.
-_SECRET_IN_BODY = re.compile(
-    r"(api|access|secret|subscription).?key$|(api|access|auth|bearer|session).?token$|secret$|password$|authorization$",
-    re.I,
-)
-_SECRET_IN_HEAD = re.compile(
-    rf"{_SECRET_IN_BODY.pattern}|(^|[-_])(key|token|auth|cookie|sig|signature|credentials?)$|^code$", re.I
-)
 _HOW_NOT_WHAT = ("timeout", "timeout_ms", "request_timeout", "max_retries", "streaming", SETTING)
 
 
@@ -48,22 +48,21 @@ def remember_secrets(config: ModelConfig) -> list[str]:
         return []
     holders = []
     for name, value in chosen_settings(config).items():
-        is_url = name.endswith(("url", "host"))
-        if is_url:
-            value = dict(field.partition("=")[::2] for field in str(value).partition("?")[2].split("&"))
-        names = _SECRET_IN_HEAD if is_url or name.endswith(_PRIVATE) else _SECRET_IN_BODY
-        for secret in _texts_under(names, value):
+        for secret in _secrets_in(name, value):
             holders.append(name)
             remember_spellings(secret)
     return holders
 
 
-def _texts_under(names: re.Pattern[str], data: Any) -> Iterator[str]:
-    for name, value in data.items() if isinstance(data, Mapping) else ():
-        if isinstance(value, str) and value and names.search(str(name)):
-            yield value
-        for inner in value if isinstance(value, list | tuple) else [value]:
-            yield from _texts_under(names, inner)
+def _secrets_in(setting: str, value: Any) -> list[str]:
+    if setting.endswith(("url", "host")):
+        return secrets_in_query(str(value))
+    in_head = setting.endswith(_PRIVATE)
+    return [
+        text
+        for name, text in named_texts(value)
+        if text and (names_a_secret(name, in_model_call=not in_head) or (in_head and name == "code"))
+    ]
 
 
 def local_reason(config: ModelConfig) -> str | None:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote_plus
@@ -10,12 +11,38 @@ from urllib.parse import unquote_plus
 from .text import shorten
 
 SECRET_NAME = re.compile(r"(^|_)(api_?key|access_key|secret|token|password|passwd|credentials?)(_key|_id)?$", re.I)
+_SURE_NAME = (
+    r"((api|access|secret|subscription|private).?key|(api|access|auth|bearer|session).?token|secret|password|passwd)$"
+    r"|(credentials?|authorization)$"
+)
+_LIKELY_NAME = rf"{_SURE_NAME}|authorization|cookie|(^|_)(key|token|auth|sig|signature)$"
 _URL_LOGIN = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
 _MIN_LENGTH = 8  # Shorter values ("none", "EMPTY") are placeholders, and would match ordinary words.
 _MAX_MESSAGE = 2000
 
 _secrets: set[str] = set()
 _names: tuple[int, list[str]] = (-1, [])
+
+
+def names_a_secret(name: str, *, in_model_call: bool = False) -> bool:
+    """Of a header or a body's field. In a call to a model there are also stop tokens, and keys of a prompt's cache."""
+    plain = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
+    return re.search(_SURE_NAME if in_model_call else _LIKELY_NAME, plain) is not None
+
+
+def named_texts(data: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in plain data, after the name of the field that holds it."""
+    if isinstance(data, str):
+        yield name, data
+    elif isinstance(data, Mapping | list | tuple):
+        for key, item in data.items() if isinstance(data, Mapping) else ((name, item) for item in data):
+            yield from named_texts(item, str(key))
+
+
+def secrets_in_query(url: str) -> list[str]:
+    """As they are written there. `code` is the key of an Azure function."""
+    fields = (field.partition("=") for field in url.partition("#")[0].partition("?")[2].split("&"))
+    return [value for name, _, value in fields if value and (name.lower() == "code" or names_a_secret(name))]
 
 
 def remember_secret(value: object) -> None:

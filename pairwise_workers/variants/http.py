@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,7 +25,7 @@ from ..model.outcome import CaseFailed, FailureKind
 from ..model.packing import is_plain
 from ..model.placeholders import fill, only_placed, placed
 from ..model.provenance import VariantInfo
-from ..model.secrets import redact, redact_strings, remember_spellings
+from ..model.secrets import named_texts, names_a_secret, redact, redact_strings, remember_spellings, secrets_in_query
 from ..model.spec import Column
 from ..model.text import shorten
 from ..sources.reading import BadRecord
@@ -36,9 +36,6 @@ from .playing import play
 from .script import ALWAYS_KNOWN, input_named, script_of, unplaced, values_for
 from .variant import Variant, checked_template, info_of
 
-_SECRET = re.compile(
-    r"authorization|cookie|(^|_)((api|access)?(key|token)|auth|secret|password|passwd|credentials?|sig|signature)$"
-)
 _PAGE = re.compile(r"\A\s*<(?!think)[!?a-z]|<html", re.I)
 _CHARSET = re.compile(r"charset=\W?([\w-]+)")
 _NOT_ONE_TEXT = re.compile(r"event-stream|ndjson|^(image|audio|video)/|application/pdf")
@@ -72,7 +69,7 @@ class HttpVariant(Variant):
         self._url, self._body, self._answer, self._headers, self._header_env = url, body, answer, headers, header_env
         self._proxy = proxy_for(url)
         self._endpoint = Endpoint(SERVICE, self.name.partition("?")[0], self.short_name)
-        self._places = {name for _, text in _texts(body) for name in placed(text)}
+        self._places = {name for _, text in named_texts(body) for name in placed(text)}
 
     @property
     def short_name(self) -> str:
@@ -198,32 +195,13 @@ def _decoded(body: bytes, content_type: str) -> str:
     return body.decode("utf-8-sig", errors="replace")
 
 
-def _texts(body: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each with the key that it stands under."""
-    if isinstance(body, str):
-        yield name, body
-    elif isinstance(body, dict | list | tuple):
-        for key, item in body.items() if isinstance(body, dict) else ((name, item) for item in body):
-            yield from _texts(item, key)
-
-
-def _is_secret(name: str) -> bool:
-    return _SECRET.search(re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()) is not None
-
-
 def _secrets_in(data: Any) -> list[str]:
-    return [text for name, text in _texts(data) if text and _is_secret(name) and not placed(text)]
+    return [text for name, text in named_texts(data) if text and names_a_secret(name) and not placed(text)]
 
 
 def _secrets_in_url(url: str) -> list[str]:
-    """As they are written there. `code` is the key of an Azure function."""
     parts = urlsplit(url)
-    fields = (field.partition("=") for field in parts.query.split("&"))
-    found = [
-        parts.password or parts.username,
-        *(value for name, _, value in fields if name == "code" or _is_secret(name)),
-    ]
-    return [secret for secret in found if secret]
+    return [secret for secret in (parts.password or parts.username, *secrets_in_query(url)) if secret]
 
 
 def _filled(body: Any, texts: Mapping[str, str], whole: Mapping[str, Any]) -> Any:
@@ -277,6 +255,6 @@ def http_variant(
         )
     if body is not None and not (is_plain(body) and isinstance(body, dict | list)):
         raise InputError('body takes plain data, such as {"query": "{input}"}.')
-    if body is not None and not any(placed(text) - {"conversation_id"} for _, text in _texts(body)):
+    if body is not None and not any(placed(text) - {"conversation_id"} for _, text in named_texts(body)):
         raise InputError("The body has no placeholder, so every task would be asked the same. Write {input} in it.")
     return HttpVariant(url, body, answer, headers, header_env, checked_template(template))

@@ -142,6 +142,15 @@ async def test_a_secret_anywhere_in_a_config_reaches_neither_redis_nor_the_resul
     assert all(map(local_reason, configs)) and not local_reason(provider.config(extra_body={"eos_token": "<|end_it|>"}))
 
 
+@pytest.mark.parametrize("name", ["clientSecret", "authtoken", "private_key", "passwd", "vertex_credentials"])
+def test_a_model_and_an_endpoint_know_a_secret_by_the_same_names(name):
+    url, body = "http://127.0.0.1:1/v1", {"login": {name: ["hush"]}}
+    assert local_reason(OpenAIConfig("m", base_url=url, extra_body=body))
+    assert local_reason(OpenAIConfig("m", base_url=f"{url}?{name}=hush"))
+    assert http_variant(url, body=body | {"q": "{input}"}).local_reason
+    assert http_variant(f"{url}?{name}=hush").local_reason
+
+
 class Panel:
     """Asks two judges at once."""
 
