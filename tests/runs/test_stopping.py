@@ -226,3 +226,24 @@ def test_a_dry_run_says_how_often_an_unchanged_agent_passes_and_what_would_save(
     )
     stopped = json.loads(cli(*command, "--margin", "0.3", "--stop-early", "--json").stdout)
     assert f"after about {stopped['stopped_at']} of 60 tasks" in done.stdout and stopped["usage"]["calls"] == 0
+
+
+def test_a_dry_run_knows_that_a_gate_on_slices_reads_every_task(cli, provider, tmp_path):
+    judge = "--judge-url", provider.url, "--judge-model", "m", "--criterion", "Better?"
+    command = "compare", "a.jsonl", "b.jsonl", *judge, "--gate", "not-worse", "--dry-run", "--json"
+    write_answers(tmp_path, 400)
+    watched, whole = (json.loads(cli(*command, "--stop-early", *more).stdout) for more in ((), ("--gate-slices",)))
+    # A run that may stop passes if it clears the bar at any point, and this one only if it does at the end.
+    assert whole["gate"][0]["passes"]["0.5"] < watched["gate"][0]["passes"]["0.5"] - 0.02
+    assert "--stop-early" in str(watched["savings"]) and "--stop-early" not in str(whole["savings"])
+
+
+def test_stopping_early_is_not_advised_where_the_counts_cannot_be_trusted(cli, provider, tmp_path):
+    """B wins the tasks that A left empty, and loses the others."""
+    for name, answer in (("a", lambda n: "A long answer." * (n % 5 < 2)), ("b", lambda n: "Short.")):
+        rows = ({"task_id": n, "input": f"q{n}", "output": answer(n)} for n in range(400))
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    judge = "--judge-url", provider.url, "--judge-model", "m", "--criterion", "Better?"
+    done = cli("compare", "a.jsonl", "b.jsonl", *judge, "--gate", "not-worse")
+    assert done.returncode == 1 and "Mend A and run again" in " ".join(done.stdout.split())
+    assert "--no-swap would save" in done.stdout and "--stop-early" not in done.stdout
