@@ -12,7 +12,8 @@ from ..model.question import DEFAULT_MARGIN, OTHERS
 from ..model.text import printable
 from ..results.cautions import regression
 from ..results.files import json_pieces
-from ..results.gate import GateResult, decided_nothing, retry_may_help
+from ..results.gate import GateResult
+from ..results.objections import decided_nothing, retry_may_help
 from ..results.ranking import Ranking
 from ..results.result import PairwiseResult
 from ..results.wording import ended_at, replay_sentence, sentence

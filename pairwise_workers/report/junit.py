@@ -11,7 +11,8 @@ from ..model.question import Rule
 from ..model.text import printable
 from ..results.cautions import key_cautions, run_cautions
 from ..results.files import replacing
-from ..results.gate import Check, GateResult, decided_nothing
+from ..results.gate import Check, GateResult
+from ..results.objections import decided_nothing
 from ..results.result import PairwiseResult
 from ..results.summary import title
 from ..results.wording import sentence, status_sentence

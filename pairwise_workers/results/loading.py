@@ -23,8 +23,9 @@ from ..model.spec import Inputs
 from ..model.text import sample
 from ..storage.label_file import label_file_path
 from .facts import RunFacts
-from .gate import Check, Finding, GateResult
+from .gate import Check, GateResult
 from .labelling import with_stored_labels
+from .objections import Finding
 from .ranking import load_ranking
 from .result import FORMAT_VERSION, PairwiseResult
 from .rows import Decided, PairInfo, arranged, joined
@@ -201,6 +202,7 @@ def _gate(record: Any) -> GateResult:
         _field(record, "allow_missing", bool),
         _field(record, "slices", bool, default=False),
         tuple(map(_check, _field(record, "checks", list, default=()))),
+        _field(record, "one_comparator", bool, default=False),
     )
     if gate.passed != _field(record, "passed", bool) or (gate.passed and any(c.reason for c in gate.checks)):
         raise ValueError("its gate's outcome and reasons differ, as if it had been edited")

@@ -201,6 +201,7 @@ def _gate_fields(gate: GateResult) -> dict[str, Any]:
         "keys": list(gate.keys),
         "allow_missing": gate.allow_missing,
         "slices": gate.slices,
+        "one_comparator": gate.one_comparator,
         "passed": gate.passed,
         "reasons": list(gate.reasons),
         "checks": [check._asdict() for check in gate.checks],

@@ -236,6 +236,7 @@ def test_the_latest_outcome_is_saved_and_holds_only_for_that_result(tmp_path):
         "keys": ["judge"],
         "allow_missing": False,
         "slices": False,
+        "one_comparator": False,
         "passed": False,
         "reasons": list(gate.reasons),
         "checks": [{"key": "judge", "rule": "not-worse", "finding": "undecided", "reason": gate.checks[0].reason}],

@@ -69,9 +69,10 @@ def viewer(tmp_path):
         yield client
 
 
+@pytest.mark.parametrize("keys", [("judge",), ("judge", "other")])
 @pytest.mark.parametrize(("key", "stays_passed"), [(None, False), ("judge", True)])
-def test_people_who_find_a_better_overrule_the_gate_that_was_saved(tmp_path, viewer, key, stays_passed):
-    result = result_of(pairs(30, "bb"), ("judge", "other"), tmp_path, inputs=judged_by(judge="Better?"))
+def test_people_who_find_a_better_overrule_the_gate_that_was_saved(tmp_path, viewer, keys, key, stays_passed):
+    result = result_of(pairs(30, "b" * len(keys)), keys, tmp_path, inputs=judged_by(judge="Better?"))
     assert result.gate("better", key=key)
     path, ann = result.save(), Labeller(viewer, "Ann")
     for _ in range(10):
