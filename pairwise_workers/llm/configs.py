@@ -61,7 +61,7 @@ def _secrets_in(setting: str, value: Any) -> list[str]:
     return [
         text
         for name, text in named_texts(value)
-        if text and (names_a_secret(name, in_model_call=not in_head) or (in_head and name == "code"))
+        if text and (names_a_secret(name, in_model_call=not in_head) or (in_head and name.lower() == "code"))
     ]
 
 

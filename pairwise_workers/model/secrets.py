@@ -26,8 +26,9 @@ _names: tuple[int, list[str]] = (-1, [])
 
 def names_a_secret(name: str, *, in_model_call: bool = False) -> bool:
     """Of a header or a body's field. In a call to a model there are also stop tokens, and keys of a prompt's cache."""
-    plain = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
-    return re.search(_SURE_NAME if in_model_call else _LIKELY_NAME, plain) is not None
+    pattern, name = _SURE_NAME if in_model_call else _LIKELY_NAME, name.replace("-", "_")
+    # A capital begins a word in "myToken", but not in "passWord".
+    return any(re.search(pattern, spelt.lower()) for spelt in (name, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
 def named_texts(data: Any, name: str = "") -> Iterator[tuple[str, str]]:

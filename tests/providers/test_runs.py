@@ -16,6 +16,7 @@ from pairwise_workers import (
 )
 from pairwise_workers.llm.configs import local_reason
 from pairwise_workers.llm.faults import Remedy, diagnose
+from pairwise_workers.model.secrets import redact
 from tests.providers.replies import AT_ONCE, TIE, completion, error, first_then, response, stream
 from tests.support.parts import part
 from tests.support.provider import Raw, prefers_longer, verdict
@@ -142,13 +143,20 @@ async def test_a_secret_anywhere_in_a_config_reaches_neither_redis_nor_the_resul
     assert all(map(local_reason, configs)) and not local_reason(provider.config(extra_body={"eos_token": "<|end_it|>"}))
 
 
-@pytest.mark.parametrize("name", ["clientSecret", "authtoken", "private_key", "passwd", "vertex_credentials"])
+@pytest.mark.parametrize(
+    "name", ["clientSecret", "authtoken", "private_key", "passwd", "passWord", "vertex_credentials"]
+)
 def test_a_model_and_an_endpoint_know_a_secret_by_the_same_names(name):
     url, body = "http://127.0.0.1:1/v1", {"login": {name: ["hush"]}}
     assert local_reason(OpenAIConfig("m", base_url=url, extra_body=body))
     assert local_reason(OpenAIConfig("m", base_url=f"{url}?{name}=hush"))
     assert http_variant(url, body=body | {"q": "{input}"}).local_reason
     assert http_variant(f"{url}?{name}=hush").local_reason
+
+
+def test_an_azure_functions_key_is_a_secret_in_any_case():
+    config = OpenAIConfig("m", base_url="http://127.0.0.1:1/v1", default_query={"Code": "hush-of-a-function"})
+    assert local_reason(config) and "hush" not in redact("Refused: hush-of-a-function")
 
 
 class Panel:
