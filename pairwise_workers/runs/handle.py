@@ -204,6 +204,8 @@ class Run(Generic[R]):
             if on_status is not None:
                 on_status(step.status)
             yield step
+            if not step.status.status.ended:
+                self._local.check_own_worker()
             if step.is_last and (fetched := await in_thread(follower.result, partial=False, replayed=self.replayed)):
                 if fetched.ranking is None:
                     await in_thread(ask_again, fetched.results[0], self.question)

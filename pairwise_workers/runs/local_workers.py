@@ -76,6 +76,14 @@ class LocalWorkers:
             role = Role(include=None, only_run=spec.run_id, serve_fleet=serve_fleet, live=self._live, callers_loop=loop)
             self._worker = Worker(self.cluster.settings, role, spec.concurrency or CONTROLLER_SLOTS)
 
+    def check_own_worker(self) -> None:
+        """Without it the run would wait for ever."""
+        if (worker := self._worker) is not None and worker.join(0):
+            raise RunError(
+                f"The worker inside this process has stopped, and Celery's log says why. To go on with run "
+                f"{self._run_id!r}, run it again with this run_id and RunOptions(resume=True)."
+            )
+
     async def close(self) -> None:
         """Hand back what is in flight. A run that cannot finish without this process ends here, as cancelled."""
         worker, self._worker, self._closed = self._worker, None, True

@@ -14,7 +14,7 @@ from celery import Celery, _state
 from celery.app.amqp import AMQP, Queues
 from celery.backends.redis import CHORD_PART_RETURN_LUA, RedisBackend
 from celery.concurrency.thread import TaskPool
-from celery.exceptions import WorkerShutdown
+from celery.exceptions import CPendingDeprecationWarning, WorkerShutdown
 from celery.worker import WorkController
 from celery.worker.consumer import Control
 from celery.worker.control import Panel
@@ -268,6 +268,7 @@ class CeleryWorker(WorkController):  # type: ignore[misc]
         _spare_registrations(self.hub)
         # With Redis away, the hub does not run, and the consumer sits in its reconnect loop.
         self.consumer.ensure_connected = self._connect_unless_leaving
+        self.consumer.on_connection_error_after_connected = self._drop_connection
 
     def ask_to_stop(self) -> None:
         self._leaving = True
@@ -287,6 +288,11 @@ class CeleryWorker(WorkController):  # type: ignore[misc]
         return connection.ensure_connection(
             None, None, interval_start=0.25, interval_step=0.25, interval_max=1, callback=check
         )
+
+    def _drop_connection(self, error: Exception) -> None:
+        # Celery's last step here is a warning about one of our settings, which `python -W error` would make fatal.
+        with suppress(CPendingDeprecationWarning):
+            type(self.consumer).on_connection_error_after_connected(self.consumer, error)
 
     def _shutdown(self, warm: bool = True) -> None:
         # Without Celery's change to the default socket timeout, which is the whole process's.

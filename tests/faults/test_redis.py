@@ -6,8 +6,18 @@ import signal
 import socket
 
 import pytest
+from celery.worker.consumer import Consumer
 
-from pairwise_workers import RunLostError, attach, evaluate_pairwise, run_pairwise, submit, submit_suite
+from pairwise_workers import (
+    RunError,
+    RunLostError,
+    RunOptions,
+    attach,
+    evaluate_pairwise,
+    run_pairwise,
+    submit,
+    submit_suite,
+)
 from tests.support.parts import Longer, part, started
 from tests.support.samples import longer_wins, sources, suite, winners
 from tests.support.servers import until
@@ -147,13 +157,42 @@ async def test_ended_runs_free_their_traces_at_once_and_let_everything_else_expi
     assert {name for name in lasting if not name.startswith("celery:_kombu")} <= {"runs", "birth", "totals", "charges"}
 
 
-async def test_losing_redis_never_changes_the_socket_timeout_of_the_controllers_process(new_fleet, monkeypatch):
-    """Not even for a moment: two workers that each put back what they found would leave the other's."""
-    fleet, changes = new_fleet(), []
-    monkeypatch.setattr(socket, "setdefaulttimeout", changes.append)
-    arguments = {"comparators": [Longer(delay=0.1)], "concurrency": 2, "store_dir": None, "settings": fleet.settings}
-    following = asyncio.create_task(evaluate_pairwise(*sources(12), **arguments, run_id="r"))
-    await until(lambda: fleet.decided("r"))
-    fleet.server.restart()
-    assert winners(await following, "longer") == longer_wins(12)
-    assert changes == []
+class Held(Longer):
+    """A live object, whose cases wait until Redis has restarted."""
+
+    def __init__(self, fleet):
+        super().__init__()
+        self.fleet, self.reached, self.restarted = fleet, asyncio.Event(), asyncio.Event()
+
+    async def compare(self, **pair):
+        self.reached.set()
+        await self.restarted.wait()
+        return await super().compare(**pair)
+
+    async def run(self, **options):
+        arguments = {"comparators": [self], "concurrency": 2, "store_dir": None, "settings": self.fleet.settings}
+        return winners(await evaluate_pairwise(*sources(12), **arguments, run_id="r", options=RunOptions(**options)))
+
+    async def run_through_a_restart(self):
+        following = asyncio.create_task(self.run())
+        await self.reached.wait()
+        self.fleet.server.restart()
+        self.restarted.set()
+        return await following
+
+
+@pytest.mark.filterwarnings("error::PendingDeprecationWarning")
+async def test_a_controllers_worker_reconnects_with_warnings_as_errors_and_changes_no_default(new_fleet, monkeypatch):
+    """Not even for a moment: two workers that each put back the timeout that they found would leave the other's."""
+    timeouts = []
+    monkeypatch.setattr(socket, "setdefaulttimeout", timeouts.append)
+    assert await Held(new_fleet()).run_through_a_restart() == longer_wins(12)
+    assert timeouts == []
+
+
+async def test_a_controller_whose_worker_gives_up_says_so_and_can_go_on(new_fleet, monkeypatch):
+    held = Held(new_fleet())
+    with monkeypatch.context() as patch, pytest.raises(RunError, match="The worker inside this process has stopped"):
+        patch.setattr(Consumer, "on_connection_error_after_connected", lambda *_: 1 / 0)
+        await held.run_through_a_restart()
+    assert await held.run(resume=True) == longer_wins(12)
