@@ -17,7 +17,7 @@ from ..model.threads import in_thread
 from ..results.ranking import SECOND_ID
 from ..runs.carry_over import Results, carry_over, files_set_aside
 from ..runs.cluster import Cluster
-from ..runs.files import WHAT_DIFFERS, published_file, ranking_in, saved_result, set_aside
+from ..runs.files import WHAT_DIFFERS, ranking_in, saved_result, set_aside
 from ..runs.handle import Run
 from ..runs.launch import find, find_to_go_on, warn_of_replay
 from ..sources.stored_run import find_stored
@@ -108,11 +108,7 @@ def _check_meetings(spec: RunSpec, known: set[tuple[str, str]]) -> None:
 def _go_on_from_files(submission: Submission, folder: Path, in_redis: bool) -> Submission:
     spec = submission.spec
     set_aside(folder, spec)
-    if (file := published_file(submission.store_dir, spec)) is not None:
-        submission.file.close()
-        submission = replace(submission, file=file)
-    else:
-        submission.file.belong_to(spec)
+    submission = submission.with_own_file()
     if in_redis:
         return submission
     saved = ((number, saved_result(folder, meeting.run_id)) for number, meeting in enumerate(spec.meetings))

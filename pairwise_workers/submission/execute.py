@@ -204,11 +204,8 @@ def _go_on_from_files(
     submission: Submission, saved: PairwiseResult | None, *, in_redis: bool
 ) -> tuple[Submission, PairwiseResult | None]:
     spec, options = submission.spec, submission.spec.options
-    if (file := published_file(submission.store_dir, spec)) is not None:
-        submission.file.close()
-        submission = replace(submission, file=file)
-    else:
-        submission.file.belong_to(spec)
+    submission = submission.with_own_file()
+    file = submission.file
     if in_redis:
         return submission, None
     if saved is not None:
@@ -221,7 +218,7 @@ def _go_on_from_files(
         if saved.replayed:
             ask_again(saved, options.question)
             warn_of_replay(saved.run_id, saved.facts.ended_at or saved.created_at)
-    elif file is not None and file.last_generation() and not file.get("saved"):  # Its controller was killed.
+    elif not file.is_draft and file.last_generation() and not file.get("saved"):  # Its controller was killed.
         submission = submission.going_on_from(Provenance.model_validate(file.get("provenance") or {}))
     return submission, saved
 

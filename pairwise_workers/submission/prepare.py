@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Self
 from uuid import uuid4
 
 from ag2.eval import Task
@@ -31,6 +31,7 @@ from ..model.text import sample
 from ..model.threads import in_background
 from ..results.result import PairwiseResult
 from ..runs.code_changes import all_digests, code_of
+from ..runs.files import published_file
 from ..runs.launch import LoadedRun
 from ..runs.order import Seed, shuffled
 from ..sources import FileSuite, load_suite
@@ -90,6 +91,14 @@ class Submission(LoadedRun, Generic[R]):
     def live(self) -> LiveObjects:
         components = {number: member.component for number, member in enumerate(self.members) if member.local_reason}
         return LiveObjects(components, self.model_config)
+
+    def with_own_file(self) -> Self:
+        """With the run's published file in place of the draft, if there is one. If not, the draft becomes the run's."""
+        if (file := published_file(self.store_dir, self.spec)) is None:
+            self.file.belong_to(self.spec)
+            return self
+        self.file.close()
+        return replace(self, file=file)
 
 
 async def prepare_comparison(source_a: Any, source_b: Any, suite: Any, request: Request) -> Submission[PairwiseResult]:

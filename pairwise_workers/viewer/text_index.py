@@ -144,8 +144,8 @@ class TextSearch:
         low, high, found = int(starts[marks.find(1)]), int(starts[marks.rfind(1) + 1]), None
         for step in steps:
             places = self._places(block, step, low + step.offset, high + step.offset) - step.offset
-            if found is not None and len(places):
-                places = found[places.take(places.searchsorted(found), mode="clip") == found]
+            if found is not None:
+                places = _in_both(found, places)
             if not len(places):
                 return has
             low, high, found = max(low, int(places[0])), int(places[-1]), places
@@ -164,6 +164,13 @@ class TextSearch:
             entries = entries[entries.searchsorted(np.uint32(low)) : entries.searchsorted(np.uint32(high), "right")]
         places: NDArray[np.int32] = entries.view(np.int32) & _LAST_PLACE
         return places if len(step.next_groups) == 1 else np.sort(places)
+
+
+def _in_both(first: NDArray[np.int32], second: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Each is in order, with no repeats. A stable sort then only merges them, which `np.intersect1d` does not use."""
+    merged = np.concatenate((first, second))
+    merged.sort(kind="stable")
+    return merged[1:].compress(merged[1:] == merged[:-1])
 
 
 def _group(word: str, own_groups: dict[str, int]) -> int:
