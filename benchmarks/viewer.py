@@ -31,7 +31,7 @@ from .rig import MEGABYTE, peak_megabytes, show
 ROUNDS = 21
 RARE = 60
 """Tasks with the rare word, and tasks that failed. It is the same at every size, so that every list has a full page."""
-PLANTED = {0: " w1 w2", 1: " needle w1 w2 w3 w4 w5 w6 w100 w101 w102 w103 w104" + " w1" * 7}
+PLANTED = {0: " w1 w2", 1: " needle w9 w1 w2 w3 w4 w5 w6 w100 w101 w102 w103 w104" + " w1" * 7}
 """In the tasks that failed, and in those after them."""
 WORDS = [f"w{rank}" for rank in range(1, 20_001)]
 WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
@@ -57,6 +57,7 @@ def pages(count):
         "A prefix of every word": f"{run}?q=w*",
         "A rare phrase of common words": f'{run}?q="w1 w2 w3 w4 w5 w6"',
         "The commonest word, seven times over": f'{run}?q="w1 w1 w1 w1 w1 w1 w1"',
+        "A rare word, then a prefix of a thousand words": f"{run}?q=needle-w9*",
         "Common words that few tasks share": f"{run}?q=w1 w2 w100 w101 w102 w103 w104",
         "A common phrase among the failures": f'{run}?q="w1 w2"&outcome=failed',
     }

@@ -35,8 +35,8 @@ CREATE TABLE blocks (block INTEGER PRIMARY KEY, starts BLOB);
 CREATE TABLE tasks (block INTEGER, word TEXT, numbers BLOB, bits BLOB);
 CREATE INDEX tasks_by_word ON tasks (block, word);
 -- An entry is the next word's group, and then the place. A row has a word's entries from `first` to `last`.
-CREATE TABLE places (block INTEGER, word TEXT, first INTEGER, last INTEGER, entries BLOB);
-CREATE INDEX places_by_word ON places (block, word, last, first);
+CREATE TABLE places (block INTEGER, word_group INTEGER, word TEXT, first INTEGER, last INTEGER, entries BLOB);
+CREATE INDEX places_by_word ON places (block, word_group, word, last, first);
 """
 _PLACE_BITS = 24
 _LAST_PLACE = 2**_PLACE_BITS - 1
@@ -46,6 +46,8 @@ _OWN_GROUPS = 128
 _ROW_ENTRIES = 1_000
 """Four such rows fit one page of the file."""
 _WORDS_AT_A_TIME = 64
+_FEW_PLACES = 32
+"""Up to so many places of a phrase, it pays to read only the groups of its prefix that follow one of them."""
 
 # A block is made in memory, and ends at the first of these limits.
 _BLOCK_TASKS = 2**16
@@ -60,6 +62,8 @@ _PREFIX = "word BETWEEN ?2 AND ?2 || char(0x10FFFF)"
 
 Marks = NDArray[np.bool_]
 """One for each task of a block."""
+Entries = NDArray[np.uint32]
+Places = NDArray[np.int32]
 
 
 class _Step(NamedTuple):
@@ -67,7 +71,6 @@ class _Step(NamedTuple):
 
     offset: int
     word: str
-    is_prefix: bool
     next_groups: range
 
 
@@ -99,20 +102,20 @@ class TextSearch:
     ) -> None:
         self.blocks = blocks
         """The numbers of each block's tasks."""
-        self._db, self._allowed = db, np.frombuffer(allowed, bool)
+        self._db, self._own_groups, self._allowed = db, groups, np.frombuffer(allowed, bool)
         single = {term for term in terms if len(term.words) == 1}
         self._words = [term.words[0] for term in single if not term.is_prefix]
         self._prefixes = [term.words[0] for term in single if term.is_prefix]
-        self._phrases = [list(_steps(term, groups)) for term in dict.fromkeys(terms) if term not in single]
+        self._phrases = {term: list(_steps(term, groups)) for term in terms if term not in single}
 
     def matches(self, block: range) -> NDArray[np.intp]:
         """The cheapest checks come first, and each looks only at the tasks that are left."""
         left = self._allowed[block.start : block.stop].copy()
         if self._words:
             self._keep_with_words(block.start, left)
-        for steps in self._phrases:
+        for phrase in self._phrases:
             if left.any():
-                left &= self._have_phrase(steps, block.start, left)
+                left &= self._have_phrase(phrase, block.start, left)
         for prefix in self._prefixes:
             if left.any():
                 left &= self._have_prefix(prefix, block.start, left)
@@ -138,35 +141,58 @@ class TextSearch:
                     has |= _unpacked(b"", bits, len(has))
         return has
 
-    def _have_phrase(self, steps: Sequence[_Step], block: int, asked: Marks) -> Marks:
+    def _have_phrase(self, phrase: Term, block: int, asked: Marks) -> Marks:
         (data,) = self._db.execute("SELECT starts FROM blocks WHERE block = ?", (block,)).fetchone()
         has, starts, marks = np.zeros(len(asked), bool), np.frombuffer(data, np.int32), asked.tobytes()
         low, high, found = int(starts[marks.find(1)]), int(starts[marks.rfind(1) + 1]), None
-        for step in steps:
+        for step in self._phrases[phrase]:
             places = self._places(block, step, low + step.offset, high + step.offset) - step.offset
             if found is not None:
                 places = _in_both(found, places)
             if not len(places):
                 return has
             low, high, found = max(low, int(places[0])), int(places[-1]), places
+        if phrase.is_prefix:
+            *whole, prefix = phrase.words
+            places = self._before_prefix(block, whole[-1], places + len(whole) - 1, prefix)
         has[starts.searchsorted(places, "right") - 1] = True
         return has
 
-    def _places(self, block: int, step: _Step, low: int, high: int) -> NDArray[np.int32]:
+    def _places(self, block: int, step: _Step, low: int, high: int) -> Places:
         """In order. All from `low` to `high`, and perhaps others."""
         low += step.next_groups[0] << _PLACE_BITS
         high = min(high, _LAST_PLACE) + (step.next_groups[-1] << _PLACE_BITS)
-        which = _PREFIX if step.is_prefix else "word = ?2"
-        query = f"SELECT entries FROM places WHERE block = ?1 AND {which} AND last >= ?3 AND first <= ?4"
-        rows = self._db.execute(query, (block, step.word, low, high)).fetchall()
-        entries = np.frombuffer(b"".join([part for (part,) in rows]), np.uint32)
-        if len(step.next_groups) == 1:
-            entries = entries[entries.searchsorted(np.uint32(low)) : entries.searchsorted(np.uint32(high), "right")]
-        places: NDArray[np.int32] = entries.view(np.int32) & _LAST_PLACE
-        return places if len(step.next_groups) == 1 else np.sort(places)
+        entries = self._entries(block, step.word, low, high)
+        if len(step.next_groups) > 1:
+            return np.sort(_places_of(entries))
+        start, stop = entries.searchsorted(np.uint32(low)), entries.searchsorted(np.uint32(high), "right")
+        return _places_of(entries[start:stop])
+
+    def _before_prefix(self, block: int, word: str, places: Places, prefix: str) -> Places:
+        """Those of the word's `places` that the prefix follows."""
+        groups: Iterable[int] = _GROUPS
+        if len(places) <= _FEW_PLACES:
+            entries = self._entries(block, word, 0, 2**32 - 1)
+            groups = entries[np.isin(_places_of(entries), places, kind="sort")] >> _PLACE_BITS
+        following = self._read(f"word_group IN ({', '.join(map(str, groups))}) AND {_PREFIX}", block, prefix)
+        return _in_both(places, np.sort(_places_of(following)) - 1)
+
+    def _entries(self, block: int, word: str, low: int, high: int) -> Entries:
+        """In order. All from `low` to `high`, and perhaps others."""
+        where = "word_group = ? AND word = ? AND last >= ? AND first <= ?"
+        return self._read(where, block, _group(word, self._own_groups), word, low, high)
+
+    def _read(self, where: str, block: int, *values: int | str) -> Entries:
+        rows = self._db.execute(f"SELECT entries FROM places WHERE block = ? AND {where}", (block, *values)).fetchall()
+        return np.frombuffer(b"".join([part for (part,) in rows]), np.uint32)
 
 
-def _in_both(first: NDArray[np.int32], second: NDArray[np.int32]) -> NDArray[np.int32]:
+def _places_of(entries: Entries) -> Places:
+    places: Places = entries.view(np.int32) & _LAST_PLACE
+    return places
+
+
+def _in_both(first: Places, second: Places) -> Places:
     """Each is in order, with no repeats. A stable sort then only merges them, which `np.intersect1d` does not use."""
     merged = np.concatenate((first, second))
     merged.sort(kind="stable")
@@ -179,19 +205,19 @@ def _group(word: str, own_groups: dict[str, int]) -> int:
 
 
 def _steps(term: Term, own_groups: dict[str, int]) -> Iterator[_Step]:
-    """Together they check every word of a phrase. A step also checks a next word that has a group of its own."""
-    steps, last = [], len(term.words) - 1
-    for offset, word in enumerate(term.words):
-        if offset + term.is_prefix >= last:  # Any word may follow.
-            step, checked = _Step(offset, word, term.is_prefix and offset == last, _GROUPS), {offset}
+    """Together they check every whole word of a phrase. A step also checks a next word that has a group of its own."""
+    steps, whole = [], term.words[:-1] if term.is_prefix else term.words
+    for offset, word in enumerate(whole):
+        if offset == len(whole) - 1:  # Any word may follow.
+            step, checked = _Step(offset, word, _GROUPS), {offset}
         else:
-            group = _group(term.words[offset + 1], own_groups)
-            step = _Step(offset, word, False, range(group, group + 1))
+            group = _group(whole[offset + 1], own_groups)
+            step = _Step(offset, word, range(group, group + 1))
             checked = {offset, offset + 1} if group < _OWN_GROUPS else {offset}
         # The nth commonest word is about n times rarer than the first.
         steps.append(((1 + own_groups.get(word, len(_GROUPS))) * (1 + step.next_groups[0]), step, checked))
     steps.sort(key=itemgetter(0), reverse=True)
-    unchecked = set(range(len(term.words)))
+    unchecked = set(range(len(whole)))
     for at_least in (2, 1):
         for _, step, checked in steps:
             if len(checked & unchecked) >= at_least:
@@ -225,30 +251,33 @@ class _Block:
     def write(self, db: sqlite3.Connection, own_groups: dict[str, int]) -> None:
         block, text, lengths = self._first_task, np.asarray(self._text), np.diff(self._starts)
         db.execute("INSERT INTO blocks VALUES (?, ?)", (block, self._starts.tobytes()))
-        tasks = self._by_word(np.repeat(np.arange(len(lengths), dtype=np.uint16), lengths))
+        known = sorted(self._numbers)  # Rows are written in the order in which a prefix reads them.
+        tasks = self._by_word(np.repeat(np.arange(len(lengths), dtype=np.uint16), lengths), known)
         db.executemany(
             "INSERT INTO tasks VALUES (?, ?, ?, ?)", ((block, word, *_packed(own, len(lengths))) for word, own in tasks)
         )
 
-        groups = np.array([_group(word, own_groups) << _PLACE_BITS for word in self._numbers], np.uint32)
+        groups = {word: _group(word, own_groups) for word in self._numbers}
         entries = np.arange(len(text), dtype=np.uint32)
-        entries[:-1] |= groups[text[1:]]
+        entries[:-1] |= (np.array(list(groups.values()), np.uint32) << _PLACE_BITS)[text[1:]]
         rows = (
-            (block, word, int(part[0]), int(part[-1]), part.tobytes())
-            for word, own in self._by_word(entries)
+            (block, groups[word], word, int(part[0]), int(part[-1]), part.tobytes())
+            for word, own in self._by_word(entries, sorted(known, key=groups.__getitem__))
             for part in (own[at : at + _ROW_ENTRIES] for at in range(0, len(own), _ROW_ENTRIES))
         )
-        db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def _by_word(self, values: NDArray[np.unsignedinteger]) -> Iterator[tuple[str, NDArray[np.unsignedinteger]]]:
-        """Each word in alphabetical order, with the values at its places, in order. It sorts `values` in place."""
+    def _by_word(
+        self, values: NDArray[np.unsignedinteger], order: Iterable[str]
+    ) -> Iterator[tuple[str, NDArray[np.unsignedinteger]]]:
+        """Each word of `order`, with the values at its places, in order. It sorts `values` in place."""
         keys = np.array(self._text, np.uint64)
         keys <<= 32
         keys |= values
         keys.sort()
         ends = keys.searchsorted(np.arange(len(self._numbers) + 1, dtype=np.uint64) << 32).tolist()
         np.copyto(values, keys, casting="unsafe")
-        return ((word, values[ends[number] : ends[number + 1]]) for word, number in sorted(self._numbers.items()))
+        return ((word, values[ends[self._numbers[word]] : ends[self._numbers[word] + 1]]) for word in order)
 
 
 def _packed(numbers: NDArray[np.unsignedinteger], size: int) -> tuple[bytes, bytes]:

@@ -103,7 +103,7 @@ def test_any_mix_of_filters_and_search_finds_what_reading_every_task_finds(tmp_p
 @pytest.mark.parametrize("limit", [("_BLOCK_PLACES", 150), ("_BLOCK_WORDS", 25)])
 def test_any_phrase_finds_what_reading_every_task_finds(tmp_path, viewer, monkeypatch, limit):
     """The index is shrunk, so that words share groups, and their places fill many rows and blocks."""
-    small = {"_OWN_GROUPS": 3, "_GROUPS": range(5), "_ROW_ENTRIES": 3, "_WORDS_AT_A_TIME": 2}
+    small = {"_OWN_GROUPS": 3, "_GROUPS": range(5), "_ROW_ENTRIES": 3, "_WORDS_AT_A_TIME": 2, "_FEW_PLACES": 4}
     for name, value in (*small.items(), limit):
         monkeypatch.setattr(text_index, name, value)
     chance, known = random.Random(limit[0]), ["z", "zo", "y", "zoo", "yé", "x", "zé", "xy"]
