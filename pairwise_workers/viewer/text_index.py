@@ -145,8 +145,11 @@ class TextSearch:
         (data,) = self._db.execute("SELECT starts FROM blocks WHERE block = ?", (block,)).fetchone()
         has, starts, marks = np.zeros(len(asked), bool), np.frombuffer(data, np.int32), asked.tobytes()
         low, high, found = int(starts[marks.find(1)]), int(starts[marks.rfind(1) + 1]), None
+        read: dict[tuple[str, range], Places] = {}  # A phrase may repeat itself.
         for step in self._phrases[phrase]:
-            places = self._places(block, step, low + step.offset, high + step.offset) - step.offset
+            if (key := (step.word, step.next_groups)) not in read:
+                read[key] = self._places(block, step, low, high + len(phrase.words))
+            places = read[key] - step.offset
             if found is not None:
                 places = _in_both(found, places)
             if not len(places):
