@@ -92,6 +92,7 @@ async def test_whenever_the_worker_or_redis_dies(new_provider, new_fleet, start_
     await finish(held)
 
 
+@pytest.mark.slow
 async def test_a_redis_that_comes_back_from_an_older_copy(new_provider, new_fleet):
     fleet, providers, following = new_fleet(lease_seconds=1), [new_provider("openai"), new_provider("anthropic")], []
     for provider in providers:  # It is held where it asks whether there is a batch API.
@@ -162,6 +163,7 @@ async def test_a_batch_that_the_provider_does_not_know_is_not_sent_again_unasked
         assert_paid_once(provider, await run.result())
 
 
+@pytest.mark.slow
 async def test_an_embedded_run_is_left_and_picked_up_by_its_id(provider, tmp_path):
     write_answers(tmp_path, PAIRS)
     judge = ["--judge-model", "m", "--judge-url", provider.url, "--criterion", "Better?"]

@@ -286,6 +286,7 @@ async def test_a_fault_in_every_request_ends_the_run_with_its_cause(compare, new
     assert not (invalid.files or refused.files)
 
 
+@pytest.mark.slow
 async def test_results_that_cannot_be_had_for_a_while_are_not_paid_for_again(compare, provider):
     provider.before["download"] = lambda request: Error(404)
     async with await compare(sources(2), provider.judge(), how=submit) as run:

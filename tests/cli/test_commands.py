@@ -119,6 +119,7 @@ def test_a_detached_run_is_listed_cancelled_resumed_retried_watched_and_deleted(
     assert len(json.loads(cli("result", run_id, "--json").stdout)["cases"]) == 30  # From the file.
 
 
+@pytest.mark.slow
 def test_an_embedded_run_is_retried_and_its_cache_cleared_by_folder(cli, provider, monkeypatch):
     monkeypatch.delenv("PAIRWISE_REDIS_URL")
     provider.script = lambda call: "Hmm." if "question t4\n" in call.prompt else prefers_longer(call)

@@ -37,11 +37,13 @@ def test_the_detached_run(fleet, provider, tmp_path):
     assert (tmp_path / "runs" / "example.json").exists() and len(provider.calls) == 20
 
 
+@pytest.mark.slow
 def test_the_custom_comparator(tmp_path):
     printed = python(EXAMPLES / "custom_comparator.py", cwd=tmp_path, env=environment(PAIRWISE_WORKERS=1))
     assert "gives-figures" in printed and "75.0%" in printed
 
 
+@pytest.mark.slow
 def test_the_two_agents(provider, tmp_path):
     provider.script = lambda call: prefers_longer(call) if call.answers[0] else call.body["messages"][0]["content"]
     printed = python(EXAMPLES / "two_agents.py", cwd=tmp_path, env=environment(MODEL_URL=provider.url))

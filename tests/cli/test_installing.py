@@ -35,6 +35,7 @@ def imported(folder):
     return {name.partition(".")[0] for name in names}
 
 
+@pytest.mark.slow
 def test_every_distribution_that_the_package_imports_is_declared():
     declared = requirements("anthropic", "parquet")
     # Each of these two is there on some Pythons only.

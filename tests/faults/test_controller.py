@@ -58,6 +58,7 @@ def test_a_killed_embedded_controller_leaves_nothing_behind_and_the_same_command
     assert len(provider.calls) <= 160 + 2 * 4 * 2
 
 
+@pytest.mark.slow
 def test_a_controller_killed_while_uploading_is_followed_by_the_same_command(new_fleet, tmp_path):
     fleet = new_fleet()
     write_answers(tmp_path, 600)
@@ -78,6 +79,7 @@ def test_a_controller_killed_while_uploading_is_followed_by_the_same_command(new
     assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["big.json", "big.pairs"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_how_to_go_on_and_a_second_controller_of_the_run_gets_a_clear_message(provider, tmp_path):
     write_answers(tmp_path, 30)
     released = threading.Event()
@@ -108,6 +110,7 @@ def test_ctrl_c_says_how_to_go_on_and_a_second_controller_of_the_run_gets_a_clea
     assert winners(pairwise("resume", "night", "--json", cwd=tmp_path)) == longer_wins(30)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_file_and_the_result_can_be_fetched_again(fleet, tmp_path):
     write_answers(tmp_path, 100)
     pairwise(

@@ -73,6 +73,7 @@ async def collect(run):
     return [event async for event in run.events()]
 
 
+@pytest.mark.slow
 async def test_an_attached_controller_rebuilds_a_run_that_redis_lost_and_others_get_an_error(
     new_fleet, provider, tmp_path
 ):

@@ -48,6 +48,7 @@ async def test_with_the_default_lease_a_killed_workers_case_runs_again_within_20
     assert winners(await run.result()) == longer_wins(1)
 
 
+@pytest.mark.slow
 async def test_a_worker_thawed_after_its_lease_ended_adds_no_second_outcome(new_fleet, tmp_path):
     fleet, journal = new_fleet(), tmp_path / "journal"
     frozen, _ = fleet.start_workers(2)

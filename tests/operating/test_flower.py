@@ -21,6 +21,8 @@ from tests.support.provider import Error, prefers_longer
 from tests.support.samples import longer_wins, source, sources, suite, winners, write_answers
 from tests.support.servers import PAIRWISE, until, wait_until
 
+pytestmark = pytest.mark.slow
+
 CONTROLS = re.compile(r"\b(Revoke|Terminate|Shut Down|Restart Pool|Cancel Consumer)\b", re.I)
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -201,7 +203,6 @@ async def test_the_runs_page_leads_to_every_failure_also_those_that_flower_forgo
     ] * 3
 
 
-@pytest.mark.slow
 async def test_flower_is_right_after_a_late_start_a_cancel_a_death_and_an_outage(new_fleet, processes, provider):
     fleet = new_fleet()
     (worker,) = fleet.start_workers(slots=4)
@@ -250,7 +251,6 @@ async def test_flower_is_right_after_a_late_start_a_cancel_a_death_and_an_outage
     assert "late complete Night" in text_of(f"{flower}/runs")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 async def test_a_browser_finds_a_run_and_sees_no_prompt_answer_secret_or_button(guarded, browser):
     a, b = source({"tides": "private short"}), source({"tides": "private and much longer"})

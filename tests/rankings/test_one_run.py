@@ -169,6 +169,7 @@ async def test_a_ranking_has_no_gate(league):
             await run.resume(RunOptions(gate="better"))
 
 
+@pytest.mark.slow
 def test_the_commands_estimate_detach_and_fetch_a_ranking(cli, league):
     league.file("C", range(40))
     (league.folder / "suite.csv").write_text("id,question\n" + "".join(f"t{n},Question {n}?\n" for n in range(40)))

@@ -61,6 +61,7 @@ def test_a_worker_finds_code_in_nested_folders_that_it_has_not_imported_yet(code
     assert set(before) == {f"{name}.evals.agents", f"{name}.evals.words"}
 
 
+@pytest.mark.slow
 async def test_a_worker_that_loaded_old_code_stays_out(code, new_fleet, tmp_path):
     folder, name = code
     write(folder / name / "__init__.py", "")

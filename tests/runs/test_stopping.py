@@ -228,6 +228,7 @@ def test_a_dry_run_says_how_often_an_unchanged_agent_passes_and_what_would_save(
     assert f"after about {stopped['stopped_at']} of 60 tasks" in done.stdout and stopped["usage"]["calls"] == 0
 
 
+@pytest.mark.slow
 def test_a_dry_run_knows_that_a_gate_on_slices_reads_every_task(cli, provider, tmp_path):
     judge = "--judge-url", provider.url, "--judge-model", "m", "--criterion", "Better?"
     command = "compare", "a.jsonl", "b.jsonl", *judge, "--gate", "not-worse", "--dry-run", "--json"
@@ -238,6 +239,7 @@ def test_a_dry_run_knows_that_a_gate_on_slices_reads_every_task(cli, provider, t
     assert "--stop-early" in str(watched["savings"]) and "--stop-early" not in str(whole["savings"])
 
 
+@pytest.mark.slow
 def test_stopping_early_is_not_advised_where_the_counts_cannot_be_trusted(cli, provider, tmp_path):
     """B wins the tasks that A left empty, and loses the others."""
     for name, answer in (("a", lambda n: "A long answer." * (n % 5 < 2)), ("b", lambda n: "Short.")):

@@ -176,6 +176,7 @@ async def test_a_late_reader_does_not_show_an_earlier_runs_answers_beside_new_ve
         assert ("a later answer" in page) is is_whole is ("whoever saved it first" not in result.summary())
 
 
+@pytest.mark.slow
 async def test_a_worker_that_cannot_reach_the_storage_stays_out(new_fleet, tmp_path, caplog):
     fleet = new_fleet(storage_url=f"file://{tmp_path}/share")
     fleet.start_workers(PAIRWISE_STORAGE_URL=f"file://{tmp_path}")
@@ -193,6 +194,7 @@ async def test_a_worker_that_cannot_reach_the_storage_stays_out(new_fleet, tmp_p
     assert late.returncode == 3 and "PAIRWISE_STORAGE_URL" in late.stderr
 
 
+@pytest.mark.slow
 async def test_objects_go_by_age_and_never_because_someone_read_them(shared, tmp_path):
     arguments = {"comparators": ["shorter"], "store_dir": tmp_path, "settings": shared.settings}
     await evaluate_pairwise(*sources(3), **arguments, run_id="old")
@@ -268,6 +270,7 @@ def test_an_embedded_run_leaves_its_traces_on_disk_once_in_a_file_that_stands_al
     assert asyncio.run(read_with_the_file_away()).n_cases == 20
 
 
+@pytest.mark.slow
 def test_two_embedded_runs_share_a_store_folder_at_the_same_time(provider, tmp_path):
     write_answers(tmp_path, 5)
     asked = provider.script
